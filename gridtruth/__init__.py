@@ -1,0 +1,8 @@
+"""What every implementation shares: option names, shape rules and error messages, in plain Python.
+
+No arithmetic lives here, so the oracle and the ports are free to disagree.
+"""
+
+from gridtruth.options import MODES, PADDINGS, Indexing, Mode, Padding
+
+__all__ = ["MODES", "PADDINGS", "Indexing", "Mode", "Padding"]

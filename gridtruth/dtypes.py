@@ -1,0 +1,59 @@
+"""Which element types are accepted, and which type is computed in and returned. Types go by NumPy's names."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NoReturn
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+PIXELS = (*FLOATS, *INTEGERS, "bool")
+POSITIONS = (*FLOATS, *INTEGERS)
+
+_DESCRIPTIONS: dict[Sequence[str], str] = {
+    FLOATS: "floating-point numbers of 16 to 64 bits",
+    POSITIONS: "floating-point numbers of 16 to 64 bits or integers",
+    PIXELS: "floating-point numbers of 16 to 64 bits, integers or bools",
+}
+
+
+def reject_non_array(name: str, value: Any) -> NoReturn:
+    raise TypeError(f"{name} must be an array of the framework in use; got {type(value).__name__}")
+
+
+def check_dtype(name: str, dtype: str, accepted: Sequence[str]) -> None:
+    if dtype not in accepted:
+        raise TypeError(f"{name} must hold {_DESCRIPTIONS[accepted]}; got {dtype}")
+
+
+def compute_dtype(*dtypes: str) -> str:
+    return "float64" if "float64" in dtypes else "float32"
+
+
+def result_dtype(image: str, coords: str, exact: bool) -> str:
+    """`exact` says that pixels are copied, not blended."""
+    return image if exact or image in FLOATS else compute_dtype(coords)
+
+
+def check_fill_numbers(name: str, fill: Any, dtype: str) -> list[Any]:
+    """A fill given as Python numbers, as a list of values that a result of type `dtype` can hold."""
+    numbers = list(fill) if isinstance(fill, (tuple, list)) else [fill]
+    if not all(isinstance(number, Real) for number in numbers):
+        raise TypeError(f"{name} must be a number, a sequence of numbers or an array; got {fill!r}")
+    if dtype in FLOATS:
+        return [float(number) for number in numbers]
+    low, high = _integer_range(dtype)
+    if not all(low <= number <= high and number == int(number) for number in numbers):
+        raise ValueError(
+            f"{name} must be a whole number from {low} to {high}, as the result is {dtype}; got {fill!r}. "
+            "Convert the image to a type that holds it"
+        )
+    return [int(number) for number in numbers]
+
+
+def _integer_range(dtype: str) -> tuple[int, int]:
+    if dtype == "bool":
+        return 0, 1
+    if dtype.startswith("uint"):
+        return 0, 2 ** int(dtype[4:]) - 1
+    half = 2 ** (int(dtype[3:]) - 1)
+    return -half, half - 1

@@ -1,0 +1,21 @@
+"""The oracle, and the library for JAX users: each operation written for one point and lifted by `vmap`."""
+
+from ref_jax.dropins import affine_grid, grid_sample, map_coordinates
+from ref_jax.grids import inside, pixel_grid, to_normalized, to_pixels
+from ref_jax.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
+
+__all__ = [
+    "Taps",
+    "affine_grid",
+    "grid_sample",
+    "inside",
+    "map_coordinates",
+    "pixel_grid",
+    "sample",
+    "spatial_gradient",
+    "splat",
+    "spline_filter",
+    "taps",
+    "to_normalized",
+    "to_pixels",
+]

@@ -1,0 +1,58 @@
+"""Checks arguments, and moves between the caller's layout and `(N, C, *S)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from gridtruth import dtypes, shapes
+from gridtruth.shapes import Layout
+
+Fill = ArrayLike | Sequence[float]
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, (jax.Array, np.ndarray, np.generic))
+
+
+def as_array(name: str, value: Any, accepted: Sequence[str]) -> Array:
+    if not is_array(value):
+        dtypes.reject_non_array(name, value)
+    dtypes.check_dtype(name, value.dtype.name, accepted)
+    return jnp.asarray(value)
+
+
+def as_fill(name: str, fill: Fill, layout: Layout, dtype: str) -> Array:
+    """One value of type `dtype` per channel."""
+    if isinstance(fill, np.generic):
+        fill = fill.item()
+    if isinstance(fill, (tuple, list)) and any(isinstance(value, jax.Array) for value in fill):
+        fill = jnp.asarray(fill)  # `jit` turns each number of a sequence into an array
+    if is_array(fill):
+        values = as_array(name, fill, dtypes.PIXELS).astype(dtype)
+    else:
+        values = jnp.array(dtypes.check_fill_numbers(name, fill, dtype), dtype)
+    shapes.check_fill_shape(name, values.shape, layout)
+    return jnp.broadcast_to(values, (layout.channels,))
+
+
+def widen(positions: Array, *others: Array) -> Array:
+    """Positions as floats of at least 32 bits, as wide as any of the `others`."""
+    return positions.astype(dtypes.compute_dtype(*(array.dtype.name for array in (positions, *others))))
+
+
+def to_batch(array: Array, layout: Layout) -> Array:
+    """An image or a result as `(N, C, ...)`."""
+    array = array[(None,) * (2 - layout.leading)]
+    return jnp.moveaxis(array, -1, 1) if layout.channels_last and layout.leading else array
+
+
+def from_batch(array: Array, layout: Layout, channel_axis: int = -1) -> Array:
+    """The inverse of `to_batch`. `channel_axis` is where `channels_last` puts the channels."""
+    if layout.channels_last and layout.leading:
+        array = jnp.moveaxis(array, 1, channel_axis)
+    return array[(0,) * (2 - layout.leading)]

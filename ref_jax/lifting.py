@@ -1,0 +1,82 @@
+"""Lifts the formula for one point over points, channels and the batch."""
+
+from collections.abc import Callable
+from functools import partial
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gridtruth.options import SPLINES
+from ref_jax import splines
+from ref_jax.point import Rule, point_taps, sample_point
+
+
+def over_points(function: Callable, coords: Array) -> Array:
+    """Applies a function of one position to coords `(*P, D)`."""
+    for _ in coords.shape[:-1]:
+        function = jax.vmap(function)
+    return function(coords)
+
+
+def over_batch(function: Callable, *arrays: Array | None) -> Array:
+    """`vmap` over the first axis, where an array with one item is shared rather than repeated."""
+    shared = [array is None or len(array) == 1 for array in arrays]
+    items = [array[0] if one and array is not None else array for array, one in zip(arrays, shared, strict=True)]
+    if all(shared):
+        return function(*items)[None]
+    return jax.vmap(function, in_axes=[None if one else 0 for one in shared])(*items)
+
+
+@partial(jax.jit, static_argnames=["rule", "prefilter", "gradient"])
+def sample_batch(
+    images: Array, coords: Array, fills: Array, masks: Array | None, rule: Rule, prefilter: bool, gradient: bool
+) -> Array:
+    """Images `(N, C, *S)` at coords `(N, *P, D)` give `(N, C, *P)`, and `(N, C, *P, D)` with `gradient`."""
+    chex.assert_rank(images, 2 + coords.shape[-1])
+    chex.assert_shape(fills, images.shape[1:2])
+    at_point = jax.jacrev(sample_point, argnums=1) if gradient else sample_point
+
+    def in_channel(image: Array, fill: Array, points: Array, mask: Array | None) -> Array:
+        if prefilter and rule.mode in SPLINES:
+            image = splines.coefficients(image, fill, rule.mode, rule.padding)
+        return over_points(lambda point: at_point(image, point, fill, mask, rule), points)
+
+    def in_item(image: Array, points: Array, mask: Array | None) -> Array:
+        return jax.vmap(in_channel, in_axes=(0, 0, None, None))(image, fills, points, mask)
+
+    # Widened before the gather, so that the gradient's sums are wide too.
+    return over_batch(in_item, images.astype(fills.dtype), coords, masks)
+
+
+@partial(jax.jit, static_argnames=["size", "rule"])
+def taps_of_points(size: tuple[int, ...], coords: Array, rule: Rule) -> Array:
+    return over_points(lambda point: point_taps(size, point, rule), coords)
+
+
+@partial(jax.jit, static_argnames=["size", "rule"])
+def splat_batch(values: Array, coords: Array, size: tuple[int, ...], rule: Rule) -> Array:
+    """Values `(N, C, *P)` at coords `(N, *P, D)` give images `(N, C, *size)`."""
+    chex.assert_shape(coords, (None, *values.shape[2:], len(size)))
+    grown = tuple(length + 2 * margin for length, margin in zip(size, rule.margin, strict=True))
+
+    def in_channel(channel: Array, points: Array) -> Array:
+        indices, weights = taps_of_points(grown, points, rule)
+        # A non-finite value must not reach a pixel through a weight of 0.
+        shares = weights * jnp.where((weights == 0) & ~jnp.isfinite(channel[..., None]), 0, channel[..., None])
+        image = jnp.zeros(grown, rule.dtype).at[tuple(jnp.moveaxis(indices, -1, 0))].add(shares)
+        if rule.mode not in SPLINES:
+            return image
+        no_fill = jnp.zeros((), rule.dtype)
+        prefilter = partial(splines.coefficients, fill=no_fill, mode=rule.mode, paddings=rule.padding)
+        return jax.vjp(prefilter, jnp.zeros(size, rule.dtype))[1](image)[0]
+
+    return over_batch(jax.vmap(in_channel, in_axes=(0, None)), values.astype(rule.dtype), coords)
+
+
+@partial(jax.jit, static_argnames=["mode", "paddings"])
+def filter_batch(images: Array, mode: str, paddings: tuple[str, ...]) -> Array:
+    chex.assert_rank(images, 2 + len(paddings))
+    no_fill = jnp.zeros((), images.dtype)
+    return jax.vmap(jax.vmap(lambda image: splines.coefficients(image, no_fill, mode, paddings)))(images)
