@@ -23,7 +23,9 @@ def over_points(function: Callable, coords: Array) -> Array:
 def over_batch(function: Callable, *arrays: Array | None) -> Array:
     """`vmap` over the first axis, where an array with one item is shared rather than repeated."""
     shared = [array is None or len(array) == 1 for array in arrays]
-    items = [array[0] if one and array is not None else array for array, one in zip(arrays, shared, strict=True)]
+    items = [
+        array[0] if one and array is not None else array for array, one in zip(arrays, shared, strict=True)
+    ]
     if all(shared):
         return function(*items)[None]
     return jax.vmap(function, in_axes=[None if one else 0 for one in shared])(*items)
@@ -31,7 +33,13 @@ def over_batch(function: Callable, *arrays: Array | None) -> Array:
 
 @partial(jax.jit, static_argnames=["rule", "prefilter", "gradient"])
 def sample_batch(
-    images: Array, coords: Array, fills: Array, masks: Array | None, rule: Rule, prefilter: bool, gradient: bool
+    images: Array,
+    coords: Array,
+    fills: Array,
+    masks: Array | None,
+    rule: Rule,
+    prefilter: bool,
+    gradient: bool,
 ) -> Array:
     """Images `(N, C, *S)` at coords `(N, *P, D)` give `(N, C, *P)`, and `(N, C, *P, D)` with `gradient`."""
     chex.assert_rank(images, 2 + coords.shape[-1])
@@ -64,7 +72,9 @@ def splat_batch(values: Array, coords: Array, size: tuple[int, ...], rule: Rule)
     def in_channel(channel: Array, points: Array) -> Array:
         indices, weights = taps_of_points(grown, points, rule)
         # A non-finite value must not reach a pixel through a weight of 0.
-        shares = weights * jnp.where((weights == 0) & ~jnp.isfinite(channel[..., None]), 0, channel[..., None])
+        shares = weights * jnp.where(
+            (weights == 0) & ~jnp.isfinite(channel[..., None]), 0, channel[..., None]
+        )
         image = jnp.zeros(grown, rule.dtype).at[tuple(jnp.moveaxis(indices, -1, 0))].add(shares)
         if rule.mode not in SPLINES:
             return image

@@ -94,7 +94,7 @@ def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, ru
     elif mask is None:
         value = jnp.where(on_fill.all(), fill, blend(weights, jnp.where(on_fill, fill, pixels)))
     else:
-        shares = shares.astype(rule.dtype)
+        shares = jnp.where(shares != 0, shares, 0).astype(rule.dtype)
         total = blend(weights, shares * jnp.where(shares != 0, pixels, 0))
         divisor = jnp.sum(weights * shares)
         value = jnp.where(divisor != 0, total / jnp.where(divisor != 0, divisor, 1), fill)

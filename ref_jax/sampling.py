@@ -79,7 +79,9 @@ def _sample(
     gradient: bool,
 ) -> Array:
     image, coords = as_array("image", image, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
-    layout = shapes.sample_layout(image.shape, coords.shape, options.check_flag("channels_last", channels_last))
+    layout = shapes.sample_layout(
+        image.shape, coords.shape, options.check_flag("channels_last", channels_last)
+    )
     paddings = options.check_rule(mode, padding, len(layout.size))
     prefilter, xy = options.check_flag("prefilter", prefilter), options.check_indexing(indexing)
     result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, mode == "nearest" and not gradient)

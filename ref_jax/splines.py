@@ -14,7 +14,9 @@ from ref_jax.padding import fold
 def poles(degree: int) -> list[float]:
     """The roots inside the unit circle of the polynomial made of the B-spline's values at whole numbers."""
     x = np.arange(-(degree // 2), degree // 2 + 1) + (degree + 1) / 2
-    values = sum((-1) ** k * math.comb(degree + 1, k) * np.maximum(x - k, 0) ** degree for k in range(degree + 2))
+    values = sum(
+        (-1) ** k * math.comb(degree + 1, k) * np.maximum(x - k, 0) ** degree for k in range(degree + 2)
+    )
     return [float(root.real) for root in np.roots(values) if abs(root) < 1]
 
 

@@ -1,0 +1,27 @@
+"""The PyTorch port: the functions of `ref_jax`, on two primitives with a kernel for each device."""
+
+from torch_impl._backends import BackendError, backends, instruction_sets, record_kernels, use_backend
+from torch_impl.dropins import affine_grid, grid_sample, map_coordinates
+from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
+from torch_impl.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
+
+__all__ = [
+    "BackendError",
+    "Taps",
+    "affine_grid",
+    "backends",
+    "grid_sample",
+    "inside",
+    "instruction_sets",
+    "map_coordinates",
+    "pixel_grid",
+    "record_kernels",
+    "sample",
+    "spatial_gradient",
+    "splat",
+    "spline_filter",
+    "taps",
+    "to_normalized",
+    "to_pixels",
+    "use_backend",
+]

@@ -1,0 +1,125 @@
+"""Chooses the backend of each call, and lets callers force one or see which ran."""
+
+import importlib
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+import torch
+
+from gridtruth.options import check_choice
+from torch_impl._backends import cpu, portable
+from torch_impl._backends.interface import Backend
+
+NAMES = ("portable", "cpu", "triton")
+
+
+class BackendError(RuntimeError):
+    """A backend was forced, and cannot serve."""
+
+
+forced: ContextVar[Backend | None] = ContextVar("forced_backend", default=None)
+# Not per thread, since autograd runs a device's backward on a thread of its own.
+_recordings: dict[int, set[str]] = {}
+
+
+@cache
+def _load(name: str) -> Backend | str:
+    """The backend, or why it is not usable here."""
+    if name == "portable":
+        return portable.BACKEND
+    if name == "cpu":
+        return cpu.load()
+    if not torch.cuda.is_available() and os.environ.get("TRITON_INTERPRET") != "1":
+        return "there is no CUDA device (TRITON_INTERPRET=1 runs its kernels on the CPU, slowly)"
+    try:
+        importlib.import_module("triton")
+    except ImportError as error:
+        return f"Triton cannot be imported ({error}); install gridtruth's `triton` extra"
+    return importlib.import_module("torch_impl._backends.triton").BACKEND
+
+
+def backends() -> list[str]:
+    """The backends usable here, out of `"portable"`, `"cpu"` and `"triton"`."""
+    return [name for name in NAMES if isinstance(_load(name), Backend)]
+
+
+def instruction_sets() -> list[str]:
+    """Those that the `cpu` backend can use on this machine, slowest first. It takes the last by default."""
+    return cpu.instruction_sets()
+
+
+@contextmanager
+def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]:
+    """Forces a backend for this thread's calls, and for their backward passes whenever those run.
+
+    Raises `BackendError` if the backend is not usable here, or later cannot serve a call.
+    """
+    backend = _load(check_choice("backend", name, NAMES, {"cuda": "'triton'", "cpp": "'cpu'"}))
+    if isinstance(backend, str):
+        raise BackendError(f"the {name} backend is not usable: {backend}")
+    if instruction_set is not None:
+        if name != "cpu":
+            raise ValueError(f"instruction_set needs the backend 'cpu'; got backend {name!r}")
+        if instruction_set not in instruction_sets():
+            raise BackendError(
+                f"instruction_set must be one of {instruction_sets()}; got {instruction_set!r}"
+            )
+        backend = cpu.Cpu(instruction_set)
+    with forcing(backend):
+        yield
+
+
+@contextmanager
+def forcing(backend: Backend | None) -> Iterator[None]:
+    token = forced.set(backend)
+    try:
+        yield
+    finally:
+        forced.reset(token)
+
+
+@contextmanager
+def record_kernels() -> Iterator[set[str]]:
+    """Collects the labels of the kernels that run meanwhile, in any thread: `"cpu/avx2"`, for example."""
+    labels: set[str] = set()
+    _recordings[id(labels)] = labels
+    try:
+        yield labels
+    finally:
+        del _recordings[id(labels)]
+
+
+@cache
+def _default(device: torch.device) -> Backend:
+    name = {"cpu": "cpu", "cuda": "triton"}.get(device.type, "portable")
+    return _load_or_warn(name)
+
+
+@cache
+def _load_or_warn(name: str) -> Backend:
+    backend = _load(name)
+    if isinstance(backend, str):
+        warnings.warn(f"gridtruth is using its slower portable backend, not {name}: {backend}", stacklevel=2)
+        return portable.BACKEND
+    return backend
+
+
+def choose(device: torch.device, size: tuple[int, ...]) -> Backend:
+    """The backend for an image of this spatial shape. It is recorded as having run."""
+    wanted = forced.get()
+    backend = wanted or _default(device)
+    refusal = backend.refusal(device, size)
+    if refusal is not None:
+        if wanted:
+            raise BackendError(
+                f"the forced backend {backend.label(device)} cannot serve this call: {refusal}"
+            )
+        backend = portable.BACKEND
+    if _recordings:
+        for labels in list(_recordings.values()):
+            labels.add(backend.label(device))
+    return backend

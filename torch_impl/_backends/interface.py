@@ -1,0 +1,70 @@
+"""What a backend provides."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from torch_impl.spec import Spec, compute_dtype
+
+
+class Backend(ABC):
+    """Kernels that write into tensors which the caller has allocated, and has not initialised.
+
+    An image is `(N, C, *S)`, coords are floats `(N, *P, D)`, and values are `(N, C, *P)`. The batch axis
+    of an image, a fill, a mask or coords may have length 1, and is then shared. Every tensor may have any
+    strides, and none is empty. Arithmetic is in `compute_dtype` of the image (or values) and coords.
+    A spec here never has `gradient` set, and never `vanishes`.
+    """
+
+    # Whether there is a `masked_pull`. Without it, a mask costs two pulls and temporaries.
+    fuses_mask = False
+
+    @abstractmethod
+    def label(self, device: torch.device) -> str:
+        """What `record_kernels` reports."""
+
+    @abstractmethod
+    def refusal(self, device: torch.device, size: tuple[int, ...]) -> str | None:
+        """Why this backend cannot serve an image of this spatial shape, if it cannot."""
+
+    @abstractmethod
+    def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
+        """Writes the interpolant's derivative of order `spec.order` into `values`.
+
+        `fill` is `(N, C)` in the compute type, or None for 0. If `values` is not floating, the mode is
+        `nearest`, `image` and `fill` have its type, and pixels are copied.
+        """
+
+    @abstractmethod
+    def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
+        """Writes the adjoint of `pull` into `image`, which is dense and has the compute type."""
+
+    @abstractmethod
+    def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
+        """Filters contiguous float32 or float64 `(A, n, B)` in place along `n`, under a periodic padding."""
+
+    def masked_pull(
+        self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec
+    ) -> None:
+        """`pull` of order 0 with the weights renormalised by `mask`, `(N, 1, *S)`, into floating `values`."""
+        raise NotImplementedError(f"{type(self).__name__} has no fused mask")
+
+    def pull_backward(
+        self,
+        grad_image: Tensor | None,
+        grad_coords: Tensor | None,
+        grad: Tensor,
+        image: Tensor,
+        coords: Tensor,
+        fill: Tensor | None,
+        spec: Spec,
+    ) -> None:
+        """The gradients of a `pull` of order 0, where wanted. `grad_coords` has the full batch, `N`."""
+        if grad_image is not None:
+            self.push(grad_image, grad, coords, spec)
+        if grad_coords is not None:
+            slopes = torch.empty(grad.shape, dtype=compute_dtype(image, coords), device=grad.device)
+            for component in range(coords.shape[-1]):
+                self.pull(slopes, image, coords, fill, spec.derivative(component))
+                grad_coords[..., component] = torch.where(slopes == 0, 0, slopes * grad).sum(1)

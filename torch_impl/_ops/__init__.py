@@ -1,0 +1,40 @@
+"""The primitives, as full PyTorch operators.
+
+`pull` samples a derivative of the interpolant and `push` is its adjoint; `prefilter` is linear. Their
+derivatives are made of themselves, so every order and both modes of differentiation follow.
+"""
+
+import torch
+from torch import Tensor
+
+from torch_impl._ops import autodiff, batching, execute
+from torch_impl._ops.library import LIBRARY, OPS, is_plain
+from torch_impl.spec import Spec
+
+__all__ = ["is_plain", "prefilter", "pull", "push"]
+
+execute.register(LIBRARY)
+autodiff.register(LIBRARY)
+batching.register(LIBRARY)
+
+
+def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
+    """Images `(N, C, *S)` at coords `(N, *P, D)` give `(N, C, *P)`. Either batch may be 1.
+
+    `fill` is `(1, C)`, one row per image, or None for 0.
+    """
+    if is_plain(image, coords, fill):
+        return execute.pull(image, coords, fill, spec, dtype)
+    return OPS.pull.default(image, coords, fill, spec.text(), dtype)
+
+
+def push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> Tensor:
+    """The adjoint of `pull` on an image of this shape, in the compute type."""
+    if is_plain(values, coords):
+        return execute.push(values, coords, shape, spec)
+    return OPS.push.default(values, coords, shape, spec.text())
+
+
+def prefilter(image: Tensor, mode: str, paddings: tuple[str, ...], transposed: bool = False) -> Tensor:
+    """A spline's coefficients under periodic `paddings`, for float32 or float64 images `(N, C, *S)`."""
+    return OPS.prefilter.default(image, mode, ",".join(paddings), transposed)

@@ -1,0 +1,214 @@
+"""The primitives' derivatives, in reverse and forward mode.
+
+Write `pull(f, p, k)` for the derivative of order `k` of the interpolant of `f` at `p`, and `e` for one more
+derivative by a component of `p`. `pull` is linear in `f`, `push` is its adjoint, and
+
+    d pull(f, p, k) = pull(df, p, k) + sum over e of dp[e] * pull(f, p, k + e)
+    d push(v, p, k) = push(dv, p, k) + sum over e of push(v * dp[e], p, k + e)
+
+The rules are installed as the operators' own autograd kernels. The public routes lose tangents without a
+word: `register_autograd` has no forward mode, and compiled or exported graphs drop an outer `Function`.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+
+from torch_impl._backends import forced, forcing
+from torch_impl._ops.library import OPS
+from torch_impl.spec import Spec, compute_dtype, parse
+from torch_impl.stencil import is_defined
+
+
+def _pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> Tensor:
+    return OPS.pull.default(
+        image, coords, fill, spec._replace(tangent=True).text(), compute_dtype(image, coords)
+    )
+
+
+def _push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> Tensor:
+    return OPS.push.default(values, coords, shape, spec.text())
+
+
+def _where_defined(values: Tensor, coords: Tensor, spec: Spec) -> Tensor:
+    """`(N, C, *P)` with zeros at the points that send nothing to any gradient."""
+    return torch.where(is_defined(coords, spec).unsqueeze(1), values, 0)
+
+
+def _coords_gradient(
+    values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
+) -> Tensor:
+    """The gradient by `coords` of `sum(values * pull(image, coords))`."""
+    slopes = _pull(image, coords, fill, spec._replace(gradient=True, channels_last=False))
+    return (_where_defined(values, coords, spec).unsqueeze(-1) * slopes).sum(1).sum_to_size(coords.shape)
+
+
+def _fill_gradient(grad: Tensor, image: Tensor, coords: Tensor, fill: Tensor, spec: Spec) -> Tensor:
+    blank = fill.new_zeros(()).expand(1, 1, *image.shape[2:])
+    shares = _pull(blank, coords, fill.new_ones(1, 1), spec) * _where_defined(grad, coords, spec)
+    return shares.unsqueeze(-1).sum(tuple(range(2, shares.ndim + 1))).sum_to_size(fill.shape)
+
+
+def _only_first_order() -> bool:
+    """Whether nothing will differentiate or batch the backward pass that is running."""
+    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return not (transformed or torch.is_grad_enabled())
+
+
+def _add(total: Tensor | None, term: Tensor) -> Tensor:
+    return term if total is None else total + term
+
+
+def _remember(ctx: Any, *tensors: Tensor | None) -> None:
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+    ctx.backend = forced.get()
+    # A missing tangent must stay None: as zeros, it would meet infinite pixels.
+    ctx.set_materialize_grads(False)
+
+
+@contextmanager
+def _tangent_rule(ctx: Any) -> Iterator[list[Any]]:
+    """The saved tensors less their own tangents, with forward mode on so that an outer `jvp` sees the rule."""
+    with forward_ad._set_fwd_grad_enabled(True):
+        yield [
+            None if saved is None else forward_ad.unpack_dual(saved, level=0).primal
+            for saved in ctx.saved_tensors
+        ]
+
+
+def _below_autograd(op: Any, *args: Any) -> Any:
+    # A Function's forward runs with both modes off, which would hide it from the transforms further out.
+    with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True), torch._C._AutoDispatchBelowAutograd():
+        return op(*args)
+
+
+class Pull(_SingleLevelFunction):
+    @staticmethod
+    def forward(
+        ctx: Any, image: Tensor, coords: Tensor, fill: Tensor | None, spec: str, dtype: torch.dtype
+    ) -> Tensor:
+        _remember(ctx, image, coords, fill)
+        ctx.spec, ctx.dtype = spec, dtype
+        values = _below_autograd(OPS.pull.default, image, coords, fill, spec, dtype)
+        if not dtype.is_floating_point:
+            ctx.mark_non_differentiable(values)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * 5
+        image, coords, fill = ctx.saved_tensors
+        by_image, by_coords, by_fill = ctx.needs_input_grad[:3]
+        spec = parse(ctx.spec)
+        grad_image = grad_coords = grad_fill = None
+        with forcing(ctx.backend):
+            if _only_first_order() and not spec.gradient and not any(spec.order):
+                fused = OPS.pull_backward.default(grad, image, coords, fill, ctx.spec, by_image, by_coords)
+                grad_image, grad_coords = (fused[0] if by_image else None), (fused[1] if by_coords else None)
+                by_image = by_coords = False
+            parts = zip(grad.unbind(-1), spec.parts(), strict=True) if spec.gradient else [(grad, spec)]
+            for part, part_spec in parts:
+                if by_image:
+                    grad_image = _add(grad_image, _push(part, coords, image.shape, part_spec))
+                if by_coords:
+                    grad_coords = _add(grad_coords, _coords_gradient(part, image, coords, fill, part_spec))
+                if by_fill:
+                    grad_fill = _add(grad_fill, _fill_gradient(part, image, coords, fill, part_spec))
+        return grad_image, grad_coords, grad_fill, None, None
+
+    @staticmethod
+    def jvp(
+        ctx: Any, d_image: Tensor | None, d_coords: Tensor | None, d_fill: Tensor | None, *_: None
+    ) -> Any:
+        if not ctx.dtype.is_floating_point:
+            return None
+        spec, tangent = parse(ctx.spec), None
+        with _tangent_rule(ctx) as (image, coords, fill):
+            if d_image is None and d_fill is not None:
+                d_image = fill.new_zeros(()).expand(image.shape)
+            if d_image is not None:
+                tangent = _pull(d_image, coords, d_fill, spec)
+            for component, step in enumerate(() if d_coords is None else d_coords.unbind(-1)):
+                step = _where_defined(step.unsqueeze(1), coords, spec)
+                slopes = _pull(image, coords, fill, spec.derivative(component))
+                tangent = _add(tangent, slopes * (step.unsqueeze(-1) if spec.gradient else step))
+            return None if tangent is None else tangent.to(ctx.dtype)
+
+
+class Push(_SingleLevelFunction):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: str) -> Tensor:
+        _remember(ctx, values, coords)
+        ctx.spec, ctx.shape = spec, shape
+        return _below_autograd(OPS.push.default, values, coords, shape, spec)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * 4
+        values, coords = ctx.saved_tensors
+        by_values, by_coords = ctx.needs_input_grad[:2]
+        spec = parse(ctx.spec)
+        with forcing(ctx.backend):
+            grad_values = _pull(grad, coords, None, spec).expand(values.shape) if by_values else None
+            grad_coords = None
+            if by_coords and _only_first_order() and not any(spec.order):
+                grad_coords = OPS.pull_backward.default(values, grad, coords, None, ctx.spec, False, True)[1]
+            elif by_coords:
+                grad_coords = _coords_gradient(values, grad, coords, None, spec)
+        return grad_values, grad_coords, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, d_values: Tensor | None, d_coords: Tensor | None, *_: None) -> Tensor | None:
+        spec = parse(ctx.spec)
+        with _tangent_rule(ctx) as (values, coords):
+            tangent = None if d_values is None else _push(d_values, coords, ctx.shape, spec)
+            for component, step in enumerate(() if d_coords is None else d_coords.unbind(-1)):
+                moved = values.to(compute_dtype(values, coords)) * step.unsqueeze(1)
+                tangent = _add(tangent, _push(moved, coords, ctx.shape, spec.derivative(component)))
+            return tangent
+
+
+class Prefilter(_SingleLevelFunction):
+    @staticmethod
+    def forward(ctx: Any, image: Tensor, mode: str, paddings: str, transposed: bool) -> Tensor:
+        ctx.options, ctx.transposed, ctx.backend = (mode, paddings), transposed, forced.get()
+        return _below_autograd(OPS.prefilter.default, image, mode, paddings, transposed)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        with forcing(ctx.backend):
+            return OPS.prefilter.default(grad, *ctx.options, not ctx.transposed), None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, d_image: Tensor, *_: None) -> Tensor:
+        with forward_ad._set_fwd_grad_enabled(True):
+            return OPS.prefilter.default(d_image, *ctx.options, ctx.transposed)
+
+
+def _kernel(function: Any) -> Callable[..., Tensor]:
+    def kernel(*args: Any) -> Tensor:
+        if not torch._C._are_functorch_transforms_active():
+            return function.apply(*args)
+        with enable_single_level_autograd_function():
+            return function.apply(*args)
+
+    return kernel
+
+
+def _refuse_derivative(ctx: Any, *grads: Tensor) -> None:
+    raise RuntimeError("gridtruth::pull_backward is first order only; differentiate gridtruth::pull instead")
+
+
+def register(library: torch.library.Library) -> None:
+    for name, function in (("pull", Pull), ("push", Push), ("prefilter", Prefilter)):
+        library.impl(name, _kernel(function), "Autograd")
+    torch.library.register_autograd("gridtruth::pull_backward", _refuse_derivative, lib=library)

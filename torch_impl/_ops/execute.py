@@ -1,0 +1,159 @@
+"""Runs a primitive on real tensors: allocates its results and hands them to a backend."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_impl._backends import choose
+from torch_impl.kernels import POLES
+from torch_impl.spec import Spec, compute_dtype, parse
+
+
+def _allocate(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channel_axis: int) -> Tensor:
+    """A dense tensor `(N, C, ...)` whose channels lie in memory where `channel_axis` would."""
+    if channel_axis == 1:
+        return like.new_empty(shape, dtype=dtype)
+    order = [0, *range(2, channel_axis + 1), 1, *range(channel_axis + 1, len(shape))]
+    return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
+
+
+def _empty_values(image: Tensor, coords: Tensor, spec: Spec, dtype: torch.dtype) -> Tensor:
+    image_shape, (batch, *points, ndim) = image.shape, coords.shape
+    shape = [batch if image_shape[0] == 1 else image_shape[0], image_shape[1], *points]
+    if spec.gradient:
+        shape.append(ndim)
+    return _allocate(image, shape, dtype, 1 + len(points) if spec.channels_last else 1)
+
+
+def _empty_image(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spec) -> Tensor:
+    return _allocate(
+        values, shape, compute_dtype(values, coords), len(shape) - 1 if spec.channels_last else 1
+    )
+
+
+def _empty_grad_image(image: Tensor, dtype: torch.dtype) -> Tensor:
+    interleaved = image.shape[1] > 1 and image.stride(1) == 1
+    return _allocate(image, image.shape, dtype, image.ndim - 1 if interleaved else 1)
+
+
+def _cast_fill(fill: Tensor | None, image: Tensor, coords: Tensor, dtype: torch.dtype) -> Tensor | None:
+    return (
+        None if fill is None else fill.to(compute_dtype(image, coords) if dtype.is_floating_point else dtype)
+    )
+
+
+def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
+    backend = choose(image.device, image.shape[2:])
+    values = _empty_values(image, coords, spec, dtype)
+    if values.numel():
+        fill = _cast_fill(fill, image, coords, dtype)
+        parts = zip(values.unbind(-1), spec.parts(), strict=True) if spec.gradient else [(values, spec)]
+        for part, part_spec in parts:
+            if part_spec.vanishes:
+                part.zero_()
+            else:
+                backend.pull(part, image, coords, fill, part_spec)
+    return values
+
+
+def masked_pull(
+    image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
+) -> Tensor | None:
+    """The masked values in one pass, or None if the backend has no such kernel."""
+    backend = choose(image.device, image.shape[2:])
+    if not backend.fuses_mask:
+        return None
+    values = _empty_values(image, coords, spec, dtype)
+    if values.numel():
+        backend.masked_pull(values, image, coords, _cast_fill(fill, image, coords, dtype), mask, spec)
+    return values
+
+
+def push(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spec) -> Tensor:
+    backend = choose(values.device, tuple(shape[2:]))
+    image = _empty_image(values, coords, shape, spec)
+    if spec.vanishes or not values.numel():
+        return image.zero_()
+    backend.push(image, values, coords, spec)
+    return image
+
+
+def pull_backward(
+    grad: Tensor,
+    image: Tensor,
+    coords: Tensor,
+    fill: Tensor | None,
+    spec: Spec,
+    by_image: bool,
+    by_coords: bool,
+) -> tuple[Tensor, Tensor]:
+    """The gradients of a `pull` of order 0 in one pass. One that is not wanted comes back empty."""
+    backend, compute = choose(image.device, image.shape[2:]), compute_dtype(image, coords)
+    grad_image = _empty_grad_image(image, compute) if by_image else None
+    shared = coords.shape[0] != grad.shape[0]
+    grad_coords = None
+    if by_coords and spec.width > 1 and grad.numel():
+        grad_coords = coords.new_empty((grad.shape[0], *coords.shape[1:]), dtype=compute if shared else None)
+    if not grad.numel() and grad_image is not None:
+        grad_image.zero_()
+    elif grad_image is not None or grad_coords is not None:
+        fill = _cast_fill(fill, image, coords, compute)
+        backend.pull_backward(grad_image, grad_coords, grad, image, coords, fill, spec)
+    if grad_coords is None:
+        grad_coords = coords.new_zeros(coords.shape if by_coords else 0)
+    elif shared:
+        grad_coords = grad_coords.sum(0, keepdim=True).to(coords.dtype)
+    return (image.new_empty(0) if grad_image is None else grad_image.to(image.dtype)), grad_coords
+
+
+def _empty_gradients(
+    grad: Tensor,
+    image: Tensor,
+    coords: Tensor,
+    fill: Tensor | None,
+    spec: Spec,
+    by_image: bool,
+    by_coords: bool,
+) -> tuple[Tensor, Tensor]:
+    grad_image = _empty_grad_image(image, image.dtype) if by_image else image.new_empty(0)
+    return grad_image, coords.new_empty(coords.shape if by_coords else 0)
+
+
+def prefilter(image: Tensor, mode: str, paddings: str, transposed: bool) -> Tensor:
+    backend = choose(image.device, image.shape[2:])
+    result = image.clone(memory_format=torch.contiguous_format)
+    for axis, padding in enumerate(paddings.split(","), start=2):
+        length = image.shape[axis]
+        if length == 1 or not result.numel():
+            continue
+        lines = result.view(-1, length, image.shape[axis + 1 :].numel())
+        # The filter is a symmetric matrix, but for the end pixels under `mirror`, which count half.
+        reweigh = transposed and padding == "mirror"
+        if reweigh:
+            lines[:, :: length - 1].mul_(2)
+        backend.prefilter(lines, POLES[mode], padding)
+        if reweigh:
+            lines[:, :: length - 1].mul_(0.5)
+    return result
+
+
+def _parsing(function: Callable[..., Any], position: int) -> Callable[..., Any]:
+    """Turns a function of a `Spec` into one of its text."""
+    return lambda *args: function(*args[:position], parse(args[position]), *args[position + 1 :])
+
+
+def register(library: torch.library.Library) -> None:
+    kernels: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+        "pull": (
+            _parsing(pull, 3),
+            lambda image, coords, fill, spec, dtype: _empty_values(image, coords, parse(spec), dtype),
+        ),
+        "push": (_parsing(push, 3), _parsing(_empty_image, 3)),
+        "pull_backward": (_parsing(pull_backward, 4), _parsing(_empty_gradients, 4)),
+        "prefilter": (prefilter, lambda image, *options: image.new_empty(image.shape)),
+    }
+    for name, (real, fake) in kernels.items():
+        library.impl(name, real, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"gridtruth::{name}", fake, lib=library)

@@ -1,0 +1,49 @@
+"""The operators' schemas, and when the dispatcher can be skipped."""
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
+from torch.autograd import forward_ad
+
+LIBRARY = torch.library.Library("gridtruth", "DEF")
+for _schema in (
+    "pull(Tensor image, Tensor coords, Tensor? fill, str spec, ScalarType dtype) -> Tensor",
+    "push(Tensor values, Tensor coords, SymInt[] shape, str spec) -> Tensor",
+    "pull_backward(Tensor grad, Tensor image, Tensor coords, Tensor? fill, str spec, bool by_image,"
+    " bool by_coords) -> (Tensor, Tensor)",
+    "prefilter(Tensor image, str mode, str paddings, bool transposed) -> Tensor",
+):
+    LIBRARY.define(_schema, tags=(torch.Tag.pt2_compliant_tag,))
+
+OPS = torch.ops.gridtruth
+
+
+def _all_but(*names: str) -> int:
+    bits = 0
+    for name in names:
+        bits |= DispatchKeySet(getattr(DispatchKey, name)).raw_repr()
+    return ~bits
+
+
+_SPECIAL_TENSOR = _all_but(
+    "CPU", "CUDA", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA", "ADInplaceOrView"
+)
+_SPECIAL_STATE = _all_but("BackendSelect", "ADInplaceOrView")
+
+
+def is_plain(*tensors: Tensor | None) -> bool:
+    """Whether these are ordinary tensors in eager code, with nothing that records, traces or transforms."""
+    if (
+        torch.compiler.is_compiling()
+        or forward_ad._current_level >= 0
+        or torch._C._dispatch_tls_local_include_set().raw_repr() & _SPECIAL_STATE
+        or torch.overrides.has_torch_function(tensors)
+    ):
+        return False
+    for tensor in tensors:
+        if tensor is not None and (
+            (tensor.requires_grad and torch.is_grad_enabled())
+            or torch._C._dispatch_keys(tensor).raw_repr() & _SPECIAL_TENSOR
+        ):
+            return False
+    return True

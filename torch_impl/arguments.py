@@ -1,0 +1,99 @@
+"""Checks arguments, and moves between the caller's layout and `(N, C, *S)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridtruth import dtypes, shapes
+from gridtruth.shapes import Layout
+from torch_impl._ops import is_plain
+
+Fill = float | Sequence[float] | Tensor
+
+DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in dtypes.PIXELS}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return _NAMES.get(dtype) or str(dtype).removeprefix("torch.")
+
+
+def check_tensor(name: str, value: Any, accepted: Sequence[str]) -> str:
+    """Returns the name of the tensor's type."""
+    if not isinstance(value, Tensor):
+        dtypes.reject_non_array(name, value)
+    if value.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense tensor; got layout {value.layout}. Call .to_dense()")
+    dtype = dtype_name(value.dtype)
+    dtypes.check_dtype(name, dtype, accepted)
+    return dtype
+
+
+def check_device(name: str, tensor: Tensor, other_name: str, other: Tensor) -> None:
+    if tensor.device != other.device:
+        raise ValueError(
+            f"{name} must be on the device of {other_name}, {other.device}; got {tensor.device}. "
+            f"Pass {name}.to({other_name}.device)"
+        )
+
+
+def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> Tensor | None:
+    """`(1, C)` of type `dtype` on the image's device, or None for zeros."""
+    if type(fill) is float and fill == 0:
+        return None
+    if isinstance(fill, Tensor):
+        check_tensor(name, fill, dtypes.PIXELS)
+        shapes.check_fill_shape(name, tuple(fill.shape), layout)
+        if fill.ndim:  # PyTorch lets a scalar on the CPU meet any tensor
+            check_device(name, fill, "image", image)
+        return fill.to(image.device, DTYPES[dtype]).expand(1, layout.channels)
+    numbers = dtypes.check_fill_numbers(name, fill.tolist() if hasattr(fill, "tolist") else fill, dtype)
+    shapes.check_fill_shape(name, (len(numbers),), layout)
+    # Filled on the device, as a copy from the host would synchronise.
+    values = [_scalar(number, DTYPES[dtype], image.device) for number in numbers]
+    return (values[0] if len(values) == 1 else torch.stack(values)).expand(1, layout.channels)
+
+
+def _scalar(number: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    if dtype is torch.float32 and abs(number) > torch.finfo(dtype).max:
+        number *= float("inf")  # overflow as a cast does, where `full` would raise
+    return torch.full((), number, dtype=dtype, device=device)
+
+
+def as_positions(coords: Tensor) -> Tensor:
+    """Floating coords. Integers become a type that holds them exactly."""
+    if coords.is_floating_point():
+        return coords
+    return coords.to(torch.float32 if coords.element_size() <= 2 or coords.is_mps else torch.float64)
+
+
+def widen(tensor: Tensor) -> Tensor:
+    return tensor if tensor.dtype is torch.float64 else tensor.float()
+
+
+def without_repeats(image: Tensor) -> Tensor:
+    """An expanded batch as its one image, ahead of work that would copy it once per item.
+
+    Not where a derivative is taken: each item then has its own.
+    """
+    return image[:1] if is_plain(image) and image.stride(0) == 0 else image
+
+
+def to_batch(tensor: Tensor, layout: Layout) -> Tensor:
+    """An image or a result as `(N, C, ...)`."""
+    if layout.leading == 0:
+        return tensor[None, None]
+    if layout.leading == 1:
+        tensor = tensor.unsqueeze(0)
+    return tensor.movedim(-1, 1) if layout.channels_last else tensor
+
+
+def from_batch(tensor: Tensor, layout: Layout, channel_axis: int = -1) -> Tensor:
+    """The inverse of `to_batch`. `channel_axis` is where `channels_last` puts the channels."""
+    if layout.leading == 0:
+        return tensor.squeeze((0, 1))
+    if layout.channels_last:
+        tensor = tensor.movedim(1, channel_axis)
+    return tensor.squeeze(0) if layout.leading == 1 else tensor

@@ -1,0 +1,135 @@
+"""PyTorch's and SciPy's functions. Each is a `Spec`: the kernel converts and folds the coordinates."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridtruth import dtypes, options, shapes
+from torch_impl import _ops, splines
+from torch_impl.arguments import (
+    DTYPES,
+    Fill,
+    as_fill,
+    as_positions,
+    check_device,
+    check_tensor,
+    from_batch,
+    to_batch,
+    widen,
+)
+from torch_impl.grids import normalize
+from torch_impl.spec import Spec
+
+_TORCH_MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
+
+# The padding of the taps, the fold of the position, and the fold at order 0, where it decides ties.
+_SCIPY_MODES = {
+    "constant": ("mirror", "cut", "cut"),
+    "grid-constant": ("zeros", "none", "none"),
+    "nearest": ("border", "none", "none"),
+    "reflect": ("reflect", "none", "reflect"),
+    "grid-mirror": ("reflect", "none", "reflect"),
+    "mirror": ("mirror", "none", "scipy_mirror"),
+    "wrap": ("mirror", "scipy_wrap", "scipy_wrap"),
+    "grid-wrap": ("wrap", "none", "none"),
+}
+
+
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+    *,
+    channels_last: bool = False,
+) -> Tensor:
+    """`torch.nn.functional.grid_sample`, with every derivative.
+
+    `input` is `(N, C, H, W)` or `(N, C, D, H, W)`, and `grid` holds normalized `(x, y[, z])` positions.
+    Either batch may be 1.
+    """
+    input_type = check_tensor("input", input, dtypes.PIXELS)
+    grid_type = check_tensor("grid", grid, dtypes.POSITIONS)
+    check_device("grid", grid, "input", input)
+    channels_last = options.check_flag("channels_last", channels_last)
+    layout = shapes.grid_sample_layout(tuple(input.shape), tuple(grid.shape), channels_last)
+    corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
+
+    padding = padding_mode if padding_mode != "reflection" else "mirror" if corners else "reflect"
+    fold = "none" if mode == "bicubic" or padding == "zeros" else "clamp" if padding == "border" else padding
+    ndim, units = len(layout.size), "corners" if corners else "centers"
+    spec = Spec(
+        _TORCH_MODES[mode], (padding,) * ndim, (0,) * ndim, units, fold, True, False, False, channels_last
+    )
+    dtype = DTYPES[dtypes.result_dtype(input_type, grid_type, mode == "nearest")]
+    return from_batch(_ops.pull(to_batch(input, layout), as_positions(grid), None, spec, dtype), layout)
+
+
+def affine_grid(
+    theta: Tensor, size: Sequence[int], align_corners: bool | None = None, *, channels_last: bool = False
+) -> Tensor:
+    """`torch.nn.functional.affine_grid`: the grid `(N, *S, D)` of the matrices `theta`, `(N, D, D + 1)`."""
+    check_tensor("theta", theta, dtypes.FLOATS)
+    channels_last = options.check_flag("channels_last", channels_last)
+    spatial = shapes.affine_grid_size(tuple(theta.shape), size, channels_last)
+    corners = options.check_align_corners(align_corners)
+
+    # Sums, as a matrix product would be narrowed by autocast and TF32. Each axis adds one to the grid, whose
+    # last two are kept joined so that PyTorch's loops run along a whole row.
+    matrices, (batch, ndim, _) = widen(theta), theta.shape
+    grid = matrices[:, :, ndim].repeat(1, spatial[-1])
+    for component, length in enumerate(spatial[::-1]):
+        x = normalize(torch.arange(length, dtype=matrices.dtype, device=theta.device), length, corners)
+        steps = x[:, None] * matrices[:, None, :, component]
+        if component == 0:
+            grid = grid + steps.flatten(1)
+        else:
+            rows = steps.repeat(1, 1, spatial[-1])
+            grid = grid.unsqueeze(1) + (rows.unsqueeze(2) if component == 2 else rows)
+    grid = grid.reshape(batch, *spatial, ndim)
+    device = theta.device.type
+    return grid if device != "meta" and torch.is_autocast_enabled(device) else grid.to(theta.dtype)
+
+
+def map_coordinates(
+    input: Tensor,
+    coordinates: Tensor | Sequence[Any],
+    order: int = 3,
+    mode: str = "constant",
+    cval: Fill = 0.0,
+    prefilter: bool = True,
+) -> Tensor:
+    """`scipy.ndimage.map_coordinates`, differentiable. `coordinates` is `(D, *P)`, or one tensor per axis."""
+    input_type = check_tensor("input", input, dtypes.PIXELS)
+    if isinstance(coordinates, (tuple, list)):
+        coordinates = _stack_rows(coordinates, input)
+    coordinates_type = check_tensor("coordinates", coordinates, dtypes.POSITIONS)
+    assert isinstance(coordinates, Tensor)
+    check_device("coordinates", coordinates, "input", input)
+    layout = shapes.map_coordinates_layout(tuple(input.shape), tuple(coordinates.shape))
+    kernel = options.check_map_coordinates_options(order, mode)
+    result = dtypes.result_dtype(input_type, coordinates_type, kernel == "nearest")
+    compute = dtypes.compute_dtype(input_type, coordinates_type)
+    fill = as_fill("cval", cval, layout, compute if result in dtypes.FLOATS else result, input)
+    grown = options.check_flag("prefilter", prefilter) and kernel in options.SPLINES
+
+    padding, fold, nearest_fold = _SCIPY_MODES[mode]
+    fold = nearest_fold if kernel == "nearest" else fold
+    spec = Spec(kernel, (padding,) * input.ndim, (0,) * input.ndim, fold=fold, grown=grown)
+    image = to_batch(input, layout)
+    if grown:
+        image = splines.coefficients(image, fill, spec, DTYPES[compute])
+    coords = as_positions(coordinates.movedim(0, -1).unsqueeze(0))
+    return from_batch(_ops.pull(image, coords, fill, spec, DTYPES[result]), layout)
+
+
+def _stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
+    dtype = widen(image.new_empty(())).dtype
+    tensors = [row if isinstance(row, Tensor) else image.new_tensor(row, dtype=dtype) for row in rows]
+    shapes.check_rows([tuple(row.shape) for row in tensors])
+    for row in tensors:
+        check_device("coordinates", row, "input", image)
+    return torch.stack(tensors)

@@ -1,0 +1,64 @@
+"""Sampling that leaves masked pixels out: `sum(w * m * v) / sum(w * m)`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torch_impl import _ops
+from torch_impl._ops import execute
+from torch_impl.arguments import without_repeats
+from torch_impl.spec import Spec, compute_dtype
+from torch_impl.stencil import is_defined
+
+
+def masked_pull(
+    image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
+) -> Tensor:
+    """`pull` with a mask `(N or 1, 1, *S)`."""
+    if spec.mode == "nearest":
+        return _masked_nearest(image, coords, fill, mask, spec, dtype)
+    if not spec.gradient and _ops.is_plain(image, coords, fill, mask):
+        fused = execute.masked_pull(image, coords, fill, mask, spec, dtype)
+        if fused is not None:
+            return fused
+
+    compute, batch = compute_dtype(image, coords), image.shape[0]
+    shares = mask.to(compute)
+    shares = torch.where(shares != 0, shares, 0)  # a masked pixel reaches no gradient, not even the mask's
+    masked = torch.where(shares != 0, without_repeats(image).to(compute), 0)
+    masked = masked if mask.dtype is torch.bool else masked * shares
+    masked = masked.expand(batch, *masked.shape[1:])
+
+    value_spec = spec._replace(gradient=False, tangent=True)
+    divisor = _ops.pull(shares, coords, None, value_spec, compute)
+    covered = divisor != 0
+    divisor = torch.where(covered, divisor, 1)
+    values = _ops.pull(masked, coords, None, value_spec, compute) / divisor
+    if spec.gradient:
+        slopes = _ops.pull(masked, coords, None, spec, compute)
+        slopes = (slopes - values[..., None] * _ops.pull(shares, coords, None, spec, compute)) / divisor[
+            ..., None
+        ]
+        return torch.where(covered[..., None], slopes, 0).to(dtype)
+    return _or_fill(values, covered, coords, fill, spec).to(dtype)
+
+
+def _masked_nearest(
+    image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
+) -> Tensor:
+    values = _ops.pull(image, coords, None, spec, dtype)
+    if spec.gradient:
+        return values
+    covered = _ops.pull(mask.bool(), coords, None, spec, torch.bool)
+    return _or_fill(values, covered, coords, fill, spec).to(dtype)
+
+
+def _or_fill(values: Tensor, covered: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> Tensor:
+    fill = values.new_zeros(()) if fill is None else fill.reshape(*fill.shape, *[1] * (values.ndim - 2))
+    if not values.is_floating_point():
+        # PyTorch has no `where` for the wide unsigned types.
+        bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[values.element_size()]
+        return torch.where(covered, values.view(bits), fill.view(bits)).view(values.dtype)
+    values = torch.where(covered, values, fill.expand(values.shape))
+    return torch.where(is_defined(coords, spec).unsqueeze(1), values, math.nan)

@@ -1,0 +1,198 @@
+"""Sampling at pixel coordinates, its two derivatives and its adjoint."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gridtruth import dtypes, options, shapes
+from torch_impl import _ops, splines
+from torch_impl.arguments import (
+    DTYPES,
+    Fill,
+    as_fill,
+    as_positions,
+    check_device,
+    check_tensor,
+    from_batch,
+    to_batch,
+    widen,
+    without_repeats,
+)
+from torch_impl.masking import masked_pull
+from torch_impl.spec import Spec
+from torch_impl.stencil import stencil
+
+
+class Taps(NamedTuple):
+    indices: Tensor  # (*P, T, D)
+    weights: Tensor  # (*P, T)
+
+
+def sample(
+    image: Tensor,
+    coords: Tensor,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: Tensor | None = None,
+    prefilter: bool = True,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """The image's values at `coords`, where the centre of pixel `i` is `i`.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`.
+        coords: `(*P, D)`; for a batch `(D,)`, `(P, D)` or `(N or 1, *P, D)`.
+        mode: `nearest`, `linear`, `cubic`, `catmull_rom` or `spline2` to `spline5`.
+        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
+        fill: what lies outside under `zeros`: a number, or one value per channel.
+        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
+        prefilter: false if the image already holds a spline's coefficients.
+        indexing: `"xy"` if the components of a position come last axis first.
+        channels_last: true if channels come last, in the image and in the result.
+
+    Returns:
+        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type and on its device.
+    """
+    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, False)
+
+
+def spatial_gradient(
+    image: Tensor,
+    coords: Tensor,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: Tensor | None = None,
+    prefilter: bool = True,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
+    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, True)
+
+
+def _sample(
+    image: Tensor,
+    coords: Tensor,
+    mode: str,
+    padding: str | Sequence[str],
+    fill: Fill,
+    mask: Tensor | None,
+    prefilter: bool,
+    indexing: str,
+    channels_last: bool,
+    gradient: bool,
+) -> Tensor:
+    image_type = check_tensor("image", image, dtypes.PIXELS)
+    coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
+    check_device("coords", coords, "image", image)
+    channels_last = options.check_flag("channels_last", channels_last)
+    layout = shapes.sample_layout(tuple(image.shape), tuple(coords.shape), channels_last)
+    paddings = options.check_rule(mode, padding, len(layout.size))
+    grown = options.check_flag("prefilter", prefilter) and mode in options.SPLINES
+    xy = options.check_indexing(indexing)
+    result = dtypes.result_dtype(image_type, coords_type, mode == "nearest" and not gradient)
+    compute = dtypes.compute_dtype(image_type, coords_type)
+    fills = as_fill("fill", fill, layout, compute if result in dtypes.FLOATS else result, image)
+    if mask is not None:
+        check_tensor("mask", mask, dtypes.PIXELS)
+        check_device("mask", mask, "image", image)
+        options.check_mask_rule(mode, paddings)
+        shapes.check_mask_shape(tuple(mask.shape), layout)
+
+    spec = Spec(mode, paddings, (0,) * len(paddings), "pixels", "none", xy, grown, gradient, channels_last)
+    images = to_batch(image, layout)
+    points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
+    if grown:
+        images = splines.coefficients(images, fills, spec, DTYPES[compute])
+    if mask is None:
+        values = _ops.pull(images, points, fills, spec, DTYPES[result])
+    else:
+        masks = mask.unsqueeze(1) if mask.ndim > len(paddings) else mask[None, None]
+        values = masked_pull(images, points, fills, masks, spec, DTYPES[result])
+    return from_batch(values, layout, -2 if gradient else -1)
+
+
+def taps(
+    size: Sequence[int],
+    coords: Tensor,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    indexing: str = "ij",
+) -> Taps:
+    """The pixels that each point reads and their weights: the derivative of `sample` by the image.
+
+    A tap that falls on the fill has weight 0 and a legal index. A spline's taps weigh its coefficients.
+    """
+    coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
+    size = shapes.check_positions("coords", tuple(coords.shape), size)
+    ndim = len(size)
+    spec = Spec(
+        mode, options.check_rule(mode, padding, ndim), (0,) * ndim, xy=options.check_indexing(indexing)
+    )
+    found = stencil(size, widen(as_positions(coords)), spec)
+    weights = torch.where(found.on_fill, 0, found.weights).flatten(-ndim)
+    weights = torch.where(found.defined[..., None], weights, 0).to(DTYPES[dtypes.compute_dtype(coords_type)])
+    indices = [found.indices[spec.component(axis)].expand(found.weights.shape) for axis in range(ndim)]
+    return Taps(torch.stack(indices, dim=-1).flatten(-ndim - 1, -2), weights)
+
+
+def splat(
+    values: Tensor,
+    coords: Tensor,
+    shape: Sequence[int],
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """Adds `values` into an image of zeros at `coords`: the exact adjoint of `sample` at `fill=0`.
+
+    `shape` is the whole image's, and `values` has the shape that sampling such an image would give.
+    """
+    values_type = check_tensor("values", values, dtypes.PIXELS)
+    coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
+    check_device("coords", coords, "values", values)
+    channels_last = options.check_flag("channels_last", channels_last)
+    layout = shapes.splat_layout(tuple(values.shape), tuple(coords.shape), shape, channels_last)
+    paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
+
+    grown = mode in options.SPLINES
+    spec = Spec(mode, paddings, (0,) * len(paddings), xy=xy, grown=grown, channels_last=channels_last)
+    size = [length + 2 * spec.margin(axis) for axis, length in enumerate(layout.size)]
+    points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
+    images = _ops.push(to_batch(values, layout), points, (layout.batch, layout.channels, *size), spec)
+    images = from_batch(splines.adjoint(images, spec) if grown else images, layout)
+    return images.to(DTYPES[dtypes.result_dtype(values_type, coords_type, False)]).contiguous()
+
+
+def spline_filter(
+    image: Tensor,
+    ndim: int,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str],
+    channels_last: bool = False,
+) -> Tensor:
+    """Coefficients to sample with `prefilter=False` and the same `mode` and `padding`.
+
+    The image's last `ndim` axes are space. A mode that is no spline has the pixels for coefficients.
+    """
+    image_type = check_tensor("image", image, dtypes.PIXELS)
+    layout = shapes.filter_layout(
+        tuple(image.shape), ndim, options.check_flag("channels_last", channels_last)
+    )
+    paddings = options.check_filter_rule(mode, padding, len(layout.size))
+    result = DTYPES[dtypes.result_dtype(image_type, "float32", False)]
+    if mode not in options.SPLINES:
+        return image.to(result, copy=True)
+    images = _ops.prefilter(widen(without_repeats(to_batch(image, layout))), mode, paddings).to(result)
+    return from_batch(images.expand(layout.batch, *images.shape[1:]), layout)
