@@ -1,0 +1,1 @@
+"""Benchmarks: results are checked first, then contenders are timed interleaved."""
