@@ -1,0 +1,115 @@
+"""The primitives, as launches of the kernels."""
+
+from functools import cache
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from torch_impl._backends.interface import Backend
+from torch_impl._backends.triton.launch import INTERPRETED, Buffer
+from torch_impl._backends.triton.prefilter import plan_prefilter
+from torch_impl._backends.triton.pull import plan_pull
+from torch_impl._backends.triton.push import plan_push
+from torch_impl._backends.triton.repeatable import FixedPoint, plan_finish
+from torch_impl.spec import Spec, compute_dtype
+
+
+def _buffers(*tensors: Tensor | None) -> list[Any]:
+    return [
+        None if each is None else Buffer(each.dtype, tuple(each.shape), each.stride()) for each in tensors
+    ]
+
+
+def _numeric(tensor: Tensor) -> Tensor:
+    return tensor.view(torch.uint8) if tensor.dtype is torch.bool else tensor
+
+
+@cache
+def _device_refusal(device: torch.device) -> str | None:
+    if INTERPRETED and device.type == "cpu":
+        return None
+    if device.type != "cuda":
+        return f"it needs CUDA tensors, or CPU tensors and TRITON_INTERPRET=1; got tensors on {device}"
+    major, minor = torch.cuda.get_device_capability(device)
+    if major < 7:
+        return f"Triton needs compute capability 7.0 or more; {device} has {major}.{minor}"
+    return None
+
+
+class Triton(Backend):
+    def label(self, device: torch.device) -> str:
+        return "triton/interpreted" if INTERPRETED else "triton/cuda"
+
+    def obstacle(self) -> str | None:
+        """Why Triton cannot start kernels here. It builds its launchers with the system's C compiler."""
+        if INTERPRETED:
+            return None
+        try:
+            triton.runtime.driver.active.get_current_target()
+        except Exception as error:  # a missing compiler, header or driver library each raise their own type
+            return f"Triton cannot start ({error}); it needs a C compiler and Python's headers at run time"
+        return None
+
+    def refusal(self, device: torch.device, size: tuple[int, ...]) -> str | None:
+        if len(size) > 3:
+            return f"it serves 1 to 3 spatial axes; got {len(size)}"
+        return _device_refusal(device)
+
+    def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
+        tensors = (_numeric(values), _numeric(image), coords, None if fill is None else _numeric(fill))
+        plan_pull(*_buffers(*tensors), spec, compute_dtype(image, coords))(*tensors)
+
+    def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
+        _push(_numeric(values), coords, image, (None, None, None), spec, image.dtype)
+
+    def pull_backward(
+        self,
+        grad_image: Tensor | None,
+        grad_coords: Tensor | None,
+        grad: Tensor,
+        image: Tensor,
+        coords: Tensor,
+        fill: Tensor | None,
+        spec: Spec,
+    ) -> None:
+        by_coords = (None, None, None) if grad_coords is None else (grad_coords, _numeric(image), fill)
+        _push(_numeric(grad), coords, grad_image, by_coords, spec, compute_dtype(image, coords))
+
+    def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
+        # Each pass goes from one tensor to the other, and the last must end in `lines`.
+        source, target = (lines.clone(), lines) if len(poles) % 2 else (lines, torch.empty_like(lines))
+        for pole in poles:
+            plan_prefilter(*_buffers(lines), pole, padding)(target, source)
+            source, target = target, source
+
+
+def _push(
+    values: Tensor,
+    coords: Tensor,
+    target: Tensor | None,
+    by_coords: tuple[Tensor | None, ...],
+    spec: Spec,
+    compute: torch.dtype,
+) -> None:
+    """`by_coords` holds the coords' gradient, the image and the fill."""
+
+    def launch(*tensors: Tensor | None, fixed: FixedPoint | None = None) -> None:
+        plan_push(*_buffers(values, coords, *tensors), spec, compute, fixed)(values, coords, *tensors)
+
+    if target is not None:
+        target.zero_()
+    if target is None or not torch.are_deterministic_algorithms_enabled():
+        launch(target, *by_coords, None)
+        return
+    points_per_plane = values.numel() // (target.shape[0] * target.shape[1])
+    fixed = FixedPoint.of(points_per_plane * spec.width ** coords.shape[-1], compute)
+    peaks = target.view(torch.int64 if compute is torch.float64 else torch.int32)
+    totals = target.new_zeros(target.numel() * fixed.limbs, dtype=torch.int64)
+    launch(peaks, None, None, None, None)
+    launch(peaks, *by_coords, totals, fixed=fixed)
+    plan_finish(*_buffers(peaks, totals), fixed)(peaks, totals)
+
+
+BACKEND = Triton()

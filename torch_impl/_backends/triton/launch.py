@@ -1,0 +1,155 @@
+"""Compiles a kernel for its arguments and starts it, on a GPU or in the interpreter."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
+from functools import cache
+from inspect import ismethod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from triton.compiler import ASTSource
+
+INTERPRETED = bool(triton.knobs.runtime.interpret)
+
+WARPS = 8
+THREADS = 32 * WARPS
+
+_OPTIONS = {
+    "num_warps": WARPS,
+    # Contracted, `p - floor(p)` would take a `p` that was never rounded, and could fall outside its cell.
+    # The kernels call `fma` where they want it.
+    "enable_fp_fusion": False,
+    "enable_reflect_ftz": False,
+}
+
+_POINTERS = {
+    torch.float16: "*fp16",
+    torch.bfloat16: "*bf16",
+    torch.float32: "*fp32",
+    torch.float64: "*fp64",
+    **{getattr(torch, f"int{bits}"): f"*i{bits}" for bits in (8, 16, 32, 64)},
+    **{getattr(torch, f"uint{bits}"): f"*u{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+def device_function(function: Callable[..., Any]) -> Any:
+    """`triton.jit` for what only kernels call.
+
+    The interpreter patches the whole language again at each nested call, which takes most of its time. The
+    kernel's launch has done so already, so there the function is called directly.
+    """
+    jitted = triton.jit(function)
+    return jitted.rewrite() if INTERPRETED else jitted
+
+
+class Buffer(NamedTuple):
+    """All that a launch depends on in a tensor, so that launches can be kept and used again."""
+
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def span(self) -> int:
+        return 1 + sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
+
+    def steps(self) -> tuple[Any, ...]:
+        """The strides as a kernel takes them: 0 along a shared axis, and with 0 and 1 compiled in."""
+        steps = [stride * (length > 1) for length, stride in zip(self.shape, self.strides, strict=True)]
+        return tuple(tl.constexpr(step) if step <= 1 else step for step in steps)
+
+
+class Launch:
+    """A kernel with all its arguments but the tensors, which come first.
+
+    Triton's own launcher would inspect every argument at every call, and compile again whenever one became 1
+    or a multiple of 16. Here a kernel is specialised only on types, on None and on `tl.constexpr` values.
+    """
+
+    def __init__(
+        self,
+        kernel: Any,
+        programs: int,
+        buffers: tuple[Buffer | None, ...],
+        arguments: tuple[Any, ...],
+        wide: bool,
+    ) -> None:
+        self.kernel, self.grid, self.arguments = kernel, (programs, 1, 1), arguments
+        types = [None if buffer is None else _POINTERS[buffer.dtype] for buffer in buffers]
+        self.signature = (*types, *_erase(arguments, "i64" if wide else "i32"))
+        self._runners: dict[int, Callable[..., None]] = {}
+
+    def __call__(self, first: Tensor, *others: Tensor | None) -> None:
+        if INTERPRETED:
+            plain = [value.value if isinstance(value, tl.constexpr) else value for value in self.arguments]
+            with np.errstate(all="ignore"):  # a GPU makes infinities and NaNs without a word
+                self.kernel[self.grid](first, *others, *plain)
+        elif first.get_device() == torch.cuda.current_device():
+            self._start(first.get_device(), first, *others)
+        else:
+            with torch.cuda.device(first.device):
+                self._start(first.get_device(), first, *others)
+
+    def _start(self, device: int, *tensors: Tensor | None) -> None:
+        """On the current device, which is `device`, and its current stream."""
+        runner = self._runners.get(device)
+        if runner is None:
+            runner = self._runners[device] = _load(self.kernel, self.signature, device)[self.grid]
+        runner(*tensors, *self.arguments)
+
+
+class _Record:
+    """A dataclass as the compiler needs it, with a `tl.constexpr` for each attribute."""
+
+    def __init__(self, record: Any) -> None:
+        self._record = record
+
+    @classmethod
+    def wrap(cls, value: Any) -> Any:
+        return cls(value) if is_dataclass(value) else value
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._record, name)
+        if ismethod(value):
+            return lambda *args: self.wrap(value(*[tl.constexpr(arg).value for arg in args]))
+        return tl.constexpr(value)
+
+    def __repr__(self) -> str:
+        return repr(self._record)  # the compiler's cache is keyed on it
+
+
+def _erase(value: Any, integer: str) -> Any:
+    """What a kernel is specialised on: the argument with the type's name in place of each integer."""
+    if isinstance(value, tuple):
+        return tuple(_erase(item, integer) for item in value)
+    return integer if isinstance(value, int) else value
+
+
+def _types(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_types(item) for item in value)
+    return value if isinstance(value, str) else "constexpr"
+
+
+def _constants(value: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    if isinstance(value, tuple):
+        for position, item in enumerate(value):
+            yield from _constants(item, (*path, position))
+    elif not isinstance(value, str):
+        yield path, None if value is None else _Record.wrap(value.value)
+
+
+def build(kernel: Any, signature: tuple[Any, ...], target: Any = None) -> Any:
+    """Compiles for `target`, which needs no GPU, or else for the current device."""
+    types = dict(zip(kernel.arg_names, _types(signature), strict=True))
+    return triton.compile(ASTSource(kernel, types, dict(_constants(signature))), target, _OPTIONS)
+
+
+@cache
+def _load(kernel: Any, signature: tuple[Any, ...], device: int) -> Any:
+    """One copy per device, since a compiled kernel stays with the device that first runs it."""
+    return build(kernel, signature)
