@@ -1,9 +1,114 @@
-"""The C++ backend."""
+"""The C++ backend: describes tensors to the extension built from `csrc/`."""
 
+import math
+from functools import cache
+from typing import Any
 
-def load() -> str:
-    return "its extension is not built"
+import torch
+from torch import Tensor
+
+from gridtruth.dtypes import PIXELS
+from gridtruth.options import PADDINGS
+from torch_impl import kernels
+from torch_impl._backends.interface import Backend
+from torch_impl.spec import FOLDS, UNITS, Spec, compute_dtype
+
+try:
+    import _gridtruth_cpu as native
+except ImportError as error:
+    native, _IMPORT_ERROR = None, str(error)
+
+_DTYPE_CODES = {getattr(torch, name): code for code, name in enumerate(PIXELS)}
 
 
 def instruction_sets() -> list[str]:
-    return []
+    return [] if native is None else native.instruction_sets()
+
+
+def load() -> "Cpu | str":
+    if native is None:
+        return f"its C++ extension is missing ({_IMPORT_ERROR}); reinstall with GCC 12 or Clang at hand"
+    return Cpu(instruction_sets()[-1])
+
+
+@cache
+def _compile(spec: Spec) -> Any:
+    axes = [
+        (
+            PADDINGS.index(padding),
+            order,
+            spec.margin(axis),
+            spec.component(axis),
+            spec.allows_infinity(axis),
+            kernels.derivative(spec.mode, order),
+            kernels.derivative(spec.mode, order + 1),
+        )
+        for axis, (padding, order) in enumerate(zip(spec.padding, spec.order, strict=True))
+    ]
+    return native.make_spec(spec.width, UNITS.index(spec.units), FOLDS.index(spec.fold), spec.tangent, axes)
+
+
+def _buffer(tensor: Tensor | None) -> tuple[int, int, torch.Size, tuple[int, ...]] | None:
+    if tensor is None:
+        return None
+    if not tensor.is_cpu:
+        raise ValueError(f"all tensors must be on the CPU, as the first is; got one on {tensor.device}")
+    return tensor.data_ptr(), _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
+
+
+def _readable(image: Tensor, coords: Tensor) -> Tensor:
+    """The image in the compute type, which the kernels read in runs, if the points repay converting it."""
+    dtype = compute_dtype(image, coords)
+    if image.dtype is dtype or 2 * math.prod(coords.shape[1:-1]) < math.prod(image.shape[2:]):
+        return image
+    return (image[:1] if image.stride(0) == 0 else image).to(dtype)
+
+
+class Cpu(Backend):
+    fuses_mask = True
+
+    def __init__(self, instruction_set: str) -> None:
+        self.name = f"cpu/{instruction_set}"
+        self.instruction_set = instruction_sets().index(instruction_set)
+
+    def label(self, device: torch.device) -> str:
+        return self.name
+
+    def refusal(self, device: torch.device, size: tuple[int, ...]) -> str | None:
+        if device.type != "cpu":
+            return f"the tensors are on {device}"
+        if len(size) > native.MAX_AXES or max(size) > native.MAX_LENGTH:
+            return f"it takes up to {native.MAX_AXES} spatial axes of up to {native.MAX_LENGTH} pixels; got {tuple(size)}"
+        return None
+
+    def _run(self, kernel: Any, spec: Spec, *tensors: Tensor | None) -> None:
+        kernel(self.instruction_set, torch.get_num_threads(), _compile(spec), *map(_buffer, tensors))
+
+    def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
+        image = _readable(image, coords) if values.is_floating_point() else image
+        self._run(native.forward, spec, values, image, coords, fill, None)
+
+    def masked_pull(
+        self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec
+    ) -> None:
+        self._run(native.forward, spec, values, _readable(image, coords), coords, fill, mask)
+
+    def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
+        self._run(native.backward, spec, values, None, coords, None, image, None)
+
+    def pull_backward(
+        self,
+        grad_image: Tensor | None,
+        grad_coords: Tensor | None,
+        grad: Tensor,
+        image: Tensor,
+        coords: Tensor,
+        fill: Tensor | None,
+        spec: Spec,
+    ) -> None:
+        pixels = None if grad_coords is None else _readable(image, coords)
+        self._run(native.backward, spec, grad, pixels, coords, fill, grad_image, grad_coords)
+
+    def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
+        threads = torch.get_num_threads()
+        native.prefilter(self.instruction_set, threads, _buffer(lines), poles, PADDINGS.index(padding))

@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.18)
+project(gridtruth LANGUAGES NONE)
+
+option(GRIDTRUTH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+# Without a compiler that has vector extensions the package still installs, and runs on `portable`.
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  set(CMAKE_CXX_STANDARD 17)
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles("
+    typedef float V __attribute__((vector_size(16)));
+    int main() { V v{}; return int(__builtin_shufflevector(v, v < v ? v : -v, 0, 2, 4, 6)[0]); }"
+    HAS_VECTOR_EXTENSIONS)
+  find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+endif()
+if(NOT HAS_VECTOR_EXTENSIONS OR NOT Python_Development.Module_FOUND OR WIN32)
+  message(WARNING "The cpu backend needs GCC 12 or Clang, and Python's headers. Building without it.")
+  return()
+endif()
+
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+if(GRIDTRUTH_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  set(keep_symbols NOSTRIP)
+endif()
+
+# A module of its own, so that it is found even where a checkout shadows the installed packages.
+nanobind_add_module(_gridtruth_cpu NB_STATIC NOMINSIZE ${keep_symbols}
+  csrc/module.cpp csrc/schedule.cpp csrc/threads.cpp)
+target_link_libraries(_gridtruth_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+function(add_instruction_set name)
+  foreach(real float double)
+    add_library(${name}_${real} OBJECT csrc/kernels/kernels.cpp)
+    target_compile_definitions(${name}_${real} PRIVATE REAL=${real} KERNELS=${name}_${real})
+    target_compile_options(${name}_${real} PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=fast ${ARGN})
+    set_target_properties(${name}_${real} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+    target_link_libraries(_gridtruth_cpu PRIVATE ${name}_${real})
+  endforeach()
+endfunction()
+
+add_instruction_set(baseline)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" IS_X86)
+if(IS_X86)
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+  add_instruction_set(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512vl -mavx512dq -mavx512bw -mprefer-vector-width=256)
+endif()
+
+install(TARGETS _gridtruth_cpu LIBRARY DESTINATION .)

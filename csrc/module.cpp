@@ -1,0 +1,245 @@
+// The Python module. It takes raw strided buffers, so one build serves every version of PyTorch.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "schedule.h"
+
+namespace nb = nanobind;
+
+namespace gridtruth {
+namespace {
+
+constexpr int64_t kMaxLength = int64_t(1) << 29;
+
+void require(bool holds, const char* what) {
+  if (!holds) throw nb::value_error(what);
+}
+
+struct InstructionSet {
+  std::string name;
+  const Kernels *narrow, *wide;
+};
+
+const std::vector<InstructionSet>& instruction_sets() {
+  static const auto usable = [] {
+    std::vector<InstructionSet> sets{{"baseline", &baseline_float, &baseline_double}};
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+    sets.push_back({"avx2", &avx2_float, &avx2_double});
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+      sets.push_back({"avx512", &avx512_float, &avx512_double});
+    }
+#endif
+    return sets;
+  }();
+  return usable;
+}
+
+// From Python: None, or (address, dtype, shape, strides).
+struct Buffer {
+  char* data = nullptr;
+  Dtype dtype = Dtype::f32;
+  int rank = 0;
+  int64_t shape[kMaxRank], strides[kMaxRank];
+
+  explicit Buffer(nb::handle description) {
+    if (description.is_none()) return;
+    auto fields = nb::cast<nb::tuple>(description);
+    auto lengths = nb::cast<nb::tuple>(fields[2]), steps = nb::cast<nb::tuple>(fields[3]);
+    data = reinterpret_cast<char*>(nb::cast<uintptr_t>(fields[0]));
+    dtype = Dtype(nb::cast<int>(fields[1]));
+    require(data, "a tensor has no storage");
+    require(lengths.size() >= 2 && lengths.size() <= kMaxRank, "a tensor has too few or too many axes");
+    rank = int(lengths.size());
+    for (int axis = 0; axis < rank; ++axis) {
+      shape[axis] = nb::cast<int64_t>(lengths[axis]);
+      strides[axis] = nb::cast<int64_t>(steps[axis]);
+    }
+  }
+
+  int64_t batch_stride(const Call& call) const {
+    require(shape[0] == 1 || shape[0] == call.batch, "the batch sizes differ");
+    return shape[0] == 1 ? 0 : strides[0];
+  }
+
+  // A fresh result otherwise takes a page fault every 4 kB, which can cost more than computing it.
+  void prefer_huge_pages() const {
+#ifdef MADV_HUGEPAGE
+    constexpr uintptr_t kHugePage = 1 << 21;
+    uintptr_t bytes = kDtypeBytes[int(dtype)];
+    for (int axis = 0; axis < rank; ++axis) bytes *= shape[axis];
+    if (!data || bytes < 2 * kHugePage) return;
+    uintptr_t begin = (uintptr_t(data) + kHugePage - 1) & -kHugePage, end = (uintptr_t(data) + bytes) & -kHugePage;
+    madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+  }
+};
+
+Image as_image(const Buffer& buffer, const Call& call, int64_t channels, int ndim) {
+  if (!buffer.data) return {};
+  require(buffer.rank == ndim + 2 && buffer.shape[1] == channels, "an image has the wrong shape");
+  Image image{buffer.data, buffer.dtype, buffer.batch_stride(call), buffer.strides[1], {}};
+  for (int axis = 0; axis < ndim; ++axis) {
+    require(buffer.shape[axis + 2] == call.size[axis], "the images' sizes differ");
+    image.strides[axis] = call.size[axis] == 1 ? 0 : buffer.strides[axis + 2];
+  }
+  return image;
+}
+
+void describe(Points& points, const Buffer& buffer, const Call& call, bool is_coords) {
+  points.data = buffer.data;
+  if (!buffer.data) return;
+  int channel_axis = is_coords ? buffer.rank - 1 : 1, first = is_coords ? 1 : 2;
+  points.dtype = buffer.dtype;
+  points.batch_stride = buffer.batch_stride(call);
+  points.channel_stride = buffer.strides[channel_axis];
+  points.rank = 1;
+  points.shape[0] = points.strides[0] = 1;
+  int64_t count = 1;
+  for (int axis = first; axis < first + buffer.rank - 2; ++axis) {
+    int64_t length = buffer.shape[axis], stride = buffer.strides[axis];
+    if (length == 1) continue;
+    if (count > 1 && points.strides[points.rank - 1] != length * stride) points.shape[points.rank++] = 1;
+    points.shape[points.rank - 1] *= length;
+    points.strides[points.rank - 1] = stride;
+    count *= length;
+  }
+  require(count == call.points, "the numbers of points differ");
+  require(buffer.shape[channel_axis] == (is_coords ? call.spec->ndim : call.channels), "the channels differ");
+}
+
+// Fills in what both directions share. Everything that an address is computed from is checked here.
+void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& image, const Buffer& coords) {
+  require(values.data && coords.data && image.rank == spec.ndim + 2, "a tensor is missing or has the wrong rank");
+  call.spec = &spec;
+  call.batch = values.shape[0];
+  call.channels = values.shape[1];
+  call.points = 1;
+  for (int axis = 2; axis < values.rank; ++axis) call.points *= values.shape[axis];
+  require(call.batch && call.channels && call.points, "there are no values");
+  for (int axis = 0; axis < spec.ndim; ++axis) {
+    call.size[axis] = image.shape[axis + 2];
+    require(call.size[axis] >= 1 && call.size[axis] <= kMaxLength, "an axis is empty or too long");
+  }
+  describe(call.values, values, call, false);
+  describe(call.coords, coords, call, true);
+}
+
+// Lanes hold offsets as wide as their floats, so a vast image takes the double kernels too.
+const Kernels& kernels_for(const Call& call, int instruction_set) {
+  bool wide = call.coords.dtype == Dtype::f64 || (!call.image.data && call.values.dtype == Dtype::f64);
+  for (const Image* image : {&call.image, &call.mask, &call.grad_image}) {
+    int64_t extent = 0;
+    for (int axis = 0; axis < call.spec->ndim; ++axis) {
+      extent += (call.size[axis] + kMaxWidth) * image->strides[axis];
+      wide |= call.size[axis] > 1 << 21;
+    }
+    wide |= extent > INT32_MAX || (image != &call.mask && image->dtype == Dtype::f64);
+  }
+  const InstructionSet& set = instruction_sets().at(instruction_set);
+  return wide ? *set.wide : *set.narrow;
+}
+
+void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle values_, nb::handle image_,
+                 nb::handle coords, nb::handle fill, nb::handle mask) {
+  Buffer values(values_), image(image_);
+  Call call;
+  describe(call, spec, values, image, Buffer(coords));
+  call.image = as_image(image, call, call.channels, spec.ndim);
+  call.fill = as_image(Buffer(fill), call, call.channels, 0);
+  call.mask = as_image(Buffer(mask), call, 1, spec.ndim);
+  call.grad_image = {};
+  bool copies = spec.width == 1 && image.dtype == values.dtype && (!call.fill.data || call.fill.dtype == values.dtype);
+  require(values.dtype <= Dtype::f64 || copies, "only nearest gives integers, of the image's type");
+  const Kernels& kernels = kernels_for(call, instruction_set);
+  values.prefer_huge_pages();
+  nb::gil_scoped_release unlocked;
+  forward(kernels, call, threads);
+}
+
+void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle values, nb::handle image_,
+                  nb::handle coords, nb::handle fill, nb::handle grad_image_, nb::handle grad_coords_) {
+  Buffer image(image_), grad_image(grad_image_), grad_coords(grad_coords_);
+  Call call;
+  describe(call, spec, Buffer(values), image.data ? image : grad_image, Buffer(coords));
+  call.image = as_image(image, call, call.channels, spec.ndim);
+  call.fill = as_image(Buffer(fill), call, call.channels, 0);
+  call.mask = {};
+  call.grad_image = as_image(grad_image, call, call.channels, spec.ndim);
+  describe(call.grad_coords, grad_coords, call, true);
+  require(grad_coords.data ? image.data : grad_image.data, "nothing to compute the gradients from");
+  require(!grad_coords.data || grad_coords.dtype <= Dtype::f64, "grad_coords must be floating");
+  if (grad_image.data) {
+    require(grad_image.dtype == Dtype::f32 || grad_image.dtype == Dtype::f64, "grad_image must be 32 or 64 bits");
+    // An axis of length 1 may have any stride, and the scheduler clears whole rows by this one.
+    int64_t row = 1;
+    for (int axis = 1; axis < spec.ndim; ++axis) row *= call.size[axis];
+    bool planar = call.channels == 1 || grad_image.strides[1] == row * call.size[0];
+    call.grad_image.strides[0] = planar ? row : row * call.channels;
+  }
+  const Kernels& kernels = kernels_for(call, instruction_set);
+  grad_image.prefer_huge_pages();
+  grad_coords.prefer_huge_pages();
+  nb::gil_scoped_release unlocked;
+  backward(kernels, call, threads);
+}
+
+void run_prefilter(int instruction_set, int threads, nb::handle lines_, const std::vector<double>& poles, int padding) {
+  Buffer buffer(lines_);
+  require(buffer.rank == 3 && poles.size() <= 2, "expected (outer, length, inner) and at most two poles");
+  require(buffer.dtype == Dtype::f32 || buffer.dtype == Dtype::f64, "lines must be float32 or float64");
+  Lines lines{buffer.data, buffer.shape[0], buffer.shape[1], buffer.shape[2], Padding(padding), int(poles.size()), {}};
+  std::copy(poles.begin(), poles.end(), lines.poles);
+  const InstructionSet& set = instruction_sets().at(instruction_set);
+  nb::gil_scoped_release unlocked;
+  prefilter(buffer.dtype == Dtype::f64 ? *set.wide : *set.narrow, lines, threads);
+}
+
+using Table = std::vector<std::vector<double>>;
+using AxisFields = std::tuple<int, int, int, int, bool, Table, Table>;
+
+Spec make_spec(int width, int units, int fold, bool tangent, const std::vector<AxisFields>& axes) {
+  require(!axes.empty() && axes.size() <= kMaxAxes && width >= 1 && width <= kMaxWidth, "no such kernel");
+  Spec spec{int(axes.size()), width, Units(units), Fold(fold), tangent, false, {}};
+  for (int index = 0; index < spec.ndim; ++index) {
+    const auto& [padding, order, margin, component, allows_infinity, weights, slopes] = axes[index];
+    require(Padding(padding) != Padding::extrapolate || width == 2, "only linear extrapolates");
+    AxisSpec& axis = spec.axes[index] = {Padding(padding), order, margin, component, allows_infinity, {}, {}};
+    spec.differentiated |= order > 0;
+    for (int tap = 0; tap < width; ++tap) {
+      for (int power = 0; power < width; ++power) {
+        axis.weights[tap][power] = weights.at(tap).at(power);
+        axis.slopes[tap][power] = slopes.at(tap).at(power);
+      }
+    }
+  }
+  return spec;
+}
+
+}  // namespace
+}  // namespace gridtruth
+
+NB_MODULE(_gridtruth_cpu, module) {
+  using namespace gridtruth;
+  nb::set_leak_warnings(false);  // cached specs may outlive the interpreter's clean-up
+  auto any = nb::arg().none();
+  module.attr("MAX_AXES") = kMaxAxes;
+  module.attr("MAX_LENGTH") = kMaxLength;
+  nb::class_<Spec>(module, "Spec");
+  module.def("make_spec", make_spec);
+  module.def("forward", run_forward, any, any, any, any, any, any, any, any);
+  module.def("backward", run_backward, any, any, any, any, any, any, any, any, any);
+  module.def("prefilter", run_prefilter);
+  module.def("instruction_sets", [] {
+    std::vector<std::string> names;
+    for (const InstructionSet& set : instruction_sets()) names.push_back(set.name);
+    return names;
+  });
+}
