@@ -2,14 +2,20 @@
 
 from ref_jax.dropins import affine_grid, grid_sample, map_coordinates
 from ref_jax.grids import inside, pixel_grid, to_normalized, to_pixels
+from ref_jax.indexing import assign, crop, paste
 from ref_jax.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
+from ref_jax.warping import forward_warp, warp
 
 __all__ = [
     "Taps",
     "affine_grid",
+    "assign",
+    "crop",
+    "forward_warp",
     "grid_sample",
     "inside",
     "map_coordinates",
+    "paste",
     "pixel_grid",
     "sample",
     "spatial_gradient",
@@ -18,4 +24,5 @@ __all__ = [
     "taps",
     "to_normalized",
     "to_pixels",
+    "warp",
 ]

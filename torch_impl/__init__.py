@@ -3,17 +3,23 @@
 from torch_impl._backends import BackendError, backends, instruction_sets, record_kernels, use_backend
 from torch_impl.dropins import affine_grid, grid_sample, map_coordinates
 from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
+from torch_impl.indexing import assign, crop, paste
 from torch_impl.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
+from torch_impl.warping import forward_warp, warp
 
 __all__ = [
     "BackendError",
     "Taps",
     "affine_grid",
+    "assign",
     "backends",
+    "crop",
+    "forward_warp",
     "grid_sample",
     "inside",
     "instruction_sets",
     "map_coordinates",
+    "paste",
     "pixel_grid",
     "record_kernels",
     "sample",
@@ -24,4 +30,5 @@ __all__ = [
     "to_normalized",
     "to_pixels",
     "use_backend",
+    "warp",
 ]

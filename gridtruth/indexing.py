@@ -1,0 +1,153 @@
+"""The shapes, types and options that `crop`, `paste`, `assign`, `warp` and `forward_warp` accept."""
+
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
+
+from gridtruth import dtypes
+from gridtruth.options import check_choice
+from gridtruth.shapes import Layout, Shape, check_size, split_image
+
+Reduce = Literal["sum", "mean", "softmax"]
+REDUCTIONS: tuple[str, ...] = get_args(Reduce)
+
+# From this total weight on, `assign` replaces a pixel. Inside a patch the total is 1 only up to rounding.
+FULL_WEIGHT = 1 - 1e-4
+
+# A weight up to this counts as 0 in `forward_warp`: the derivative of a division by it would overflow.
+NEGLIGIBLE_WEIGHT = {"float32": 1e-18, "float64": 1e-150}
+
+# A pixel that is about to land may outrank all that have landed. Its lead is cut here, so that `exp` is finite.
+LARGEST_LEAD = 30.0
+
+_REDUCE_HINTS = {
+    "add": "'sum'",
+    "summation": "'sum'",
+    "avg": "'mean'",
+    "average": "'mean'",
+    "soft": "'softmax'",
+}
+
+
+def blend_dtypes(image: str, *others: str) -> tuple[str, str]:
+    """The types to compute in and to return, where an image is blended with or moved by other arrays."""
+    compute = dtypes.compute_dtype(image, *others)
+    return compute, dtypes.result_dtype(image, compute, False)
+
+
+def is_numbers(value: Any) -> bool:
+    """Whether this is a Python number or a flat sequence of them, which may stand for a small array."""
+    items = value if isinstance(value, (tuple, list)) else [value]
+    return all(isinstance(item, Real) for item in items)
+
+
+def check_count(name: str, count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral):
+        raise TypeError(f"{name} must be an integer of at least 1; got {count!r}")
+    if int(count) < 1:
+        raise ValueError(f"{name} must be an integer of at least 1; got {count!r}")
+    return int(count)
+
+
+def broadcasts(shape: Shape, target: Shape) -> bool:
+    if len(shape) > len(target):
+        return False
+    return all(n == 1 or n == m for n, m in zip(shape, target[len(target) - len(shape) :], strict=True))
+
+
+def image_layout(name: str, image: Shape, ndim: int, channels_last: bool) -> Layout:
+    """The layout of an image whose points are its own pixels."""
+    batch, channels, size = split_image(image, ndim, channels_last, name)
+    return Layout(len(image) - ndim, batch, channels, size, size, False, channels_last)
+
+
+def crop_layout(image: Shape, boxes: Shape, size: Any, channels_last: bool) -> tuple[Layout, Shape]:
+    """The image's layout, and `size` as a tuple."""
+    size = check_size("size", size)
+    width = 2 * len(size)
+    if len(boxes) == 0 or boxes[-1] != width:
+        raise ValueError(
+            f"boxes must have shape (..., {width}) for size {size}: the low corner, then the high one; "
+            f"got {boxes}. size holds the spatial axes alone"
+        )
+    layout = image_layout("image", image, len(size), channels_last)
+    if layout.leading < 2 and len(boxes) > 2:
+        raise ValueError(f"boxes must have shape ({width},) or (K, {width}) for image {image}; got {boxes}")
+    if layout.leading == 2 and (len(boxes) != 3 or not broadcasts(boxes[:1], (layout.batch,))):
+        raise ValueError(
+            f"boxes must have shape ({layout.batch}, K, {width}) for the batch of images {image}; "
+            f"got {boxes}. For one box per image pass boxes[:, None]; to share boxes, boxes[None]"
+        )
+    return layout, size
+
+
+def paste_layouts(canvas: Shape, patch: Shape, position: Shape, channels_last: bool) -> tuple[Layout, Layout]:
+    """The layouts of the canvas and of the patch."""
+    if len(position) not in (1, 2) or position[-1] == 0:
+        raise ValueError(f"position must have shape (D,) or (N, D), with D >= 1 components; got {position}")
+    ndim = position[-1]
+    onto = image_layout("canvas", canvas, ndim, channels_last)
+    if len(position) == 2 and not (onto.leading == 2 and broadcasts(position[:1], (onto.batch,))):
+        accepted = f"({ndim},) or ({onto.batch}, {ndim})" if onto.leading == 2 else f"({ndim},)"
+        raise ValueError(
+            f"position must have shape {accepted} for canvas {canvas}; got {position}. "
+            "Several positions need as many canvases"
+        )
+    piece = image_layout("patch", patch, ndim, channels_last)
+    fits = broadcasts((piece.batch, piece.channels), (onto.batch, onto.channels))
+    if piece.leading > onto.leading or not fits:
+        raise ValueError(
+            f"patch must have the batch and channels of canvas {canvas}, or be shared by them; got {patch}"
+        )
+    return onto, piece
+
+
+def check_map_shape(name: str, shape: Shape, owner: str, size: Shape, layout: Layout) -> None:
+    """One number per pixel of `size`, shared by the batch or not."""
+    batched = (layout.batch, *size)
+    if shape == size or (layout.leading == 2 and (shape == batched or shape == (1, *size))):
+        return
+    accepted = f"{size} or {batched}" if layout.leading == 2 else f"{size}"
+    raise ValueError(f"{name} must have the {owner}'s spatial shape, {accepted}; got {shape}")
+
+
+def check_values_shape(values: Shape, layout: Layout) -> None:
+    if not broadcasts(values, layout.result_shape):
+        raise ValueError(
+            f"values must have shape {layout.result_shape}, that of sampling the canvas at coords, "
+            f"or broadcast to it; got {values}"
+        )
+
+
+def _fitting_layout(image: Shape, flow: Shape, channels_last: bool) -> Layout | None:
+    ndim = flow[-1] if flow else 0
+    if ndim < 1 or not 0 <= len(image) - ndim <= 2 or not 1 <= len(flow) - ndim <= 2:
+        return None
+    layout = image_layout("image", image, ndim, channels_last)
+    batched = len(flow) == ndim + 2
+    if batched and not (layout.leading == 2 and broadcasts(flow[:1], (layout.batch,))):
+        return None
+    return layout._replace(batched_coords=batched) if flow[-ndim - 1 : -1] == layout.size else None
+
+
+def flow_layout(image: Shape, flow: Shape, channels_last: bool) -> Layout:
+    layout = _fitting_layout(image, flow, channels_last)
+    if layout is not None:
+        return layout
+    message = (
+        f"flow must have shape (*S, D), or (N, *S, D) for a batch, where S is the D spatial axes of "
+        f"image {image}; got {flow}"
+    )
+    for axis in reversed(range(min(len(flow) - 1, 2))):
+        if _fitting_layout(image, (*flow[:axis], *flow[axis + 1 :], flow[axis]), channels_last):
+            raise ValueError(f"{message}. Its components come first: pass moveaxis(flow, {axis}, -1)")
+    if 0 not in image and _fitting_layout(image, flow, not channels_last):
+        raise ValueError(f"{message}. The image would fit with channels_last={not channels_last}")
+    raise ValueError(message)
+
+
+def check_reduce(reduce: Any, has_importance: bool) -> None:
+    check_choice("reduce", reduce, REDUCTIONS, _REDUCE_HINTS)
+    if reduce == "softmax" and not has_importance:
+        raise ValueError("reduce 'softmax' needs importance, one number per pixel; got None")
+    if reduce != "softmax" and has_importance:
+        raise ValueError(f"importance needs reduce 'softmax'; got reduce {reduce!r}")

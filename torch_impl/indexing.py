@@ -1,0 +1,196 @@
+"""Slicing and assignment at real-valued positions, with gradients by those positions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridtruth import dtypes, options, shapes
+from gridtruth import indexing as rules
+from torch_impl.arguments import DTYPES, Fill, check_device, check_tensor, from_batch, to_batch
+from torch_impl.grids import pixel_grid
+from torch_impl.sampling import sample, splat
+
+
+def check_operand(name: str, value: Any, accepted: Sequence[str], owner_name: str, owner: Tensor) -> str:
+    """Checks a tensor, or numbers that stand for one, and names its type. Numbers never widen a result."""
+    if not isinstance(value, Tensor) and rules.is_numbers(value):
+        return "float32"
+    dtype = check_tensor(name, value, accepted)
+    if value.ndim:  # PyTorch lets a scalar on the CPU meet any tensor
+        check_device(name, value, owner_name, owner)
+    return dtype
+
+
+def as_operand(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    if isinstance(value, Tensor):
+        return value.to(device, dtype)
+    if isinstance(value, (tuple, list)):
+        items = [as_operand(item, dtype, device) for item in value]
+        return torch.stack(items) if items else torch.empty(0, dtype=dtype, device=device)
+    # Made on the device, as a copy from the host would synchronise. A product overflows where `full` raises.
+    return torch.ones((), dtype=dtype, device=device) * float(value)
+
+
+def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
+    """The coords `(..., count)` of the centres of equal cells from `low` to `high`."""
+    extent = high - low
+    step = extent / count
+    # CUDA and compiled code divide by multiplying with a reciprocal, which can miss a whole step by one bit.
+    whole = step.detach().round()
+    step = step + torch.where(whole * count == extent, whole - step.detach(), 0)
+    centres = torch.arange(count, device=low.device, dtype=low.dtype) + 0.5
+    return (low - 0.5).unsqueeze(-1) + step.unsqueeze(-1) * centres
+
+
+def _box_coords(boxes: Tensor, counts: Sequence[int], xy: bool) -> Tensor:
+    """Boxes `(N, K, 2D)` give coords `(N, K, *counts, D)` in array order."""
+    ndim, edges, axes = len(counts), boxes.unbind(-1), []
+    for axis, count in enumerate(counts):
+        component = ndim - 1 - axis if xy else axis
+        centres = _cell_centres(edges[component], edges[ndim + component], count)
+        axes.append(centres.unflatten(-1, [count if other == axis else 1 for other in range(ndim)]))
+    return torch.stack(torch.broadcast_tensors(*axes), dim=-1)
+
+
+def crop(
+    image: Tensor,
+    boxes: Tensor,
+    size: Sequence[int],
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    samples: int = 1,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """A differentiable `image[..., top:bottom, left:right]`, resampled to `size`.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`, with `D = len(size)` spatial axes.
+        boxes: low corner, then high corner, where pixel `i` spans `[i, i + 1)`. `(2D,)` or `(K, 2D)`; for a
+            batch `(N, K, 2D)`. A reversed box flips the crop, and an empty one repeats one value.
+        size: the spatial shape of each crop.
+        samples: how many evenly spread points per axis each cell averages. Raise it when shrinking.
+        mode, padding, fill, indexing, channels_last: as in `sample`.
+
+    Returns:
+        `(C, *size)`, `(K, C, *size)` or `(N, K, C, *size)`.
+    """
+    image_type = check_tensor("image", image, dtypes.PIXELS)
+    boxes_type = check_tensor("boxes", boxes, dtypes.POSITIONS)
+    check_device("boxes", boxes, "image", image)
+    channels_last = options.check_flag("channels_last", channels_last)
+    layout, size = rules.crop_layout(tuple(image.shape), tuple(boxes.shape), size, channels_last)
+    samples = rules.check_count("samples", samples)
+    options.check_rule(mode, padding, len(size))
+    xy = options.check_indexing(indexing)
+    compute, result = rules.blend_dtypes(image_type, boxes_type)
+
+    # The boxes are one more axis of points, so they all read the one image.
+    batched = boxes.to(DTYPES[compute])[(None,) * (3 - boxes.ndim)]
+    coords = _box_coords(batched, [length * samples for length in size], xy)
+    if samples > 1 and dtypes.result_dtype(image_type, compute, mode == "nearest") not in dtypes.FLOATS[2:]:
+        image = image.to(DTYPES[compute])  # what is averaged must not be rounded first
+    last = channels_last and layout.leading > 0
+    images = image[(None,) * (2 - layout.leading)]
+    values = sample(images, coords, mode=mode, padding=padding, fill=fill, channels_last=last)
+    if samples > 1:
+        for axis, length in enumerate(size, start=2 if last else 3):
+            values = values.unflatten(axis, (length, samples)).sum(axis + 1)
+        values = (values / samples ** len(size)).to(DTYPES[result])
+    if not last:
+        values = values.transpose(1, 2) if layout.leading else values.squeeze(1)
+    return values[(0,) * (3 - boxes.ndim)].contiguous()
+
+
+def paste(
+    canvas: Tensor,
+    patch: Tensor,
+    position: Tensor | Sequence[float],
+    *,
+    alpha: Tensor | float | None = None,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """A differentiable `canvas[..., top:top + h, left:left + w] = patch`. What overhangs is dropped.
+
+    Args:
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`.
+        patch: like the canvas, with any spatial shape. It may be shared by the batch or the channels.
+        position: where the patch's low corner goes, `(D,)` or `(N, D)`.
+        alpha: the patch's opacity: a number, or its spatial shape with or without `N` in front.
+
+    Returns:
+        `canvas * (1 - splat(alpha)) + splat(alpha * patch)`, as a new tensor.
+    """
+    alpha = 1.0 if alpha is None else alpha
+    compute, result = rules.blend_dtypes(
+        check_tensor("canvas", canvas, dtypes.PIXELS),
+        check_tensor("patch", patch, dtypes.PIXELS),
+        check_operand("position", position, dtypes.POSITIONS, "canvas", canvas),
+        check_operand("alpha", alpha, dtypes.PIXELS, "canvas", canvas),
+    )
+    check_device("patch", patch, "canvas", canvas)
+    dtype, device = DTYPES[compute], canvas.device
+    position, alpha = as_operand(position, dtype, device), as_operand(alpha, dtype, device)
+    channels_last = options.check_flag("channels_last", channels_last)
+    onto, piece = rules.paste_layouts(
+        tuple(canvas.shape), tuple(patch.shape), tuple(position.shape), channels_last
+    )
+    if alpha.ndim:
+        rules.check_map_shape("alpha", tuple(alpha.shape), "patch", piece.size, onto)
+
+    ndim = len(piece.size)
+    grid = pixel_grid(piece.size, indexing=indexing, dtype=dtype, device=device)
+    coords = grid + position.reshape(-1, *[1] * ndim, ndim)
+    alphas = alpha.expand(onto.batch, *piece.size).unsqueeze(1)
+    inks = alphas * to_batch(patch, piece).to(dtype)
+    hidden = splat(alphas, coords, (onto.batch, 1, *onto.size), indexing=indexing)
+    ink = splat(inks, coords, (onto.batch, piece.channels, *onto.size), indexing=indexing)
+    beneath = to_batch(canvas, onto).to(dtype)
+    # As in an assignment, a NaN that is wholly covered is gone.
+    beneath = torch.where((hidden == 1) & ~beneath.isfinite(), 0, beneath)
+    return from_batch(beneath * (1 - hidden) + ink, onto).to(DTYPES[result]).contiguous()
+
+
+def assign(
+    canvas: Tensor,
+    coords: Tensor,
+    values: Tensor | float,
+    *,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """A differentiable `canvas[coords] = values`, as a new tensor. Points that collide are averaged.
+
+    Args:
+        canvas, coords: as the image and coords of `sample`.
+        values: what `sample(canvas, coords)` would return, or anything that broadcasts to it.
+
+    Returns:
+        With `W = splat(1)` and `V = splat(values)`: `V / W` where `W` reaches 1, else `canvas * (1 - W) + V`.
+    """
+    compute, result = rules.blend_dtypes(
+        check_tensor("canvas", canvas, dtypes.PIXELS),
+        check_tensor("coords", coords, dtypes.POSITIONS),
+        check_operand("values", values, dtypes.PIXELS, "canvas", canvas),
+    )
+    check_device("coords", coords, "canvas", canvas)
+    values = as_operand(values, DTYPES[compute], canvas.device)
+    channels_last = options.check_flag("channels_last", channels_last)
+    layout = shapes.sample_layout(tuple(canvas.shape), tuple(coords.shape), channels_last, "canvas")
+    rules.check_values_shape(tuple(values.shape), layout)
+
+    # With a batch axis, coords need an axis of points as well.
+    coords = (coords if layout.batched_coords else coords.unsqueeze(0)).unsqueeze(1)
+    values = to_batch(values.expand(layout.result_shape), layout).unsqueeze(2)
+    ones = values.new_ones(()).expand(coords.shape[0], 1, *coords.shape[1:-1])
+    weight = splat(ones, coords, (coords.shape[0], 1, *layout.size), indexing=indexing)
+    total = splat(values, coords, (layout.batch, layout.channels, *layout.size), indexing=indexing)
+    full = weight >= rules.FULL_WEIGHT
+    kept = torch.where(full, 0, to_batch(canvas, layout).to(values.dtype)) * (1 - weight)
+    assigned = kept + total / torch.where(full, weight, 1)
+    return from_batch(assigned, layout).to(DTYPES[result]).contiguous()
