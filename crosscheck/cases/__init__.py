@@ -1,0 +1,1 @@
+"""Cases as data: options, the combinations of them that are run, and the pixels and points they run on."""

@@ -1,0 +1,47 @@
+"""The `crosscheck` command. It exits 0 when all agree, 1 on a mismatch, and 2 on bad usage or input."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from crosscheck.cli import run
+from crosscheck.cli.shared import printable
+from crosscheck.errors import SignatureError, UsageError
+from crosscheck.files import version
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command("run")(run.command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"crosscheck (gridtruth) {version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Check image samplers against a plain oracle: values, gradients and full Jacobians.
+
+    Exits 0 when all agree, 1 on a mismatch, and 2 on bad usage or input.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="crosscheck")
+    except (UsageError, SignatureError) as error:
+        print(f"crosscheck: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        sys.exit(2)

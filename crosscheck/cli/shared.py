@@ -1,0 +1,101 @@
+"""Options and output that several subcommands share."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from crosscheck.errors import UsageError
+from crosscheck.files import check_writable
+
+if TYPE_CHECKING:
+    from crosscheck.report.model import Report
+
+OnlyOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--only", metavar="NAME=VALUES", help="Narrow an option, as in ndim=2 or mode=linear,nearest."
+    ),
+]
+DtypeOption = Annotated[
+    list[str] | None, typer.Option("--dtype", metavar="NAME", help="Only this element type.")
+]
+SeedOption = Annotated[int, typer.Option("--seed", help="Seed of the pixels and points.")]
+JsonOption = Annotated[
+    Path | None, typer.Option("--json", metavar="FILE", help="Also write the result as JSON.")
+]
+ReportOption = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE", help="Also write an HTML page.")
+]
+QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+ORDER_HELP = "0: values. 1: also gradients and Jacobians. 2: also forward mode and second derivatives."
+
+
+def listed(texts: Sequence[str] | None) -> list[str]:
+    """The values of an option that may be repeated, or hold several with commas."""
+    return [word.strip() for text in texts or () for word in text.split(",") if word.strip()]
+
+
+def parse_only(only: Sequence[str] | None, dtypes: Sequence[str] | None = None) -> dict[str, list[str]]:
+    parsed = {"dtype": listed(dtypes)} if dtypes else {}
+    for text in only or ():
+        name, equals, values = text.partition("=")
+        if not equals or not values:
+            raise UsageError(f"--only must look like NAME=VALUE or NAME=VALUE,VALUE; got {text!r}")
+        parsed.setdefault(name.strip().replace("-", "_"), []).extend(listed([values]))
+    return parsed
+
+
+def check_outputs(*paths: Path | None, inputs: Sequence[str | Path] = ()) -> None:
+    taken = {Path(path).resolve() for path in inputs}
+    for path in filter(None, paths):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise UsageError(f"cannot write {path}: it is also an input or another output of this command")
+        taken.add(path.resolve())
+
+
+def printable(text: str) -> str:
+    """Text from users' files and exceptions, with nothing that a terminal would act on or fail to encode."""
+    plain = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
+
+
+@contextmanager
+def progress_bar(quiet: bool) -> Iterator[Callable[[int, int, str], None]]:
+    """A bar on a terminal, and a line at each fifth of the way in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    live = console.is_terminal and not quiet
+    with Progress(*columns, console=console, transient=True, disable=not live, redirect_stdout=False) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def update(done: int, total: int, case: str) -> None:
+            bar.update(task, completed=done, total=total, description=printable(case)[:44].ljust(44))
+            if not live and not quiet and 5 * done // total != 5 * (done - 1) // total:
+                print(f"{done}/{total} cases", file=sys.stderr, flush=True)
+
+        yield update
+
+
+def finish(report: "Report", json: Path | None, page: Path | None) -> NoReturn:
+    body, _, verdict = printable(str(report)).rpartition("\n")
+    typer.echo(body)
+    typer.secho(verdict, fg="green" if report.passed else "red", bold=True)
+    if json:
+        report.to_json(json)
+    if page:
+        report.to_html(page)
+    raise typer.Exit(0 if report.passed else 1)

@@ -1,0 +1,1 @@
+"""Finds out, by probing, which convention a sampler follows."""

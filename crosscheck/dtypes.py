@@ -1,0 +1,45 @@
+"""Element types, by NumPy's names, bfloat16 included."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gridtruth.dtypes import FLOATS
+
+
+def numpy_dtype(name: str) -> np.dtype:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a type given as a string or as any framework's object."""
+    if isinstance(dtype, type):
+        return np.dtype(dtype).name
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.name in FLOATS
+
+
+def epsilon(name: str) -> float:
+    """The gap between 1 and the next number; 0 for a type that does not round."""
+    return float(ml_dtypes.finfo(numpy_dtype(name)).eps) if name in FLOATS else 0.0
+
+
+def underflow(name: str) -> float:
+    """What a result may lose near 0. XLA and GPUs flush denormals, except those of float16."""
+    if name not in FLOATS:
+        return 0.0
+    info = ml_dtypes.finfo(numpy_dtype(name))
+    return float(info.smallest_subnormal if name == "float16" else info.smallest_normal)
+
+
+def finite_magnitudes(array: np.ndarray) -> np.ndarray:
+    """Absolute values in float64, with 0 for what is not finite."""
+    return np.abs(np.nan_to_num(np.asarray(array, np.float64), nan=0.0, posinf=0.0, neginf=0.0))
+
+
+def largest(array: np.ndarray) -> float:
+    return float(finite_magnitudes(array).max(initial=0.0))

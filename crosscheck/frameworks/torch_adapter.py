@@ -1,0 +1,137 @@
+"""PyTorch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from crosscheck.call import Call
+from crosscheck.dtypes import dtype_name, numpy_dtype
+from crosscheck.errors import UsageError, summarize
+from crosscheck.frameworks.base import Arrays, Cotangents, Framework, Pullback, reject_result, split_device
+
+
+class TorchFramework(Framework):
+    name = "torch"
+
+    def __init__(self, device: str, vectorize: bool = False) -> None:
+        """With `vectorize`, a Jacobian's rows go through `vmap`, which the function must then support."""
+        kind, index = split_device(device)
+        super().__init__(f"{kind}:{index}" if ":" in device else kind)
+        self._vectorize = vectorize
+        if kind == "cuda" and index >= torch.cuda.device_count():
+            count = torch.cuda.device_count()
+            reason = f"it finds {count} CUDA device(s)" if torch.version.cuda else "it was built without CUDA"
+            raise UsageError(f"PyTorch {torch.__version__} has no device {device!r}: {reason}")
+        try:
+            self._device = torch.zeros(1, device=self.device).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise UsageError(f"PyTorch has no device {device!r}: {summarize(error)[:120]}") from error
+
+    def run(self, function: Callable, call: Call) -> list[np.ndarray]:
+        return [_to_numpy(part) for part in self._apply(function, call, self._tensors(call))]
+
+    @torch.enable_grad()
+    def pullback(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
+        leaves, parts, rows = self._record(function, call, cotangents)
+
+        def backward(*row: Tensor) -> list[Tensor]:
+            return _gradients([parts[index] for index in rows], list(leaves.values()), row)
+
+        count = len(next(cotangent for cotangent in cotangents if cotangent is not None))
+        plain = min(count, len(parts)) if self._vectorize and rows else count
+        each = [backward(*(stack[row] for stack in rows.values())) for row in range(plain)]
+        stacks = [torch.stack(gradients) for gradients in zip(*each, strict=True)]
+        if plain < count:
+            rest = torch.func.vmap(backward)(*(stack[plain:] for stack in rows.values()))
+            stacks = [torch.cat(pair) for pair in zip(stacks, rest, strict=True)]
+        gradients = {name: _to_numpy(stack) for name, stack in zip(leaves, stacks, strict=True)}
+        return Pullback([_to_numpy(part) for part in parts], gradients)
+
+    def pushforward(self, function: Callable, call: Call, tangents: Arrays) -> list[np.ndarray]:
+        tensors = self._tensors(call)
+        with forward_ad.dual_level():
+            for name, tangent in tangents.items():
+                tensors[name] = forward_ad.make_dual(tensors[name], self._tensor(tangent).to(tensors[name]))
+            duals = [forward_ad.unpack_dual(part) for part in self._apply(function, call, tensors)]
+        return [_to_numpy(torch.zeros_like(value) if slope is None else slope) for value, slope in duals]
+
+    @torch.enable_grad()
+    def second(self, function: Callable, call: Call, cotangents: Cotangents, tangents: Arrays) -> Arrays:
+        leaves, parts, rows = self._record(function, call, cotangents)
+        inputs = list(leaves.values())
+        first = _gradients([parts[index] for index in rows], inputs, list(rows.values()), create_graph=True)
+        live = [(g, name) for g, name in zip(first, leaves, strict=True) if g.requires_grad]
+        try:
+            second = _gradients(
+                [g for g, _ in live], inputs, [self._tensor(tangents[n]).to(g) for g, n in live]
+            )
+        except RuntimeError as error:
+            if "not implemented" in str(error) or "once_differentiable" in str(error):
+                raise NotImplementedError(str(error)) from error
+            raise
+        return {name: _to_numpy(gradient) for name, gradient in zip(leaves, second, strict=True)}
+
+    def _record(
+        self, function: Callable, call: Call, cotangents: Cotangents
+    ) -> tuple[dict[str, Tensor], list[Tensor], dict[int, Tensor]]:
+        """The leaves, the result's parts, and the cotangents of the parts that have a gradient."""
+        tensors = self._tensors(call)
+        leaves = {name: tensors[name].requires_grad_() for name in call.differentiable}
+        parts = self._apply(function, call, tensors)
+        rows = {
+            index: _restride(self._tensor(cotangent).to(part.dtype), call.strides)
+            for index, (part, cotangent) in enumerate(zip(parts, cotangents, strict=True))
+            if cotangent is not None and part.requires_grad
+        }
+        return leaves, parts, rows
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        dtype = getattr(torch, array.dtype.name)
+        copy = np.array(array, np.float32 if dtype == torch.bfloat16 else array.dtype, order="C")
+        return torch.from_numpy(copy).to(self._device, dtype)
+
+    def _tensors(self, call: Call) -> dict[str, Tensor]:
+        return {name: _restride(self._tensor(array), call.strides) for name, array in call.arrays.items()}
+
+    def _apply(self, function: Callable, call: Call, tensors: dict[str, Any]) -> list[Tensor]:
+        parts = call.apply(function, tensors)
+        for part in parts:
+            if not isinstance(part, Tensor):
+                reject_result(part, "PyTorch")
+            if tensors and part.device != self._device:
+                raise ValueError(f"the result is on {part.device}, but the arguments are on {self._device}")
+        return parts
+
+
+def _gradients(
+    outputs: list[Tensor], inputs: list[Tensor], cotangents: Sequence[Tensor], create_graph: bool = False
+) -> list[Tensor]:
+    found: Sequence[Tensor | None] = [None] * len(inputs)
+    if outputs:
+        found = torch.autograd.grad(
+            outputs, inputs, cotangents, retain_graph=True, create_graph=create_graph, allow_unused=True
+        )
+    return [torch.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
+
+
+def _restride(tensor: Tensor, strides: str) -> Tensor:
+    """The same values, laid out otherwise in memory."""
+    if strides == "contiguous" or tensor.ndim == 0:
+        return tensor
+    if strides == "transposed":
+        backwards = list(reversed(range(tensor.ndim)))
+        return tensor.permute(backwards).contiguous().permute(backwards)
+    # The gaps hold a value that shows if it is read.
+    gap = torch.nan if tensor.is_floating_point() else 1
+    spread = tensor.new_full((*tensor.shape[:-1], 2 * tensor.shape[-1] + 3), gap)
+    return spread[..., 1:-2:2].copy_(tensor).detach()
+
+
+def _to_numpy(tensor: Tensor) -> np.ndarray:
+    tensor = tensor.detach().cpu()
+    array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    return array.astype(numpy_dtype(dtype_name(tensor.dtype)))

@@ -1,0 +1,78 @@
+"""The report as plain text."""
+
+from crosscheck.report.model import Report, Row
+
+_PRECISIONS = ("float64", "float32", "16-bit")
+_MOST_FAILURES = 12
+_COUNTED = {
+    "outputs": "outputs",
+    "gradients": "gradients",
+    "dense_jacobians": "dense Jacobians",
+    "whole_image_jacobians": "whole-image Jacobians",
+    "forward_derivatives": "forward-mode derivatives",
+    "second_derivatives": "second derivatives",
+}
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else "0" if value == 0 else f"{value:.0e}"
+
+
+def share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}" if value < 10 else "over"
+
+
+def result(row: Row) -> str:
+    return {"failed": f"{row.count('failed')} FAILED", "passed": "ok"}.get(row.status, row.status)
+
+
+def table(report: Report) -> list[str]:
+    rows = report.rows
+    columns = {
+        "operation": [row.operation for row in rows],
+        "on": [row.subject for row in rows],
+        "device": [row.device for row in rows],
+        "kernel": [", ".join(row.kernels) or "-" for row in rows],
+        "cases": [str(len(row.outcomes) - row.count("unsupported")) for row in rows],
+        **{name: [figure(row.worst("relative", name)) for row in rows] for name in _PRECISIONS},
+        "of limit": [share(row.worst("share")) for row in rows],
+        "result": [result(row) for row in rows],
+    }
+    names = columns["operation"]
+    columns["operation"] = [
+        name if name != before else "" for name, before in zip(names, ["", *names], strict=False)
+    ]
+    # The verdict names the device.
+    if len(report.devices) == 1:
+        del columns["device"]
+    shown = [[name, *cells] for name, cells in columns.items() if set(cells) != {"-"}]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in shown]
+    return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+
+
+def summary(report: Report) -> list[str]:
+    totals = report.totals
+    counts = ", ".join(f"{totals[key]:,} {words}" for key, words in _COUNTED.items() if totals[key])
+    lines = [f"Compared {counts}. Errors are the worst, relative to the size of the terms."] if counts else []
+    if near := totals["points_near_kinks"]:
+        lines.append(f"{near:,} points were within rounding of a tie or a kink, where either side passes.")
+    return lines
+
+
+def as_text(report: Report) -> str:
+    hidden = len(report.failures) - _MOST_FAILURES
+    sections = [
+        [report.title, *(f"  {line}" for line in report.inputs)],
+        table(report) if report.outcomes else [],
+        summary(report),
+        *([str(failure)] for failure in report.failures[:_MOST_FAILURES]),
+        [f"{hidden} more groups of failures are in the JSON and HTML reports."] if hidden > 0 else [],
+        _listing("Unsupported:", list(map(str, report.unsupported))),
+        _listing("Not checked:", report.omissions),
+        [report.verdict],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _listing(heading: str, lines: list[str]) -> list[str]:
+    return [heading, *(f"  {line}" for line in lines)] if lines else []

@@ -1,0 +1,93 @@
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+import ref_jax
+from crosscheck.cases.case import choose, narrow, parse_id
+from crosscheck.cases.options import Option, cover
+from crosscheck.operations import OPERATIONS
+from crosscheck.positions import Positions
+
+each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
+
+
+def cases_of(operation, depth="pairs", level="strict", **only):
+    return choose(operation, narrow(operation, level, only), level, depth, seed=0)
+
+
+def pairs_in(choices):
+    return {frozenset(pair) for choice in choices for pair in combinations(choice.items(), 2)}
+
+
+def test_every_sampling_function_has_an_entry():
+    homes = {"ref_jax.sampling", "ref_jax.grids", "ref_jax.dropins"}
+    functions = [
+        name for name in ref_jax.__all__ if getattr(getattr(ref_jax, name), "__module__", "") in homes
+    ]
+    assert len(functions) > 12 and set(functions) - {"Taps"} <= set(OPERATIONS)
+
+
+def test_cover_holds_every_allowed_pair_in_few_choices():
+    options = [
+        Option(name, tuple(range(n)), free=name == "d") for name, n in zip("abcd", (5, 4, 3, 3), strict=True)
+    ]
+
+    def allows(choice):
+        return not (choice.get("a") == 1 and choice.get("b", 0) > 0)
+
+    everything = [dict(zip("abcd", v, strict=True)) for v in product(*[option.values for option in options])]
+    chosen = cover(options, allows)
+    assert pairs_in(chosen) == pairs_in(filter(allows, everything))
+    assert len(chosen) <= 25
+
+
+@each_operation
+def test_the_default_holds_every_pair(operation):
+    diverting = {(option.name, value) for option in operation.options for value in option.diverts}
+    rng = np.random.default_rng(0)
+    drawn = [
+        {o.name: o.values[rng.integers(len(o.values))] for o in operation.options} for _ in range(20_000)
+    ]
+    wanted = {pair for pair in pairs_in(filter(operation.allows, drawn)) if not pair <= diverting}
+    assert wanted <= pairs_in(case.options for case in cases_of(operation))
+
+
+def test_full_holds_every_combination():
+    names = ("mode", "padding_mode", "align_corners", "ndim", "dtype")
+    held = {
+        tuple(case.options[name] for name in names) for case in cases_of(OPERATIONS["grid_sample"], "all")
+    }
+    assert len(held) == 3 * 3 * 2 * 2 * 7
+
+
+@each_operation
+def test_an_id_gives_its_case_back(operation):
+    for case in cases_of(operation):
+        again = parse_id(case.id)
+        assert again == case
+        np.testing.assert_equal(
+            *({k: v.tobytes() for k, v in c.call().arrays.items()} for c in (case, again))
+        )
+
+
+def test_points_include_the_hard_ones():
+    call = parse_id("sample-linear-zeros-2d-float32").call()
+    assert call.args["image"].shape == (2, 3, 5, 7) and call.args["image"].min() < 0
+    points = call.args["coords"].reshape(-1, 2)
+    assert set(product((0, 4), (0, 6))) <= set(map(tuple, points.tolist()))
+    for column, n in zip(points.T, (5, 7), strict=True):
+        assert {-1, -0.5, 0, 0.5, 1, 1.5, n - 1, n - 0.5, n} <= set(column.tolist())
+        assert column.min() < -2 * n and column.max() > 2 * n
+
+
+def test_a_kink_is_strict_only_where_the_conversion_is_exact():
+    def near(size, x):
+        return Positions("grid", (size,), align_corners=False).near_kinks(np.float32([[x]]), "float32").item()
+
+    assert not near(4, 0.25)  # pixel 2, exactly
+    assert near(4, np.nextafter(np.float32(0.25), 1))
+    assert near(6, -1 / 6)  # pixel 2, but for rounding
+    assert not near(6, 0.5)  # pixel 4, exactly
+    assert not near(6, 0.3)
+    assert not near(6, np.nan)
