@@ -103,7 +103,7 @@ def _call(specimen):
 
 
 def launches(specimen):
-    """What the backend would start for a specimen. Its tensors are on the meta device, so any size will do."""
+    """What the backend would start for a specimen. Its tensors are on the meta device, at any size."""
     with (
         mock.patch.object(launch.Launch, "__call__", autospec=True) as started,
         mock.patch.object(BACKEND, "refusal", return_value=None),

@@ -39,7 +39,8 @@ def _load(name: str) -> Backend | str:
         importlib.import_module("triton")
     except ImportError as error:
         return f"Triton cannot be imported ({error}); install gridtruth's `triton` extra"
-    return importlib.import_module("torch_impl._backends.triton").BACKEND
+    backend = importlib.import_module("torch_impl._backends.triton").BACKEND
+    return backend.obstacle() or backend
 
 
 def backends() -> list[str]:

@@ -46,6 +46,11 @@ def device_function(function: Callable[..., Any]) -> Any:
     return jitted.rewrite() if INTERPRETED else jitted
 
 
+def block_size(count: int, on_gpu: int) -> int:
+    """How many of `count` elements a program takes. The interpreter's time goes by the number of programs."""
+    return max(min(triton.next_power_of_2(count), 2**14), on_gpu) if INTERPRETED else on_gpu
+
+
 class Buffer(NamedTuple):
     """All that a launch depends on in a tensor, so that launches can be kept and used again."""
 
@@ -56,11 +61,6 @@ class Buffer(NamedTuple):
     @property
     def span(self) -> int:
         return 1 + sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
-
-    def steps(self) -> tuple[Any, ...]:
-        """The strides as a kernel takes them: 0 along a shared axis, and with 0 and 1 compiled in."""
-        steps = [stride * (length > 1) for length, stride in zip(self.shape, self.strides, strict=True)]
-        return tuple(tl.constexpr(step) if step <= 1 else step for step in steps)
 
 
 class Launch:

@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-from torch_impl._backends.triton.launch import THREADS, Buffer, Launch
+from torch_impl._backends.triton.launch import THREADS, Buffer, Launch, block_size
 from torch_impl._backends.triton.stencil import advance, fold_index, period
 from torch_impl._backends.triton.tiles import needs_wide_offsets
 
@@ -50,7 +50,7 @@ def prefilter_kernel(
 
 @lru_cache(maxsize=1024)
 def plan_prefilter(lines: Buffer, pole: float, padding: str) -> Launch:
-    block, count, wide = 4 * THREADS, math.prod(lines.shape), needs_wide_offsets(lines)
+    block, count, wide = block_size(lines.span, 4 * THREADS), lines.span, needs_wide_offsets(lines)
     reach = math.ceil(math.log(torch.finfo(lines.dtype).eps / 8) / math.log(abs(pole)))
     step = tl.constexpr(1) if lines.shape[2] == 1 else lines.shape[2]
     constants = map(tl.constexpr, (pole, reach, padding, tl.int64 if wide else tl.int32, block))

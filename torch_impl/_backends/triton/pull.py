@@ -33,6 +33,7 @@ def read_fill(
 
 @device_function
 def read_row(
+    image: tl.tensor,
     plane: tl.tensor,
     steps: tl.tuple,
     outside: tl.tensor,
@@ -40,31 +41,36 @@ def read_row(
     row: tl.tensor,
     live: tl.tensor,
     RULE: tl.constexpr,
+    skip_zeros: tl.constexpr,
 ) -> tl.tuple:
-    """One row's pixels in the type of `outside`, which stands in for those on the fill."""
+    """One row's pixels in the type of `outside`, which stands in for those on the fill.
+
+    With `skip_zeros`, a tap of weight 0 gives -0.0, which changes no bit of a sum, whatever the pixel holds.
+    """
     last: tl.constexpr = RULE.ndim - 1
-    start = plane + row_offset(taps, row, steps, RULE)
+    columns = taps.indices[last]
+    # Relative to the first tap, neighbours in memory cost no address of their own.
+    start = image + (plane + (row_offset(taps, row, steps, RULE) + columns[0] * steps[2 + last]))
     live = row_inside(taps, row, live, RULE)
     pixels = ()
     for tap in tl.static_range(RULE.width):
-        inside = live & taps.inside[last][tap]
-        pixel = tl.load(start + taps.indices[last][tap] * steps[2 + last], inside)
-        pixels += (tl.where(inside, widen(pixel, outside.dtype), outside),)
+        read, stand_in = live & taps.inside[last][tap], outside
+        if skip_zeros:
+            weighs = (row_weight(taps, row, RULE) != 0) & (taps.weights[last][tap] != 0)
+            read, stand_in = read & weighs, tl.where(weighs, outside, negative_zero(outside))
+        pixel = start + (columns[tap] - columns[0]) * steps[2 + last]
+        if image.dtype.element_ty == outside.dtype:
+            pixels += (tl.load(pixel, read, other=stand_in),)
+        else:
+            pixels += (tl.where(read, widen(tl.load(pixel, read), outside.dtype), stand_in),)
     return pixels
 
 
 @device_function
-def _add_term(total: tl.tensor, weight: tl.tensor, term: tl.tensor, skip_zeros: tl.constexpr) -> tl.tensor:
-    added = tl.fma(weight, term, total)
-    return tl.where(weight == 0, total, added) if skip_zeros else added
-
-
-@device_function
-def weigh(weights: tl.tuple, pixels: tl.tuple, skip_zeros: tl.constexpr) -> tl.tensor:
-    """With `skip_zeros`, a NaN or infinite pixel of weight 0 does not reach the sum."""
-    total = negative_zero(pixels[0])
-    for tap in tl.static_range(len(pixels)):
-        total = _add_term(total, weights[tap], pixels[tap], skip_zeros)
+def weigh(weights: tl.tuple, pixels: tl.tuple) -> tl.tensor:
+    total = weights[0] * pixels[0]
+    for tap in tl.static_range(1, len(pixels)):
+        total = tl.fma(weights[tap], pixels[tap], total)
     return total
 
 
@@ -88,7 +94,7 @@ def pull_kernel(
     dtype: tl.constexpr = RULE.dtype if result.is_floating() else result
     indices, present, lane = tile_points(points, TILE)
     coords += point_offset(indices, coords_steps, 0, TILE)
-    values += point_offset(indices, values_steps, 1, TILE)
+    offset = point_offset(indices, values_steps, 1, TILE)
     taps = stencil(coords, coords_steps[TILE.rank], present, size, RULE, TILE, False)
 
     # Not a `for`: the interpreter cannot take a range's bound from a tensor under NumPy 2.4.
@@ -97,22 +103,22 @@ def pull_kernel(
         channel = first + lane
         wanted = present & (channel < channels)
         live = wanted & taps.defined & ~taps.flat
-        plane = image + (indices[0] * image_steps[0] + channel * image_steps[1])
+        plane = indices[0] * image_steps[0] + channel * image_steps[1]
         outside = read_fill(fill, fill_steps, indices[0], channel, wanted, dtype)
         if RULE.width == 1:
-            total = read_row(plane, image_steps, outside, taps, 0, live, RULE)[0]
+            total = read_row(image, plane, image_steps, outside, taps, 0, live, RULE, False)[0]
         else:
             total = negative_zero(outside)
             for row in tl.range(RULE.rows, loop_unroll_factor=RULE.unrolled_rows):
-                pixels = read_row(plane, image_steps, outside, taps, row, live, RULE)
-                along = weigh(taps.weights[RULE.ndim - 1], pixels, not RULE.is_derivative)
-                total = _add_term(total, row_weight(taps, row, RULE), along, not RULE.is_derivative)
-        if RULE.is_derivative:
+                pixels = read_row(image, plane, image_steps, outside, taps, row, live, RULE, RULE.is_value)
+                total = tl.fma(row_weight(taps, row, RULE), weigh(taps.weights[RULE.ndim - 1], pixels), total)
+        if not RULE.is_value:
             total = tl.where(live, total, 0)
         elif result.is_floating():
-            total = tl.where(taps.flat, outside, total)
-            total = tl.where(taps.defined, total, 0 if RULE.tangent else float("nan"))
-        tl.store(values + channel * values_steps[1], narrow(total, result), wanted)
+            total = tl.where(
+                live, total, tl.where(taps.defined, outside, 0 if RULE.tangent else float("nan"))
+            )
+        tl.store(values + (offset + channel * values_steps[1]), narrow(total, result), wanted)
         first += TILE.lanes
 
 
@@ -122,9 +128,9 @@ def plan_pull(
 ) -> Launch:
     buffers, rule = (values, image, coords, fill), Rule.of(spec, compute)
     # More points per thread keep more loads in flight, while their taps fit in registers.
-    per_thread = 4 if rule.taps <= 4 and not rule.double else 2 if rule.taps <= 8 else 1
+    per_thread = 2 if rule.taps <= 4 and not rule.double else 1
     tile = choose_tile(values, image, per_thread, needs_wide_offsets(*buffers))
     points = (values.shape[0], *values.shape[2:])
-    steps = [buffer and buffer.steps() for buffer in buffers]
+    steps = map(tile.steps, buffers)
     arguments = (*steps, points, values.shape[1], image.shape[2:], tl.constexpr(rule), tl.constexpr(tile))
     return Launch(pull_kernel, tile.programs(points), buffers, arguments, tile.wide)

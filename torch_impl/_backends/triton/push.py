@@ -24,7 +24,13 @@ from torch_impl.spec import Spec
 
 @device_function
 def _slopes(
-    plane: tl.tensor, steps: tl.tuple, outside: tl.tensor, taps: Stencil, live: tl.tensor, RULE: tl.constexpr
+    image: tl.tensor,
+    plane: tl.tensor,
+    steps: tl.tuple,
+    outside: tl.tensor,
+    taps: Stencil,
+    live: tl.tensor,
+    RULE: tl.constexpr,
 ) -> tl.tuple:
     """One channel's derivative along each axis, in pixels, from one reading of the taps."""
     last: tl.constexpr = RULE.ndim - 1
@@ -32,8 +38,8 @@ def _slopes(
     for _ in tl.static_range(RULE.ndim):
         slopes += (tl.full(live.shape, 0, RULE.dtype),)
     for row in tl.range(RULE.rows, loop_unroll_factor=RULE.unrolled_rows):
-        pixels = read_row(plane, steps, outside, taps, row, live, RULE)
-        value, slope = weigh(taps.weights[last], pixels, False), weigh(taps.slopes[last], pixels, False)
+        pixels = read_row(image, plane, steps, outside, taps, row, live, RULE, False)
+        value, slope = weigh(taps.weights[last], pixels), weigh(taps.slopes[last], pixels)
         added = ()
         for axis in tl.static_range(RULE.ndim):
             added += (
@@ -113,9 +119,9 @@ def push_kernel(
         live = present & (channel < channels) & taps.defined & ~taps.flat
         value = widen(tl.load(values + channel * values_steps[1], live, other=0), RULE.dtype)
         if by_coords:
-            plane = image + (indices[0] * image_steps[0] + channel * image_steps[1])
+            plane = indices[0] * image_steps[0] + channel * image_steps[1]
             outside = read_fill(fill, fill_steps, indices[0], channel, live, RULE.dtype)
-            slopes = _slopes(plane, image_steps, outside, taps, live, RULE)
+            slopes = _slopes(image, plane, image_steps, outside, taps, live, RULE)
             added = ()
             for axis in tl.static_range(RULE.ndim):
                 term = tl.fma(slopes[axis], value, gradient[axis])
@@ -155,7 +161,7 @@ def plan_push(
     per_thread = 2 if rule.taps <= 4 and not rule.double else 1
     tile = choose_tile(values, pixels, per_thread, needs_wide_offsets(*buffers))
     points, (limbs, bits) = (values.shape[0], *values.shape[2:]), fixed or (0, 0)
-    steps = [buffer and buffer.steps() for buffer in buffers[:-1]]
+    steps = map(tile.steps, buffers[:-1])
     constants = map(tl.constexpr, (limbs, Format(rule.double), rule, tile))
     arguments = (*steps, points, values.shape[1], pixels.shape[2:], bits, *constants)
     return Launch(push_kernel, tile.programs(points), buffers, arguments, tile.wide)

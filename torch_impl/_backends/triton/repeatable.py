@@ -17,7 +17,7 @@ import triton
 import triton.language as tl
 
 from torch_impl._backends.triton.floats import round_to_even
-from torch_impl._backends.triton.launch import THREADS, Buffer, Launch, device_function
+from torch_impl._backends.triton.launch import THREADS, Buffer, Launch, block_size, device_function
 
 _GUARD_BITS = 8  # kept beyond the float's own precision
 
@@ -126,7 +126,7 @@ def finish_kernel(
 
 @lru_cache(maxsize=1024)
 def plan_finish(peaks: Buffer, totals: Buffer, fixed: FixedPoint) -> Launch:
-    block, count = 4 * THREADS, peaks.span
+    block, count = block_size(peaks.span, 4 * THREADS), peaks.span
     constants = map(tl.constexpr, (fixed.limbs, Format(peaks.dtype is torch.int64), block))
     arguments = (count, fixed.bits, *constants)
     return Launch(finish_kernel, -(-count // block), (peaks, totals), arguments, wide=True)

@@ -93,5 +93,5 @@ class Rule:
         return self.rows if self.taps <= _UNROLLED_TAPS else 1
 
     @property
-    def is_derivative(self) -> bool:
-        return any(axis.order for axis in self.axes)
+    def is_value(self) -> bool:
+        return not any(axis.order for axis in self.axes)

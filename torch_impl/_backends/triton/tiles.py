@@ -1,26 +1,29 @@
 """How points and channels are shared out among programs and threads.
 
-A program takes a box of points, not a run: under a smooth warp a box reads a compact patch of the image, so
-that each cache line is fetched about once. The batch is one more axis of points. Each point may have several
+In a large call a program takes a box of points: under a smooth warp a box reads a compact patch of the image,
+so that each cache line is fetched about once. In a small call it takes a run of points, for which one
+compiled kernel serves every shape and layout. The batch is one more axis of points. A point may have several
 lanes, which take its channels in turn.
 """
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import triton.language as tl
-from triton import next_power_of_2
 
-from torch_impl._backends.triton.launch import THREADS, Buffer, device_function
+from torch_impl._backends.triton.launch import THREADS, Buffer, block_size, device_function
 
 _SECTOR_BYTES = 32  # the unit in which a GPU moves memory
 _BUSY_THREADS = 2**18  # about as many as the largest GPUs keep in flight
+_FEW_POINTS = 2**15  # too few to fill one, even with 8 lanes each
 _ROW = 16  # points along the last axis: a whole sector, even of a half type
 
 
 @dataclass(frozen=True)
 class Tile:
     box: tuple[int, ...]  # powers of two, along `(N, *P)`
+    run: bool  # if so, only the box's volume matters
     lanes: int
     interleaved: bool  # whether a point's lanes are neighbouring threads
     wide: bool  # whether offsets need 64 bits
@@ -48,7 +51,16 @@ class Tile:
         """How many threads apart neighbours along an axis are."""
         return math.prod(self.box[axis + 1 :]) * (self.lanes if self.interleaved else 1)
 
+    def steps(self, buffer: Buffer | None) -> tuple[Any, ...] | None:
+        """The strides as a kernel takes them: 0 along a shared axis. With a box, 0 and 1 are compiled in."""
+        if buffer is None:
+            return None
+        steps = [stride * (length > 1) for length, stride in zip(buffer.shape, buffer.strides, strict=True)]
+        return tuple(step if self.run or step > 1 else tl.constexpr(step) for step in steps)
+
     def programs(self, points: tuple[int, ...]) -> int:
+        if self.run:
+            return -(-math.prod(points) // math.prod(self.box))
         return math.prod(-(-length // extent) for length, extent in zip(points, self.box, strict=True))
 
 
@@ -60,37 +72,46 @@ def needs_wide_offsets(*buffers: Buffer | None) -> bool:
 def choose_tile(values: Buffer, image: Buffer, per_thread: int, wide: bool) -> Tile:
     """For `values` of shape `(N, C, *P)`. Given work enough, each thread takes `per_thread` points."""
     points, channels = (values.shape[0], *values.shape[2:]), values.shape[1]
-    count, most_lanes = math.prod(points), 1 << (channels.bit_length() - 1)
-    interleaved = image.strides[1] == 1 and channels >= 8
-    lanes = min(_SECTOR_BYTES // image.dtype.itemsize, most_lanes) if interleaved else 1
-    # Few points leave a GPU idle, so channels are spread too; but planes are read by whole warps of points.
-    most_lanes = min(
-        next_power_of_2(channels), 32 if interleaved else max(THREADS // next_power_of_2(count), 8)
-    )
-    while lanes < most_lanes and count * lanes < _BUSY_THREADS:
+    count, interleaved = math.prod(points), image.strides[1] == 1 and channels >= 8
+    if count < _FEW_POINTS:
+        lanes = 8 if channels <= 64 else 32
+        box = (block_size(count * lanes, THREADS) // lanes, *[1] * (len(points) - 1))
+        return Tile(box, True, lanes, interleaved, wide)
+    lanes = 1
+    while 2 * lanes <= channels and (
+        count * lanes < _BUSY_THREADS or (interleaved and lanes * image.dtype.itemsize < _SECTOR_BYTES)
+    ):
         lanes *= 2
     size = THREADS * (per_thread if count * lanes >= per_thread * _BUSY_THREADS else 1)
-    return Tile(_box(points, size // lanes), lanes, interleaved, wide)
+    return Tile(_box(points, size // lanes), False, lanes, interleaved, wide)
 
 
 def _box(points: tuple[int, ...], volume: int) -> tuple[int, ...]:
-    """A row, then as near a cube as the points allow, and only then several items of the batch."""
-    box = [1] * len(points)
+    """A row, then as many rows as the points allow, then a longer row, and only then several items."""
+    box, last = [1] * len(points), len(points) - 1
     while math.prod(box) < volume:
-        short = [axis for axis in range(len(points) - 1, 0, -1) if box[axis] < points[axis]]
-        if short and short[0] == len(points) - 1 and box[-1] < _ROW:
-            box[-1] *= 2
+        across = [axis for axis in range(last - 1, 0, -1) if box[axis] < points[axis]]
+        if box[last] < points[last] and (box[last] < _ROW or not across):
+            box[last] *= 2
         else:
-            box[min(short, key=box.__getitem__, default=0)] *= 2
+            box[min(across, key=box.__getitem__, default=0)] *= 2
     return tuple(box)
 
 
 @device_function
-def tile_points(points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
-    """Per thread: its point's index along each of `(N, *P)`, whether there is such a point, and its lane."""
-    thread = tl.arange(0, TILE.size)
+def _run_points(thread: tl.tensor, points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
+    rest = tl.program_id(0) * TILE.extent(0) + thread // TILE.spacing(0) % TILE.extent(0)
+    indices = ()
+    for axis in tl.static_range(TILE.rank - 1, 0, -1):
+        indices = ((rest % points[axis]).to(TILE.index),) + indices  # noqa: RUF005, as Triton cannot unpack
+        rest = rest // points[axis]
+    return (rest.to(TILE.index),) + indices, rest < points[0]  # noqa: RUF005
+
+
+@device_function
+def _box_points(thread: tl.tensor, points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
     rest = tl.program_id(0).to(tl.uint32)
-    present = tl.full((TILE.size,), True, tl.int1)
+    present = tl.full(thread.shape, True, tl.int1)
     indices = ()
     for axis in tl.static_range(TILE.rank - 1, -1, -1):
         if axis == 0:
@@ -103,7 +124,15 @@ def tile_points(points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
         if TILE.extent(axis) > 1:
             index += thread // TILE.spacing(axis) % TILE.extent(axis)
             present &= index < points[axis]
-        indices = (index,) + indices  # noqa: RUF005, as Triton has no unpacking
+        indices = (index,) + indices  # noqa: RUF005
+    return indices, present
+
+
+@device_function
+def tile_points(points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
+    """Per thread: its point's index along each of `(N, *P)`, whether there is such a point, and its lane."""
+    thread = tl.arange(0, TILE.size)
+    indices, present = _run_points(thread, points, TILE) if TILE.run else _box_points(thread, points, TILE)
     lane = thread // TILE.lane_spacing % TILE.lanes if TILE.lanes > 1 else tl.full((), 0, tl.int32)
     return indices, present, lane.to(TILE.index)
 

@@ -1,0 +1,51 @@
+"""The kernels compile for real GPUs, and into the instructions that their exactness rests on."""
+
+import re
+
+import pytest
+
+pytest.importorskip("triton")
+
+from tests.triton_backend.specimens import ARCHITECTURES, SPECIMENS, Specimen, compile_for, launches
+
+# Approximate or flushing arithmetic, and any float division: none is needed, and `%` would bring one.
+_INEXACT = re.compile(r"\b\S*\.(?:ftz|approx)\b\S*|\bdiv\.\S*f(?:32|64)\b")
+# Without a rounding mode, the assembler may contract these.
+_CONTRACTIBLE = re.compile(r"\b(?:add|sub|mul)\.f(?:32|64)\s")
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES, ids="sm_{}".format)
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_compiles(name, architecture):
+    planned = launches(SPECIMENS[name])
+    assert planned
+    for launch in planned:
+        compiled = compile_for(launch, architecture)
+        instructions = re.sub(r"\batom\.\S+", "", compiled.ptx)
+        assert f".target sm_{architecture}" in compiled.ptx
+        assert compiled.spilled_bytes == 0, compiled[1:]
+        assert not _INEXACT.findall(instructions), _INEXACT.findall(instructions)
+        assert not _CONTRACTIBLE.findall(instructions)
+
+
+def test_the_specimens_hold_every_option():
+    from gridtruth.options import MODES, PADDINGS
+    from torch_impl.spec import FOLDS, UNITS
+
+    specimens = SPECIMENS.values()
+    options = [dict(specimen.options) for specimen in specimens]
+    assert {specimen.mode for specimen in specimens} == set(MODES)
+    assert {padding for specimen in specimens for padding in specimen.padding.split(",")} == set(PADDINGS)
+    assert {option.get("fold", "none") for option in options} == set(FOLDS)
+    assert {option.get("units", "pixels") for option in options} == set(UNITS)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [[(1, 1, 1, 1), (2, 3, 16, 16), (5, 7, 1, 33)], [(1, 3, 1024, 1024), (1, 4, 1080, 1921)]],
+    ids=str,
+)
+def test_other_shapes_share_the_compiled_kernel(shapes):
+    assert (
+        len({launches(Specimen("backward", shape, "linear", "zeros"))[0].signature for shape in shapes}) == 1
+    )

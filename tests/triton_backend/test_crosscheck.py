@@ -1,0 +1,30 @@
+"""The interpreted kernels, held against the oracle by the harness."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [("--op", "grid_sample"), pytest.param((), marks=pytest.mark.slow)],
+    ids=["grid_sample", "all"],
+)
+def test_the_harness_passes_and_says_interpreted(selection):
+    command = [
+        sys.executable,
+        "-m",
+        "crosscheck",
+        "run",
+        "--backend",
+        "triton",
+        "--device",
+        "cpu",
+        *selection,
+    ]
+    environment = {**os.environ, "TRITON_INTERPRET": "1", "COLUMNS": "200"}
+    run = subprocess.run([*command, "--jobs", "1"], env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "triton/interpreted" in run.stdout and "triton/cuda" not in run.stdout, run.stdout
