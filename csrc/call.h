@@ -63,6 +63,7 @@ struct Points {
 struct Call {
   const Spec* spec;
   int64_t batch, channels, points;
+  int64_t row_length;  // of the last axis of points
   int64_t size[kMaxAxes];
   Image image, fill, mask, grad_image;
   Points coords, grad_coords;
@@ -73,6 +74,7 @@ struct Call {
 struct Span {
   int64_t item, start;
   int count;
+  int64_t step;  // from `start` to where the next span probably starts
 };
 
 // A range along an image's first spatial axis, `end` excluded.
@@ -94,12 +96,12 @@ struct Sampler {
   void (*forward)(const Call&, Span);
   // Adds to `owned` rows of grad_image, and writes grad_coords if `by_coords`.
   void (*backward)(const Call&, Span, Rows owned, bool by_coords);
+  Rows (*rows_touched)(const Call&, Span);
 };
 
 // For one instruction set and one compute type.
 struct Kernels {
   Sampler samplers[kMaxAxes][kMaxWidth];
-  Rows (*rows_touched)(const Call&, Span);
   // Filters lines `begin` to `end` of `outer * inner`. False if its buffer cannot be allocated.
   bool (*prefilter)(const Lines&, int64_t begin, int64_t end);
 };

@@ -33,7 +33,8 @@ const std::vector<InstructionSet>& instruction_sets() {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
     sets.push_back({"avx2", &avx2_float, &avx2_double});
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw")) {
       sets.push_back({"avx512", &avx512_float, &avx512_double});
     }
 #endif
@@ -76,7 +77,8 @@ struct Buffer {
     uintptr_t bytes = kDtypeBytes[int(dtype)];
     for (int axis = 0; axis < rank; ++axis) bytes *= shape[axis];
     if (!data || bytes < 2 * kHugePage) return;
-    uintptr_t begin = (uintptr_t(data) + kHugePage - 1) & -kHugePage, end = (uintptr_t(data) + bytes) & -kHugePage;
+    uintptr_t begin = (uintptr_t(data) + kHugePage - 1) & -kHugePage,
+              end = (uintptr_t(data) + bytes) & -kHugePage;
     madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
   }
@@ -117,12 +119,14 @@ void describe(Points& points, const Buffer& buffer, const Call& call, bool is_co
 
 // Fills in what both directions share. Everything that an address is computed from is checked here.
 void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& image, const Buffer& coords) {
-  require(values.data && coords.data && image.rank == spec.ndim + 2, "a tensor is missing or has the wrong rank");
+  require(values.data && coords.data && image.rank == spec.ndim + 2,
+          "a tensor is missing or has the wrong rank");
   call.spec = &spec;
   call.batch = values.shape[0];
   call.channels = values.shape[1];
   call.points = 1;
   for (int axis = 2; axis < values.rank; ++axis) call.points *= values.shape[axis];
+  call.row_length = values.rank > 2 ? values.shape[values.rank - 1] : 1;
   require(call.batch && call.channels && call.points, "there are no values");
   for (int axis = 0; axis < spec.ndim; ++axis) {
     call.size[axis] = image.shape[axis + 2];
@@ -156,7 +160,8 @@ void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle 
   call.fill = as_image(Buffer(fill), call, call.channels, 0);
   call.mask = as_image(Buffer(mask), call, 1, spec.ndim);
   call.grad_image = {};
-  bool copies = spec.width == 1 && image.dtype == values.dtype && (!call.fill.data || call.fill.dtype == values.dtype);
+  bool copies =
+      spec.width == 1 && image.dtype == values.dtype && (!call.fill.data || call.fill.dtype == values.dtype);
   require(values.dtype <= Dtype::f64 || copies, "only nearest gives integers, of the image's type");
   const Kernels& kernels = kernels_for(call, instruction_set);
   values.prefer_huge_pages();
@@ -177,7 +182,8 @@ void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle
   require(grad_coords.data ? image.data : grad_image.data, "nothing to compute the gradients from");
   require(!grad_coords.data || grad_coords.dtype <= Dtype::f64, "grad_coords must be floating");
   if (grad_image.data) {
-    require(grad_image.dtype == Dtype::f32 || grad_image.dtype == Dtype::f64, "grad_image must be 32 or 64 bits");
+    require(grad_image.dtype == Dtype::f32 || grad_image.dtype == Dtype::f64,
+            "grad_image must be 32 or 64 bits");
     // An axis of length 1 may have any stride, and the scheduler clears whole rows by this one.
     int64_t row = 1;
     for (int axis = 1; axis < spec.ndim; ++axis) row *= call.size[axis];
@@ -191,11 +197,14 @@ void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle
   backward(kernels, call, threads);
 }
 
-void run_prefilter(int instruction_set, int threads, nb::handle lines_, const std::vector<double>& poles, int padding) {
+void run_prefilter(int instruction_set, int threads, nb::handle lines_, const std::vector<double>& poles,
+                   int padding) {
   Buffer buffer(lines_);
   require(buffer.rank == 3 && poles.size() <= 2, "expected (outer, length, inner) and at most two poles");
   require(buffer.dtype == Dtype::f32 || buffer.dtype == Dtype::f64, "lines must be float32 or float64");
-  Lines lines{buffer.data, buffer.shape[0], buffer.shape[1], buffer.shape[2], Padding(padding), int(poles.size()), {}};
+  Lines lines{
+      buffer.data, buffer.shape[0], buffer.shape[1], buffer.shape[2], Padding(padding), int(poles.size()),
+      {}};
   std::copy(poles.begin(), poles.end(), lines.poles);
   const InstructionSet& set = instruction_sets().at(instruction_set);
   nb::gil_scoped_release unlocked;

@@ -28,15 +28,24 @@ double count_taps(const Call& call) {
   return double(call.batch) * call.points * (call.channels + 1) * std::pow(call.spec->width, call.spec->ndim);
 }
 
+// The order of a call's spans. Long rows of points are walked in upright strips: neighbouring rows read
+// nearly the same pixels and pages, and a whole row of a turned image touches more than the caches hold.
 struct Blocks {
-  int64_t points, per_item, count;
+  int64_t row_length, rows, width, per_item, count;
 
-  explicit Blocks(const Call& call)
-      : points(call.points), per_item((points + kBlock - 1) / kBlock), count(per_item * call.batch) {}
+  explicit Blocks(const Call& call) {
+    row_length = call.row_length > kBlock ? call.row_length : call.points;
+    rows = call.points / row_length;
+    int64_t strips = (row_length + kBlock - 1) / kBlock;
+    width = ((row_length + strips - 1) / strips + 15) / 16 * 16;
+    per_item = rows * ((row_length + width - 1) / width);
+    count = per_item * call.batch;
+  }
 
   Span operator[](int64_t index) const {
-    int64_t start = index % per_item * kBlock;
-    return {index / per_item, start, int(std::min<int64_t>(kBlock, points - start))};
+    int64_t within = index % per_item, column = within / rows * width;
+    int length = int(std::min(width, row_length - column));
+    return {index / per_item, within % rows * row_length + column, length, rows > 1 ? row_length : width};
   }
 };
 
@@ -84,14 +93,14 @@ void backward_by_items(const Sampler& sampler, const Call& call, int threads) {
   });
 }
 
-void backward_by_bands(const Kernels& kernels, const Sampler& sampler, const Call& call, int threads) {
+void backward_by_bands(const Sampler& sampler, const Call& call, int threads) {
   Blocks blocks(call);
   // The thread that owns a block's `home`, one of the rows that it touches, writes its grad_coords.
   std::vector<Rows> touched(blocks.count);
   std::vector<int64_t> homes(blocks.count);
   share_out(blocks.count, threads, [&](int64_t index) {
     Span span = blocks[index];
-    Rows rows = kernels.rows_touched(call, span);
+    Rows rows = sampler.rows_touched(call, span);
     int64_t first = call.grad_image.batch_stride ? span.item * call.size[0] : 0;
     touched[index] = {first + rows.begin, first + rows.end};
     double spread = std::fmod(index * 0.6180339887498949, 1.0);
@@ -114,7 +123,9 @@ void backward_by_bands(const Kernels& kernels, const Sampler& sampler, const Cal
       if (std::max(touched[index].begin, band.begin) >= std::min(touched[index].end, band.end)) continue;
       bool at_home = band.begin <= homes[index] && homes[index] < band.end;
       Span span = blocks[index];
-      sampler.backward(call, span, within_item(call, band, span.item), at_home && call.grad_coords.data);
+      bool straddles = touched[index].begin < band.begin || touched[index].end > band.end;
+      Rows owned = straddles ? within_item(call, band, span.item) : Rows{0, call.size[0]};
+      sampler.backward(call, span, owned, at_home && call.grad_coords.data);
     }
   });
 }
@@ -128,7 +139,8 @@ const Sampler& sampler_for(const Kernels& kernels, const Call& call) {
 void forward(const Kernels& kernels, const Call& call, int threads) {
   Blocks blocks(call);
   auto kernel = sampler_for(kernels, call).forward;
-  share_out(blocks.count, useful_threads(count_taps(call), threads), [&](int64_t index) { kernel(call, blocks[index]); });
+  share_out(blocks.count, useful_threads(count_taps(call), threads),
+            [&](int64_t index) { kernel(call, blocks[index]); });
 }
 
 void backward(const Kernels& kernels, const Call& call, int threads) {
@@ -136,14 +148,16 @@ void backward(const Kernels& kernels, const Call& call, int threads) {
   if (!call.grad_image.data) {
     Blocks blocks(call);
     threads = useful_threads(count_taps(call), threads);
-    return share_out(blocks.count, threads, [&](int64_t index) { sampler.backward(call, blocks[index], {0, 0}, true); });
+    return share_out(blocks.count, threads, [&](int64_t index) {
+      sampler.backward(call, blocks[index], {0, 0}, true);
+    });
   }
   int64_t images = count_images(call);
   double pixels = double(images) * call.channels;
   for (int axis = 0; axis < call.spec->ndim; ++axis) pixels *= call.size[axis];
   threads = useful_threads(count_taps(call) + pixels / 4, threads);
   if (images % threads == 0 || images >= 4 * threads) return backward_by_items(sampler, call, threads);
-  backward_by_bands(kernels, sampler, call, threads);
+  backward_by_bands(sampler, call, threads);
 }
 
 void prefilter(const Kernels& kernels, const Lines& lines, int threads) {

@@ -1,247 +1,181 @@
-// A block of located points with their weights, computed once and reused for every channel.
-//
-// Most points have all their K^D taps in one window of the image, and take the quick paths, which load and
-// add whole runs. The rest, at the edges, are packed into vectors of their own and go tap by tap.
+// A block of located points with their weights and windows, computed once and reused for every channel.
 #pragma once
 
-#include "locate.h"
+#include "windows.h"
 
 namespace gridtruth {
 namespace {
 
-constexpr int power(int base, int exponent) { return exponent ? base * power(base, exponent - 1) : 1; }
+constexpr int kChunk = 16;  // channels taken together: a cache line of floats
 
-template <int K>
-INLINE void evaluate(const Real (&table)[K][K], Reals t, Reals* weights) {
-  for (int tap = 0; tap < K; ++tap) {
-    weights[tap] = reals(table[tap][K - 1]);
-    for (int exponent = K - 2; exponent >= 0; --exponent) weights[tap] = weights[tap] * t + table[tap][exponent];
-  }
-}
+// What the channels of one chunk share.
+struct Chunk {
+  int64_t first;
+  int count;
+  Real fills[kChunk];
 
-template <int K>
-INLINE void narrow(const double (&from)[kMaxWidth][kMaxWidth], Real (&table)[K][K]) {
-  for (int tap = 0; tap < K; ++tap) {
-    for (int exponent = 0; exponent < K; ++exponent) table[tap][exponent] = Real(from[tap][exponent]);
+  INLINE Chunk(const Call& call, int64_t item, int64_t first_channel)
+      : first(first_channel), count(int(lesser<int64_t>(call.channels - first_channel, kChunk))) {
+    for (int channel = 0; channel < count; ++channel) fills[channel] = fill_of(call, item, first + channel);
   }
-}
-
-// sum(weights * values). With `kSkipsZeros` a tap of weight 0 is not read, so that a whole coordinate
-// returns its pixel's bits whatever lies beside it: -0.0 is the sum of nothing.
-template <int K, bool kSkipsZeros = false>
-INLINE Reals dot(const Reals* weights, const Reals* values) {
-  Reals total = weights[0] * values[0];
-  if (kSkipsZeros) total = weights[0] == 0 ? reals(-0.0) : total;
-  for (int tap = 1; tap < K; ++tap) {
-    Reals next = total + weights[tap] * values[tap];
-    total = kSkipsZeros ? (weights[tap] == 0 ? total : next) : next;
-  }
-  return total;
-}
-
-// Contracts values[K]...[K] with the weights of `kAxes` axes.
-template <int kAxes, int K, bool kSkipsZeros = false>
-INLINE Reals contract(const Reals (*weights)[K], const Reals* values) {
-  if constexpr (kAxes == 0) {
-    return values[0];
-  } else {
-    Reals parts[K];
-    for (int tap = 0; tap < K; ++tap) {
-      parts[tap] = contract<kAxes - 1, K, kSkipsZeros>(weights + 1, values + tap * power(K, kAxes - 1));
-    }
-    return dot<K, kSkipsZeros>(weights[0], parts);
-  }
-}
-
-// The derivative of `contract` along each axis, given the weights' own.
-template <int kAxes, int K>
-INLINE void contract_slopes(const Reals (*weights)[K], const Reals (*slopes)[K], const Reals* values, Reals* result) {
-  if constexpr (kAxes > 0) {
-    constexpr int kRows = power(K, kAxes - 1);
-    Reals plain[kRows], sloped[kRows];
-    for (int row = 0; row < kRows; ++row) {
-      plain[row] = dot<K>(weights[kAxes - 1], values + row * K);
-      sloped[row] = dot<K>(slopes[kAxes - 1], values + row * K);
-    }
-    result[kAxes - 1] = contract<kAxes - 1, K>(weights, sloped);
-    contract_slopes<kAxes - 1, K>(weights, slopes, plain, result);
-  }
-}
+};
 
 template <int D, int K>
 struct Block {
   static constexpr int kTaps = power(K, D), kRows = kTaps / K;
 
+  // Most vectors lie wholly in the interior or wholly on the fill, and skip the work of `locate`.
+  enum class Kind : uint8_t { interior, beyond, mixed };
+
   Span span;
   int vectors;
-  bool has_zero_weight;
-  Cells cells[D];
-  Fates fates;
-  Reals weights[kVectors][D][K];
+  bool has_zero_weight = false;
+  Kind kinds[kVectors];
+  Ints first[D][kVectors];
+  Reals weights[kVectors][D][K];             // only where K > 1
+  Reals t[D][kVectors];                      // only where K > 2
+  Reals slope[D][kVectors];                  // only of mixed vectors
+  Ints undefined[kVectors], flat[kVectors];  // only of mixed vectors; true if so on any axis
+  Windows<D, K> windows;                     // in the image, or without one in its gradient
 
-  NOINLINE Block(const Call& call, Span points) : span(points), vectors(count_vectors(points.count)) {
+  NOINLINE Block(const Call& call, Span points)
+      : span(points),
+        vectors(count_vectors(points.count)),
+        windows(call, points, call.image.data ? call.image : call.grad_image, {0, call.size[0]},
+                call.image.data) {
     Tile<kMaxAxes> coords;
-    transfer<false>(call.coords, span, 0, D, coords.rows[0]);
-    Ints zero{};
-    for (int axis = 0; axis < D; ++axis) {
-      locate(call, axis, coords, vectors, cells[axis], fates);
-      Real table[K][K];
-      narrow(call.spec->axes[axis].weights, table);
-      for (int v = 0, count = vectors; v < count; ++v) {
-        Reals row[K];
-        evaluate(table, cells[axis].t[v], row);
-        Ints any{};
-        for (int tap = 0; tap < K; ++tap) weights[v][axis][tap] = row[tap], any |= row[tap] == 0;
-        zero |= any & ~fates.flat[v];
-      }
-      for (int order = 0; order < call.spec->axes[axis].order; ++order) {
-        for (int v = 0; v < vectors; ++v) {
-          for (Reals& weight : weights[v][axis]) weight *= cells[axis].slope[v];
-        }
-      }
+    Real tables[D][K][K];
+    for (int axis = 0; axis < D; ++axis) narrow(call.spec->axes[axis].weights, tables[axis]);
+    const Real* pairs = D == 2 && !call.spec->differentiated ? pairs_in_place(call.coords, span) : nullptr;
+    if (pairs) {
+      classify<false, D == 2>(call, pairs, coords, tables);
+    } else {
+      transfer<false>(call.coords, span, 0, D, coords.rows[0]);
+      if (call.spec->differentiated)
+        classify<true, false>(call, nullptr, coords, tables);
+      else
+        classify<false, false>(call, nullptr, coords, tables);
     }
-    has_zero_weight = bits(zero);
+    for (int v = 0; v < vectors; ++v) {
+      if (kinds[v] == Kind::mixed) locate_mixed(call, coords, tables, v);
+    }
+  }
+
+  INLINE Ints undefined_in(int v) const { return kinds[v] == Kind::mixed ? undefined[v] : Ints{}; }
+  INLINE Ints flat_in(int v) const {
+    return kinds[v] == Kind::mixed ? flat[v] : ints(-(kinds[v] == Kind::beyond));
   }
 
   // Lanes that hold one of the span's points.
   INLINE Ints present(int v) const {
     return from_lanes<Ints, kLanes>([](int lane) { return Int(lane); }) < span.count - v * kLanes;
   }
-};
 
-// Indices of some of a block's points.
-struct Selection {
-  int count = 0;
-  uint8_t points[kBlock + 8];
-
-  INLINE void add(int v, unsigned lanes) {
-    for (; lanes; lanes &= lanes - 1) points[count++] = uint8_t(v * kLanes + __builtin_ctz(lanes));
-  }
-};
-static_assert(kBlock <= 256);
-
-// Which of a block's points have their window within `rows` of an image, and where it starts.
-template <int D, int K>
-struct Windows {
-  Ints inside[kVectors];
-  alignas(64) Int offsets[kBlock];  // 0 for the others
-  int64_t row_offsets[Block<D, K>::kRows];
-  bool any = false;
-  Selection edges;  // the others that are not flat and may reach `rows`, and the undefined
-
-  // `overread` is how many elements a load may run past a window. Unless `usable`, all points are edges.
-  NOINLINE Windows(const Call& call, const Block<D, K>& block, const Image& image, Rows rows, bool usable, int overread) {
-    Int strides[D], last[D], furthest = -overread;
+ private:
+  // Finishes the vectors that are not mixed. With `kPairs` it reads `pairs`, and leaves the mixed in
+  // `coords`.
+  template <bool kDifferentiated, bool kPairs>
+  INLINE void classify(const Call& call, const Real* pairs, Tile<kMaxAxes>& coords,
+                       const Real (&tables)[D][K][K]) {
+    const Spec& spec = *call.spec;
+    const bool normalized = spec.units != Units::pixels, xy = spec.axes[0].component;
+    const Real infinity = Real(__builtin_inf());
+    Conversion to_pixels[D];
+    Real* rows[D];
+    // Interior within `radius` of `centre`, and beyond from `reach` on. Both are a little cautious.
+    Real centre[D], radius[D], reach[D], factor[D];
+    Int before[D], strides[D];
     for (int axis = 0; axis < D; ++axis) {
-      strides[axis] = Int(image.strides[axis]);
-      last[axis] = Int(call.size[axis]) - K;
-      furthest += last[axis] * strides[axis];
-      usable &= last[axis] >= 0;
+      const AxisSpec& rule = spec.axes[axis];
+      const Real length = Real(call.size[axis]);
+      to_pixels[axis] = Conversion(spec.units, length);
+      rows[axis] = coords.rows[rule.component];
+      before[axis] = rule.margin - (K - 1) / 2;
+      strides[axis] = windows.strides[axis];
+      centre[axis] = (length - 1) / 2 - rule.margin;
+      radius[axis] = windows.furthest < 0 ? 0 : (length + 1 - greater(K, 2)) / 2;
+      if (axis == D - 1) radius[axis] -= windows.spare_pixels;
+      reach[axis] = rule.padding == Padding::zeros || spec.fold == Fold::cut ? (length + K) / 2 : infinity;
+      factor[axis] = 1;
+      for (int order = 0; order < rule.order; ++order) factor[axis] *= to_pixels[axis].scale;
     }
-    if (!usable) furthest = -1;
-    for (int row = 0; row < Block<D, K>::kRows; ++row) {
-      row_offsets[row] = D == 3 ? row / K * image.strides[0] + row % K * image.strides[1] : row * image.strides[0];
-    }
-    const Int begin = Int(rows.begin), end = Int(rows.end);
-    const bool banded = rows.end - rows.begin < call.size[0];
-    Ints found{};
-    for (int v = 0, vectors = block.vectors; v < vectors; ++v) {
-      // Negative where a window sticks out of the image.
-      Ints slack{}, offset{};
-      for (int axis = 0; axis < D; ++axis) slack |= block.cells[axis].first[v] | (last[axis] - block.cells[axis].first[v]);
-      Ints fits = slack >= 0, mine = block.present(v);
-      for (int axis = 0; axis < D; ++axis) offset += (block.cells[axis].first[v] & fits) * strides[axis];
-      Ints quick = fits & (offset <= furthest) & ~(block.fates.flat[v] | block.fates.undefined[v]);
-      if (banded) {
-        Ints first = block.cells[0].first[v];
-        mine &= ~(fits & ((first + K <= begin) | (first >= end)));
-        quick &= (first >= begin) & (first + K <= end);
+
+    const Ahead next(call.coords, span, 0);
+    const int whole_vectors = span.count / kLanes;
+    Ints zero{};
+    bool any = false;
+    if (whole_vectors < vectors) kinds[whole_vectors] = Kind::mixed;
+    for (int v = 0; v < whole_vectors; ++v) {
+      Reals x[D], p[D], distance[D];
+      if constexpr (kPairs) {
+        if (xy)
+          load_pairs(pairs + v * 2 * kLanes, x[1], x[0]);
+        else
+          load_pairs(pairs + v * 2 * kLanes, x[0], x[1]);
       }
-      quick &= mine;
-      inside[v] = quick;
-      found |= quick;
-      store(offsets + v * kLanes, offset & quick);
-      edges.add(v, bits(mine & ~quick & (~block.fates.flat[v] | block.fates.undefined[v])));
+      Ints interior = ints(-1);
+      for (int axis = 0; axis < D; ++axis) {
+        next.fetch(axis, v);
+        if (!kPairs) x[axis] = load<Reals>(rows[axis] + v * kLanes);
+        p[axis] = to_pixels[axis](x[axis]);
+        distance[axis] = magnitude(p[axis] - centre[axis]);
+        interior &= distance[axis] < radius[axis];
+      }
+      if (bits(interior) != kAllLanes) {
+        Ints beyond{}, finite = ints(-1);
+        for (int axis = 0; axis < D; ++axis)
+          beyond |= distance[axis] > reach[axis], finite &= distance[axis] < infinity;
+        kinds[v] = bits(beyond & finite) == kAllLanes ? Kind::beyond : Kind::mixed;
+        windows.set(v, Ints{}, Ints{});
+        for (int axis = 0; axis < D && kPairs; ++axis) store(rows[axis] + v * kLanes, x[axis]);
+        continue;
+      }
+      Ints offset{};
+      for (int axis = 0; axis < D; ++axis) {
+        Reals whole, position, row[K];
+        Ints rounds_up;
+        split(p[axis], K, normalized, whole, position, rounds_up);
+        Ints index = first[axis][v] = to_ints(whole) - rounds_up + before[axis];
+        offset += index * strides[axis];
+        if (K > 2) t[axis][v] = position;
+        if (K == 1) continue;
+        if constexpr (K == 2 && !kDifferentiated) {
+          row[0] = 1 - position, row[1] = position;
+        } else {
+          evaluate(tables[axis], position, row);
+        }
+        for (int tap = 0; tap < K; ++tap) {
+          weights[v][axis][tap] = kDifferentiated ? row[tap] * factor[axis] : row[tap];
+          if (K > 2 || tap == 1) zero |= row[tap] == 0;
+        }
+      }
+      windows.set(v, ints(-1), offset);
+      kinds[v] = Kind::interior;
+      any = true;
     }
-    any = bits(found);
-  }
-};
-
-// One vector of selected points, with each tap's pixel.
-template <int D, int K>
-struct EdgeVector {
-  static constexpr int kTaps = Block<D, K>::kTaps;
-
-  int count;
-  Int points[kLanes];
-  Reals weights[D][K];
-  Ints indices[D][K], outside[D][K];
-  Ints undefined;
-
-  template <class V>
-  INLINE V pick(const V* from, int stride = 1) const {
-    Int offsets[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = (points[lane] & -kLanes) * stride + (points[lane] & (kLanes - 1));
-    const Real* base = reinterpret_cast<const Real*>(from);
-    return V(from_lanes<Reals, kLanes>([&](int lane) { return load<Real>(base + offsets[lane]); }));
+    has_zero_weight = bits(zero);
+    windows.any = any;
   }
 
-  NOINLINE EdgeVector(const Call& call, const Block<D, K>& block, const Selection& selection, int start)
-      : count(lesser(selection.count - start, kLanes)) {
-    for (int lane = 0; lane < kLanes; ++lane) points[lane] = selection.points[start + (lane < count ? lane : 0)];
-    undefined = pick(block.fates.undefined);
+  NOINLINE void locate_mixed(const Call& call, const Tile<kMaxAxes>& coords, const Real (&tables)[D][K][K],
+                             int v) {
+    Ints zero{}, any_undefined{}, any_flat{};
     for (int axis = 0; axis < D; ++axis) {
-      Padding padding = call.spec->axes[axis].padding;
-      Ints first = pick(block.cells[axis].first);
-      fold_indices(first, K, Int(call.size[axis]), padding, indices[axis]);
-      for (int tap = 0; tap < K; ++tap) {
-        weights[axis][tap] = pick(&block.weights[0][axis][tap], D * K);
-        outside[axis][tap] = padding == Padding::zeros ? indices[axis][tap] != first + tap : Ints{};
+      const AxisSpec& rule = call.spec->axes[axis];
+      const Cell cell = locate<K>(call, axis, load<Reals>(coords.rows[rule.component] + v * kLanes));
+      first[axis][v] = cell.first, t[axis][v] = cell.t, slope[axis][v] = cell.slope;
+      any_undefined |= cell.undefined, any_flat |= cell.flat;
+      evaluate(tables[axis], cell.t, weights[v][axis]);
+      for (Reals& weight : weights[v][axis]) {
+        for (int order = 0; order < rule.order; ++order) weight *= cell.slope;
+        zero |= weight == 0;
       }
     }
-  }
-
-  // Each tap's offset in `image`, and whether it falls on the fill.
-  NOINLINE void address(const Image& image, Int (*offsets)[kLanes], Ints* on_fill) const {
-    for (int tap = 0; tap < kTaps; ++tap) {
-      Ints offset{}, fills{};
-      for (int axis = D - 1, rest = tap; axis >= 0; --axis, rest /= K) {
-        offset += indices[axis][rest % K] * Int(image.strides[axis]);
-        fills |= outside[axis][rest % K];
-      }
-      store(offsets[tap], offset);
-      on_fill[tap] = fills;
-    }
-  }
-
-  INLINE Reals read(const Real* row) const {
-    return from_lanes<Reals, kLanes>([&](int lane) { return row[points[lane]]; });
-  }
-
-  INLINE void write(Real* row, Reals values) const {
-    for (int lane = 0; lane < kLanes; ++lane) row[points[lane]] = values[lane];
+    undefined[v] = any_undefined, flat[v] = any_flat;
+    has_zero_weight |= bits(zero & ~any_flat) != 0;
+    windows.place(v, first, present(v), any_flat, any_undefined);
   }
 };
-
-// How the windows of an image can be read or added to.
-enum class Layout {
-  scattered,    // not as runs
-  planar,       // as runs along the last axis
-  interleaved,  // as runs of channels
-};
-
-template <int D, int K>
-INLINE Layout layout_of(const Call& call, const Image& image) {
-  if (image.dtype != kRealDtype) return Layout::scattered;
-  if (image.strides[D - 1] == 1) return Layout::planar;
-  if (image.channel_stride == 1 && call.channels > 1) return Layout::interleaved;
-  return K == 1 ? Layout::planar : Layout::scattered;
-}
-
-constexpr int kChunk = 16;  // channels taken together: a cache line of floats
-
-// Interleaved channels are loaded four at a time, needed or not.
-INLINE int overread_of(const Call& call, Layout layout) { return layout == Layout::interleaved ? -call.channels & 3 : 0; }
 
 }  // namespace
 }  // namespace gridtruth

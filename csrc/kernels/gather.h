@@ -10,10 +10,14 @@ namespace gridtruth {
 namespace {
 
 template <class V, class At, int... Lane>
-INLINE V from_lanes(At at, std::integer_sequence<int, Lane...>) { return V{at(Lane)...}; }
+INLINE V from_lanes(At at, std::integer_sequence<int, Lane...>) {
+  return V{at(Lane)...};
+}
 
 template <class V, int N, class At>
-INLINE V from_lanes(At at) { return from_lanes<V>(at, std::make_integer_sequence<int, N>{}); }
+INLINE V from_lanes(At at) {
+  return from_lanes<V>(at, std::make_integer_sequence<int, N>{});
+}
 
 // Shuffles act within each 128-bit half, so half `h` of the vector loaded for `lane` belongs to that lane
 // of that half.
@@ -70,6 +74,28 @@ INLINE void load_run(const Real* base, const Int* offsets, Reals* run) {
     constexpr int kHead = N > 4 ? 4 : 2;
     load_run<kHead>(base, offsets, run);
     load_run<N - kHead>(base + kHead, offsets, run + kHead);
+  }
+}
+
+template <int... Lane>
+INLINE void load_pairs(const Real* pairs, Reals& first, Reals& second, std::integer_sequence<int, Lane...>) {
+  Reals low = load<Reals>(pairs), high = load<Reals>(pairs + kLanes);
+  first = __builtin_shufflevector(low, high, (2 * Lane)...);
+  second = __builtin_shufflevector(low, high, (2 * Lane + 1)...);
+}
+
+// Runs of two that follow each other in memory.
+INLINE void load_pairs(const Real* pairs, Reals& first, Reals& second) {
+  load_pairs(pairs, first, second, std::make_integer_sequence<int, kLanes>{});
+}
+
+// The other way: to[lane * N + k] is run[k][lane].
+template <int N>
+INLINE void store_runs(Real* __restrict to, const Reals* run) {
+  const Real* __restrict from = reinterpret_cast<const Real*>(run);
+#pragma GCC unroll 1  // left a loop, it is vectorised into shuffles
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int k = 0; k < N; ++k) to[lane * N + k] = from[k * kLanes + lane];
   }
 }
 

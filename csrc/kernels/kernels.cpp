@@ -1,8 +1,7 @@
 // The kernels for one instruction set and compute type. They are specialised on the number of axes and of
 // taps; a mode is a table of weights, and a padding an index fold (locate.h).
-#define STRIDE 4
-#define GROUP 64
 #include "prefilter.h"
+#include "pull.h"
 #include "push.h"
 #include "slopes.h"
 
@@ -43,11 +42,12 @@ void backward(const Call& call, Span span, Rows owned, bool by_coords) {
 }
 
 template <int D, int K>
-constexpr Sampler sampler{forward<D, K>, backward<D, K>};
+constexpr Sampler sampler{forward<D, K>, backward<D, K>, rows_touched<K>};
 
 }  // namespace
 
-#define WIDTHS(D) {sampler<D, 1>, sampler<D, 2>, sampler<D, 3>, sampler<D, 4>, sampler<D, 5>, sampler<D, 6>}
-const Kernels KERNELS{{WIDTHS(1), WIDTHS(2), WIDTHS(3)}, rows_touched, prefilter};
+#define WIDTHS(D) \
+  { sampler<D, 1>, sampler<D, 2>, sampler<D, 3>, sampler<D, 4>, sampler<D, 5>, sampler<D, 6> }
+const Kernels KERNELS{{WIDTHS(1), WIDTHS(2), WIDTHS(3)}, prefilter};
 
 }  // namespace gridtruth

@@ -18,7 +18,8 @@ INLINE int64_t period(Padding padding, int64_t length) {
 // The pixels of `width` taps from `first` on, which `locate` leaves within a few of [0, period).
 INLINE void fold_indices(Ints first, int width, Int length, Padding padding, Ints* indices) {
   if (!is_periodic(padding)) {
-    for (int tap = 0; tap < width; ++tap) indices[tap] = lesser(greater(first + tap, Ints{}), ints(length - 1));
+    for (int tap = 0; tap < width; ++tap)
+      indices[tap] = lesser(greater(first + tap, Ints{}), ints(length - 1));
     return;
   }
   Int repeat = Int(period(padding, length));
@@ -43,7 +44,8 @@ INLINE Reals fold_position(Reals p, Real length, Fold fold, Reals& slope) {
     Real low = fold == Fold::reflect ? -0.5 : 0, span = fold == Fold::reflect ? length : last;
     Reals phase = modulo(magnitude(p - low), greater<Real>(2 * span, 1));
     Ints returning = phase >= span;
-    if (fold == Fold::scipy_mirror) return select(returning & ((p < 0) | (phase >= length)), 2 * span - phase, phase);
+    if (fold == Fold::scipy_mirror)
+      return select(returning & ((p < 0) | (phase >= length)), 2 * span - phase, phase);
     slope = select(returning ^ (p < low), -slope, slope);
     p = select(interior, p, low + select(returning, 2 * span - phase, phase));
   }
@@ -51,106 +53,122 @@ INLINE Reals fold_position(Reals p, Real length, Fold fold, Reals& slope) {
   return lesser(greater(p, Reals{}), reals(last));
 }
 
-// Where a block's points lie along one axis.
-struct Cells {
-  Ints first[kVectors];   // the first tap's index, not yet folded
-  Reals t[kVectors];      // the position within the cell
-  Reals slope[kVectors];  // of t by the coordinate; 0 where the interpolant is flat
+// Where one vector of points lies along one axis.
+struct Cell {
+  Ints first;      // the first tap's index, not yet folded
+  Reals t;         // the position within the cell
+  Reals slope;     // of t by the coordinate; 0 where the interpolant is flat
+  Ints undefined;  // the value is NaN
+  Ints flat;       // the value is the fill itself, or the derivative asked for is 0
 };
 
-// What holds for a point on any axis. Otherwise it is `live`, and has taps.
-struct Fates {
-  Ints undefined[kVectors];  // its value is NaN
-  Ints flat[kVectors];       // its value is the fill itself, or the derivative asked for is 0
+// A position in pixels is (x + origin) * scale - shift.
+struct Conversion {
+  Real origin, scale, shift;
+
+  INLINE Conversion() = default;
+  INLINE Conversion(Units units, Real length)
+      : origin(units != Units::pixels),
+        scale(units == Units::pixels    ? 1
+              : units == Units::corners ? (length - 1) / 2
+                                        : length / 2),
+        shift(units == Units::centers ? 0.5 : 0) {}
+
+  // Threads divide the image by where points fall, so every use must round alike.
+  INLINE Reals operator()(Reals x) const { return multiply_add(x + origin, reals(scale), reals(-shift)); }
 };
 
-// `kSimple` leaves out all that the commonest paddings, zeros and border, do not need.
-template <bool kSimple>
-NOINLINE void locate(const Call& call, int axis_index, const Real* coords, int vectors, Cells& cells, Fates& fates) {
-  const Spec& spec = *call.spec;
-  const AxisSpec& axis = spec.axes[axis_index];
-  const Real length = Real(call.size[axis_index]), repeat = Real(period(axis.padding, call.size[axis_index]));
-  const int width = spec.width;
-  const Fold fold = spec.fold;
-  const bool normalized = spec.units != Units::pixels, finite_only = !kSimple && !axis.allows_infinity;
-  const bool periodic = !kSimple && is_periodic(axis.padding), differentiated = !kSimple && axis.order > 0;
-  const bool extrapolates = !kSimple && axis.padding == Padding::extrapolate && length > 1;
-  const Real scale = !normalized ? 1 : spec.units == Units::corners ? (length - 1) / 2 : length / 2;
-  const Real shift = spec.units == Units::centers ? 0.5 : 0, origin = normalized ? 1 : 0;
-  const Reals low = reals(-axis.margin - width), high = reals(length + width);
-  const Int before = axis.margin - (width - 1) / 2;
-  // Beyond these, all the taps fall on the fill.
-  const bool fills = axis.padding == Padding::zeros;
-  const Int lowest = fills ? 1 - width : INT32_MIN, highest = fills ? Int(call.size[axis_index]) - 1 : INT32_MAX;
-
-  for (int v = 0; v < vectors; ++v) {
-    Reals x = load<Reals>(coords + v * kLanes), slope = reals(scale);
-    Ints undefined = x != x, flat{};
-    if (finite_only) {
-      undefined = ~is_finite(x);
-      x = keep(~undefined, x);
-      // A whole period, so that no finite x overflows.
-      if (normalized && bits(magnitude(x) >= 4)) x = with_sign_of(modulo(magnitude(x), 4), x);
-    }
-    Reals p = (x + origin) * scale - shift;
-    if (!kSimple && fold == Fold::cut) {
-      flat = (p < 0) | (p > length - 1);
-      p = keep(~(flat | undefined), p);
-    } else if (!kSimple && fold != Fold::none) {
-      p = fold_position(p, length, fold, slope);
-    }
-    if (!periodic && !extrapolates) {
-      Reals near = lesser(greater(p, low), high);
-      slope = keep(near == p, slope);
-      p = near;
-    }
-
-    Reals whole = width == 1 && normalized ? round_to_even(p) : round_down(p);
-    if (extrapolates) whole = lesser(greater(whole, Reals{}), reals(length - 2));
-    Reals t = p - whole;
-    if (periodic && bits((whole < 0) | (whole >= repeat))) {
-      Reals rest = modulo(magnitude(whole), repeat);
-      whole = select((whole < 0) & (rest > 0), repeat - rest, rest);
-    }
-    Ints first = to_ints(whole) + before;
-    if (width % 2 && !normalized) {
-      first -= t >= Real(0.5);
-      t += t >= Real(0.5) ? reals(-0.5) : reals(0.5);
-    }
-    flat |= (first < lowest) | (first > highest);
-    if (differentiated) flat |= slope == 0;
-
-    cells.first[v] = first;
-    cells.t[v] = t;
-    cells.slope[v] = slope;
-    fates.undefined[v] = axis_index ? fates.undefined[v] | undefined : undefined;
-    fates.flat[v] = axis_index ? fates.flat[v] | flat : flat;
+// Splits a position into its cell's pixel and the position within that cell.
+INLINE void split(Reals p, int width, bool normalized, Reals& whole, Reals& t, Ints& rounds_up) {
+  whole = width == 1 && normalized ? round_to_even(p) : round_down(p);
+  t = p - whole;
+  rounds_up = Ints{};
+  if (width % 2 && !normalized) {
+    rounds_up = t >= Real(0.5);
+    t += select(rounds_up, reals(-0.5), reals(0.5));
   }
 }
 
-// Axis 0 must come first: it starts the fates afresh.
-INLINE void locate(const Call& call, int axis, const Tile<kMaxAxes>& coords, int vectors, Cells& cells, Fates& fates) {
-  const AxisSpec& rule = call.spec->axes[axis];
-  bool simple = call.spec->fold == Fold::none && rule.allows_infinity && rule.order == 0;
-  (simple ? locate<true> : locate<false>)(call, axis, coords.rows[rule.component], vectors, cells, fates);
+template <int K>
+INLINE Cell locate(const Call& call, int axis_index, Reals x) {
+  const Spec& spec = *call.spec;
+  const AxisSpec& axis = spec.axes[axis_index];
+  const Real length = Real(call.size[axis_index]);
+  const Conversion to_pixels(spec.units, length);
+  const bool normalized = spec.units != Units::pixels, periodic = is_periodic(axis.padding);
+  const bool extrapolates = axis.padding == Padding::extrapolate && length > 1;
+
+  Cell cell{{}, {}, reals(to_pixels.scale), x != x, {}};
+  if (!axis.allows_infinity) {
+    cell.undefined = ~is_finite(x);
+    x = keep(~cell.undefined, x);
+    // A whole period, so that no finite x overflows.
+    if (normalized && bits(magnitude(x) >= 4)) x = with_sign_of(modulo(magnitude(x), 4), x);
+  }
+  Reals p = to_pixels(x);
+  if (spec.fold == Fold::cut) {
+    cell.flat = (p < 0) | (p > length - 1);
+    p = keep(~(cell.flat | cell.undefined), p);
+  } else if (spec.fold != Fold::none) {
+    p = fold_position(p, length, spec.fold, cell.slope);
+  }
+  if (!periodic && !extrapolates) {
+    Reals near = lesser(greater(p, reals(-axis.margin - K)), reals(length + K));
+    cell.slope = keep(near == p, cell.slope);
+    p = near;
+  }
+
+  Reals whole;
+  Ints rounds_up;
+  split(p, K, normalized, whole, cell.t, rounds_up);
+  if (extrapolates) {
+    whole = lesser(greater(whole, Reals{}), reals(length - 2));
+    cell.t = p - whole;
+  }
+  const Real repeat = Real(period(axis.padding, call.size[axis_index]));
+  if (periodic && bits((whole < 0) | (whole >= repeat))) {
+    Reals rest = modulo(magnitude(whole), repeat);
+    whole = select((whole < 0) & (rest > 0), repeat - rest, rest);
+  }
+  cell.first = to_ints(whole) - rounds_up + (axis.margin - (K - 1) / 2);
+  if (axis.padding == Padding::zeros)
+    cell.flat |= (cell.first <= -K) | (cell.first >= Int(call.size[axis_index]));
+  if (axis.order) cell.flat |= cell.slope == 0;
+  return cell;
 }
 
 INLINE int count_vectors(int points) { return (points + kLanes - 1) / kLanes; }
 
 // A range, never empty, that holds the first-axis index of every tap of the span.
+template <int K>
 Rows rows_touched(const Call& call, Span span) {
   Tile<kMaxAxes> coords;
-  Cells cells;
-  Fates fates;
-  const int width = call.spec->width;
-  const Int length = Int(call.size[0]);
   transfer<false>(call.coords, span, 0, call.spec->ndim, coords.rows[0]);
-  locate(call, 0, coords, count_vectors(span.count), cells, fates);
-  Ints low = ints(length), high{};
+  const AxisSpec& axis = call.spec->axes[0];
+  const Real* row = coords.rows[axis.component];
+  const Int length = Int(call.size[0]);
+  const Ahead next(call.coords, span, 0);
+  Reals least = load<Reals>(row), most = least;
+  Ints finite = ints(-1);
   for (int v = 0; v < count_vectors(span.count); ++v) {
-    Ints indices[kMaxWidth];
-    fold_indices(cells.first[v], width, length, call.spec->axes[0].padding, indices);
-    for (int tap = 0; tap < width; ++tap) low = lesser(low, indices[tap]), high = greater(high, indices[tap]);
+    for (int component = 0; component < call.spec->ndim; ++component) next.fetch(component, v);
+    Reals x = load<Reals>(row + v * kLanes);
+    least = lesser(x, least), most = greater(x, most), finite &= is_finite(x);
+  }
+
+  Ints low = ints(length), high{};
+  auto include = [&](Reals x) {
+    Ints indices[K];
+    fold_indices(locate<K>(call, 0, x).first, K, length, axis.padding, indices);
+    for (Ints index : indices) low = lesser(low, index), high = greater(high, index);
+  };
+  // Unless something folds back, indices rise with the coordinate and the extremes tell all.
+  const Conversion to_pixels(call.spec->units, Real(length));
+  Ints within = (to_pixels(least) >= Real(K)) & (to_pixels(most) < Real(length - K));
+  if (!bits(~finite) && (!is_periodic(axis.padding) || !bits(~within))) {
+    include(least), include(most);
+  } else {
+    for (int v = 0; v < count_vectors(span.count); ++v) include(load<Reals>(row + v * kLanes));
   }
   Rows rows{length, 0};
   for (int lane = 0; lane < kLanes; ++lane) {

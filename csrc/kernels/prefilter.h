@@ -25,16 +25,19 @@ INLINE void filter(Real (*line)[N], int64_t length, Padding padding, double exac
   const int64_t reach = reach_of(exact_pole);
   for (int64_t step = 1; step <= reach; ++step) {
     std::memcpy(line[-step], line[fold_index(-step, length, padding)], sizeof line[0]);
-    std::memcpy(line[length - 1 + step], line[fold_index(length - 1 + step, length, padding)], sizeof line[0]);
+    std::memcpy(line[length - 1 + step], line[fold_index(length - 1 + step, length, padding)],
+                sizeof line[0]);
   }
   const Real pole = Real(exact_pole), gain = Real((1 - exact_pole) * (1 - exact_pole));
   Real total[N] = {};
   for (int64_t index = -reach; index < length + reach; ++index) {
-    for (int lane = 0; lane < N; ++lane) line[index][lane] = total[lane] = line[index][lane] + pole * total[lane];
+    for (int lane = 0; lane < N; ++lane)
+      line[index][lane] = total[lane] = line[index][lane] + pole * total[lane];
   }
   for (Real& value : total) value = 0;
   for (int64_t index = length + reach - 1; index >= 0; --index) {
-    for (int lane = 0; lane < N; ++lane) line[index][lane] = total[lane] = gain * line[index][lane] + pole * total[lane];
+    for (int lane = 0; lane < N; ++lane)
+      line[index][lane] = total[lane] = gain * line[index][lane] + pole * total[lane];
   }
 }
 
@@ -43,7 +46,8 @@ INLINE void transfer_lines(const Lines& lines, int64_t first, int count, Real (*
   Real* starts[N];
   for (int lane = 0; lane < count; ++lane) {
     int64_t line = first + lane;
-    starts[lane] = reinterpret_cast<Real*>(lines.data) + line / lines.inner * lines.length * lines.inner + line % lines.inner;
+    starts[lane] = reinterpret_cast<Real*>(lines.data) + line / lines.inner * lines.length * lines.inner +
+                   line % lines.inner;
   }
   if (count == N && starts[N - 1] == starts[0] + N - 1) {
     for (int64_t index = 0; index < lines.length; ++index) {
@@ -71,7 +75,8 @@ bool prefilter_groups(const Lines& lines, int64_t begin, int64_t end) {
   for (int64_t first = begin; first < end; first += N) {
     int count = int(lesser<int64_t>(N, end - first));
     transfer_lines<false>(lines, first, count, memory + reach);
-    for (int pole = 0; pole < lines.pole_count; ++pole) filter(memory + reach, lines.length, lines.padding, lines.poles[pole]);
+    for (int pole = 0; pole < lines.pole_count; ++pole)
+      filter(memory + reach, lines.length, lines.padding, lines.poles[pole]);
     transfer_lines<true>(lines, first, count, memory + reach);
   }
   std::free(memory);
@@ -80,7 +85,8 @@ bool prefilter_groups(const Lines& lines, int64_t begin, int64_t end) {
 
 bool prefilter(const Lines& lines, int64_t begin, int64_t end) {
   constexpr int kGroup = 4 * kLanes;  // enough independent sums to hide each one's latency
-  return end - begin < kGroup / 4 ? prefilter_groups<1>(lines, begin, end) : prefilter_groups<kGroup>(lines, begin, end);
+  return end - begin < kGroup / 4 ? prefilter_groups<1>(lines, begin, end)
+                                  : prefilter_groups<kGroup>(lines, begin, end);
 }
 
 }  // namespace

@@ -1,32 +1,23 @@
 // The forward pass.
 #pragma once
 
-#include "block.h"
+#include "edges.h"
 
 namespace gridtruth {
 namespace {
 
-// What the channels of one chunk share.
-struct Chunk {
-  int64_t first;
-  int count;
-  Real fills[kChunk];
-
-  INLINE Chunk(const Call& call, int64_t item, int64_t first_channel)
-      : first(first_channel), count(int(lesser<int64_t>(call.channels - first_channel, kChunk))) {
-    for (int channel = 0; channel < count; ++channel) fills[channel] = fill_of(call, item, first + channel);
-  }
-};
-
 // `flat` is each channel's value at the points that have no window.
 template <int D, int K, bool kSkipsZeros>
-NOINLINE void pull_planar(const Block<D, K>& block, const Windows<D, K>& windows, const Real* pixels, Real flat, Real* out) {
+NOINLINE void pull_planar(const Block<D, K>& block, const Real* pixels, Real flat, Real* out, Ahead next) {
+  const auto& windows = block.windows;
   constexpr int kRows = Block<D, K>::kRows;
   const Real* starts[kRows];
   for (int row = 0; row < kRows; ++row) starts[row] = pixels + windows.row_offsets[row];
   for (int v = 0, vectors = block.vectors; v < vectors; ++v) {
     Reals value = reals(flat);
+    next.fetch(0, v);
     if (bits(windows.inside[v])) {
+      windows.fetch(pixels, windows.offsets[v * kLanes]);
       Int offsets[kLanes];
       for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = windows.offsets[v * kLanes + lane];
       Reals rows[kRows], run[K];
@@ -34,36 +25,44 @@ NOINLINE void pull_planar(const Block<D, K>& block, const Windows<D, K>& windows
         load_run<K>(starts[row], offsets, run);
         rows[row] = K == 1 ? run[0] : dot<K, kSkipsZeros>(block.weights[v][D - 1], run);
       }
-      value = select(windows.inside[v], contract<K == 1 ? 0 : D - 1, K, kSkipsZeros>(block.weights[v], rows), value);
+      value = select(windows.inside[v], contract < K == 1 ? 0 : D - 1, K,
+                     kSkipsZeros > (block.weights[v], rows), value);
     }
     store(out + v * kLanes, value);
   }
 }
 
 template <int D, int K, bool kSkipsZeros>
-NOINLINE void pull_interleaved(const Block<D, K>& block, const Windows<D, K>& windows, const Real* pixels,
-                               int64_t stride, int channels, const Real* flat, Channels out) {
+NOINLINE void pull_interleaved(const Block<D, K>& block, const Real* pixels, int64_t stride, int channels,
+                               const Real* flat, Channels out, Ahead next) {
+  const auto& windows = block.windows;
   constexpr int kRows = Block<D, K>::kRows;
   for (int v = 0, vectors = block.vectors; v < vectors; ++v) {
+    for (int channel = v % 2; channel < channels; channel += 2) next.fetch(channel, v);
     if (!bits(windows.inside[v])) {
-      for (int channel = 0; channel < channels; ++channel) store(out[channel] + v * kLanes, reals(flat[channel]));
+      for (int channel = 0; channel < channels; ++channel)
+        store(out[channel] + v * kLanes, reals(flat[channel]));
       continue;
     }
+    windows.fetch_interleaved(pixels, v, channels);
     for (int group = 0; group < channels; group += 4) {
       Reals rows[4][kRows];
       for (int row = 0; row < kRows; ++row) {
         Reals taps[4][K], run[4];
         for (int tap = 0; tap < K; ++tap) {
-          load_run<4>(pixels + windows.row_offsets[row] + tap * stride + group, windows.offsets + v * kLanes, run);
+          load_run<4>(pixels + windows.row_offsets[row] + tap * stride + group, windows.offsets + v * kLanes,
+                      run);
           for (int channel = 0; channel < 4; ++channel) taps[channel][tap] = run[channel];
         }
         for (int channel = 0; channel < 4; ++channel) {
-          rows[channel][row] = K == 1 ? taps[channel][0] : dot<K, kSkipsZeros>(block.weights[v][D - 1], taps[channel]);
+          rows[channel][row] =
+              K == 1 ? taps[channel][0] : dot<K, kSkipsZeros>(block.weights[v][D - 1], taps[channel]);
         }
       }
       for (int channel = 0; channel < 4 && group + channel < channels; ++channel) {
-        Reals value = contract<K == 1 ? 0 : D - 1, K, kSkipsZeros>(block.weights[v], rows[channel]);
-        store(out[group + channel] + v * kLanes, select(windows.inside[v], value, reals(flat[group + channel])));
+        Reals value = contract < K == 1 ? 0 : D - 1, K, kSkipsZeros > (block.weights[v], rows[channel]);
+        store(out[group + channel] + v * kLanes,
+              select(windows.inside[v], value, reals(flat[group + channel])));
       }
     }
   }
@@ -75,9 +74,11 @@ NOINLINE Reals blend(const Reals (*weights)[K], const Reals* taps, bool skips_ze
 }
 
 template <int D, int K>
-NOINLINE void pull_edges(const Call& call, const Block<D, K>& block, const Selection& edges, const Chunk& chunk, Channels out) {
+NOINLINE void pull_edges(const Call& call, const Block<D, K>& block, const Selection& edges,
+                         const Chunk& chunk, Channels out) {
   constexpr int kTaps = Block<D, K>::kTaps;
-  const bool differentiated = call.spec->differentiated, skips_zeros = block.has_zero_weight && !differentiated;
+  const bool differentiated = call.spec->differentiated,
+             skips_zeros = block.has_zero_weight && !differentiated;
   const bool masked = K == 2 && call.mask.data;
   const Reals undefined = reals(differentiated || call.spec->tangent ? 0 : Real(__builtin_nan("")));
   for (int start = 0; start < edges.count; start += kLanes) {
@@ -88,7 +89,8 @@ NOINLINE void pull_edges(const Call& call, const Block<D, K>& block, const Selec
     if (masked) {
       edge.address(call.mask, offsets, on_fill);
       char* mask = plane(call.mask, block.span.item, 0);
-      for (int tap = 0; tap < kTaps; ++tap) shares[tap] = keep(~on_fill[tap], gather(call.mask.dtype, mask, offsets[tap]));
+      for (int tap = 0; tap < kTaps; ++tap)
+        shares[tap] = keep(~on_fill[tap], gather(call.mask.dtype, mask, offsets[tap]));
       divisor = blend<D, K>(edge.weights, shares, false);
     }
     edge.address(call.image, offsets, on_fill);
@@ -111,12 +113,14 @@ template <int D, class Word>
 NOINLINE void copy_pixels(const Call& call, const Block<D, 1>& block) {
   alignas(64) Int offsets[kBlock];  // negative for the fill
   for (int v = 0; v < block.vectors; ++v) {
+    store(offsets + v * kLanes, ints(-1));
+    if (block.kinds[v] == Block<D, 1>::Kind::beyond) continue;
     Ints offset{}, index;
     for (int axis = 0; axis < D; ++axis) {
-      fold_indices(block.cells[axis].first[v], 1, Int(call.size[axis]), call.spec->axes[axis].padding, &index);
+      fold_indices(block.first[axis][v], 1, Int(call.size[axis]), call.spec->axes[axis].padding, &index);
       offset += index * Int(call.image.strides[axis]);
     }
-    store(offsets + v * kLanes, offset | block.fates.flat[v] | block.fates.undefined[v]);
+    store(offsets + v * kLanes, offset | block.flat_in(v) | block.undefined_in(v));
   }
   const int64_t item = block.span.item, stride = call.values.strides[call.values.rank - 1];
   for (int64_t channel = 0; channel < call.channels; ++channel) {
@@ -137,15 +141,19 @@ void forward(const Call& call, Span span) {
   if constexpr (K == 1) {
     if (call.values.dtype > Dtype::f64) {
       switch (kDtypeBytes[int(call.values.dtype)]) {
-        case 1: return copy_pixels<D, uint8_t>(call, block);
-        case 2: return copy_pixels<D, uint16_t>(call, block);
-        case 4: return copy_pixels<D, uint32_t>(call, block);
-        default: return copy_pixels<D, uint64_t>(call, block);
+        case 1:
+          return copy_pixels<D, uint8_t>(call, block);
+        case 2:
+          return copy_pixels<D, uint16_t>(call, block);
+        case 4:
+          return copy_pixels<D, uint32_t>(call, block);
+        default:
+          return copy_pixels<D, uint64_t>(call, block);
       }
     }
   }
-  const Layout layout = call.mask.data ? Layout::scattered : layout_of<D, K>(call, call.image);
-  const Windows<D, K> windows(call, block, call.image, {0, call.size[0]}, layout != Layout::scattered, overread_of(call, layout));
+  const auto& windows = block.windows;
+  const Layout layout = windows.layout;
   const bool skips_zeros = K > 1 && block.has_zero_weight && !call.spec->differentiated;
   const Real no_slope[kChunk] = {};
   Tile<kChunk> tile;
@@ -155,20 +163,24 @@ void forward(const Call& call, Span span) {
     const Real* flat = call.spec->differentiated ? no_slope : chunk.fills;
     const Real* pixels = reinterpret_cast<const Real*>(plane(call.image, span.item, first));
     // Writing many planes at once would put them all in one cache set.
-    Channels direct = layout == Layout::interleaved && chunk.count > 4 ? Channels{} : in_place(call.values, span, first);
+    Channels direct =
+        layout == Layout::interleaved && chunk.count > 4 ? Channels{} : in_place(call.values, span, first);
     Channels out = direct.data ? direct : Channels{tile.rows[0], kTileStride};
 
     if (!windows.any) {
       for (int channel = 0; channel < chunk.count; ++channel) {
-        for (int v = 0; v < block.vectors; ++v) store(out[channel] + v * kLanes, reals(flat[channel]));
+        const Ahead next(call.values, span, first + channel);
+        for (int v = 0; v < block.vectors; ++v)
+          next.fetch(0, v), store(out[channel] + v * kLanes, reals(flat[channel]));
       }
     } else if (layout == Layout::interleaved) {
       auto pull = skips_zeros ? pull_interleaved<D, K, (K > 1)> : pull_interleaved<D, K, false>;
-      pull(block, windows, pixels, call.image.strides[D - 1], chunk.count, flat, out);
+      pull(block, pixels, call.image.strides[D - 1], chunk.count, flat, out, Ahead(call.values, span, first));
     } else {
       auto pull = skips_zeros ? pull_planar<D, K, (K > 1)> : pull_planar<D, K, false>;
       for (int channel = 0; channel < chunk.count; ++channel) {
-        pull(block, windows, pixels + channel * call.image.channel_stride, flat[channel], out[channel]);
+        pull(block, pixels + channel * call.image.channel_stride, flat[channel], out[channel],
+             Ahead(call.values, span, first + channel));
       }
     }
     if (windows.edges.count) pull_edges(call, block, windows.edges, chunk, out);

@@ -31,6 +31,7 @@ constexpr bool kIsFloat = sizeof(Real) == 4;
 constexpr Dtype kRealDtype = kIsFloat ? Dtype::f32 : Dtype::f64;
 constexpr int kLanes = kVectorBytes / sizeof(Real);
 constexpr int kVectors = kBlock / kLanes;
+constexpr unsigned kAllLanes = (1u << kLanes) - 1;
 using Int = std::conditional_t<kIsFloat, int32_t, int64_t>;
 
 template <class T, int N>
@@ -55,17 +56,28 @@ INLINE void store(T* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// A block's reads come in short bursts from many places, which the processor's own prefetcher cannot follow.
+INLINE void prefetch(const void* base, int64_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(base) + bytes));
+}
+
 template <class T>
-INLINE T lesser(T a, T b) { return a < b ? a : b; }
+INLINE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
 
 // Gives `b` where `a` is NaN, as `lesser` does.
 template <class T>
-INLINE T greater(T a, T b) { return a > b ? a : b; }
+INLINE T greater(T a, T b) {
+  return a > b ? a : b;
+}
 
 INLINE Reals reals(Real value) { return value - Reals{}; }
 INLINE Ints ints(Int value) { return value + Ints{}; }
 INLINE Reals magnitude(Reals x) { return Reals(Ints(x) & ~Ints(reals(-0.0))); }
-INLINE Reals with_sign_of(Reals positive, Reals x) { return Reals(Ints(positive) | (Ints(x) & Ints(reals(-0.0)))); }
+INLINE Reals with_sign_of(Reals positive, Reals x) {
+  return Reals(Ints(positive) | (Ints(x) & Ints(reals(-0.0))));
+}
 INLINE Reals keep(Ints mask, Reals x) { return Reals(mask & Ints(x)); }
 INLINE Ints is_finite(Reals x) { return magnitude(x) < Real(__builtin_inf()); }
 
@@ -101,6 +113,20 @@ INLINE Reals round_down(Reals x) {
 #else
   Reals nearest = round_to_even(x);
   return nearest - keep(nearest > x, reals(1));
+#endif
+}
+
+// Fused wherever the processor can, rather than where the compiler happens to choose.
+INLINE Reals multiply_add(Reals a, Reals b, Reals c) {
+#if defined(__AVX2__)
+  return kIsFloat ? Reals(_mm256_fmadd_ps(__m256(a), __m256(b), __m256(c)))
+                  : Reals(_mm256_fmadd_pd(__m256d(a), __m256d(b), __m256d(c)));
+#elif defined(__FP_FAST_FMA) || defined(__aarch64__)
+  for (int lane = 0; lane < kLanes; ++lane)
+    c[lane] = kIsFloat ? __builtin_fmaf(a[lane], b[lane], c[lane]) : __builtin_fma(a[lane], b[lane], c[lane]);
+  return c;
+#else
+  return a * b + c;
 #endif
 }
 

@@ -1,7 +1,7 @@
 // The gradient by coords. The channels' taps are summed first, so that they share one contraction.
 #pragma once
 
-#include "pull.h"
+#include "edges.h"
 
 namespace gridtruth {
 namespace {
@@ -12,8 +12,7 @@ class CoordsGradient {
 
   const Call& call;
   const Block<D, K>& block;
-  const Layout layout;
-  const Windows<D, K> windows;
+  const Windows<D, K>& windows;
   Real tables[D][K][K];
   Tile<D> totals;  // by component
 
@@ -21,13 +20,19 @@ class CoordsGradient {
 
   // Four channels of one vector at a time: more planes would evict each other from the cache.
   template <bool kInterleaved>
-  NOINLINE void add_windows(const Real* pixels, int channels, Channels grads) {
+  NOINLINE void add_windows(const Real* pixels, int channels, Channels grads, Ahead next_grads) {
     const int64_t stride = kInterleaved ? call.image.strides[D - 1] : call.image.channel_stride;
+    const Ahead next_out(call.grad_coords, block.span, 0);
     Real* rows[D];
     for (int axis = 0; axis < D; ++axis) rows[axis] = total(axis);
     for (int v = 0, vectors = block.vectors; v < vectors; ++v) {
       if (!bits(windows.inside[v])) continue;
       const Int* offsets = windows.offsets + v * kLanes;
+      for (int channel = 0; channel < channels; ++channel) {
+        next_grads.fetch(channel, v);
+        if (!kInterleaved) windows.fetch(pixels + channel * stride, offsets[0]);
+      }
+      if (kInterleaved) windows.fetch_interleaved(pixels, v, channels);
       Reals taps[kTaps] = {};
       for (int channel = 0; channel < channels; channel += kInterleaved ? 4 : 1) {
         Reals grad[4], run[kInterleaved ? 4 : K];
@@ -49,10 +54,13 @@ class CoordsGradient {
         }
       }
       Reals slopes[D][K], result[D];
-      for (int axis = 0; axis < D; ++axis) evaluate(tables[axis], block.cells[axis].t[v], slopes[axis]);
+      for (int axis = 0; axis < D; ++axis)
+        evaluate(tables[axis], K > 2 ? block.t[axis][v] : Reals{}, slopes[axis]);
       contract_slopes<D, K>(block.weights[v], slopes, taps, result);
       for (int axis = 0; axis < D; ++axis) {
-        store(rows[axis] + v * kLanes, load<Reals>(rows[axis] + v * kLanes) + keep(windows.inside[v], result[axis]));
+        next_out.fetch(axis, v);
+        store(rows[axis] + v * kLanes,
+              load<Reals>(rows[axis] + v * kLanes) + keep(windows.inside[v], result[axis]));
       }
     }
   }
@@ -72,7 +80,8 @@ class CoordsGradient {
         }
       }
       Reals slopes[D][K], result[D];
-      for (int axis = 0; axis < D; ++axis) evaluate(tables[axis], edge.pick(block.cells[axis].t), slopes[axis]);
+      for (int axis = 0; axis < D; ++axis)
+        evaluate(tables[axis], K > 2 ? edge.pick(block.t[axis]) : Reals{}, slopes[axis]);
       contract_slopes<D, K>(edge.weights, slopes, taps, result);
       for (int axis = 0; axis < D; ++axis) {
         edge.write(total(axis), edge.read(total(axis)) + keep(~edge.undefined, result[axis]));
@@ -82,10 +91,7 @@ class CoordsGradient {
 
  public:
   CoordsGradient(const Call& call, const Block<D, K>& block)
-      : call(call),
-        block(block),
-        layout(layout_of<D, K>(call, call.image)),
-        windows(call, block, call.image, {0, call.size[0]}, layout != Layout::scattered, overread_of(call, layout)) {
+      : call(call), block(block), windows(block.windows) {
     for (int axis = 0; axis < D; ++axis) {
       narrow(call.spec->axes[axis].slopes, tables[axis]);
       std::memset(totals.rows[axis], 0, block.vectors * sizeof(Reals));
@@ -94,11 +100,12 @@ class CoordsGradient {
 
   void add(const Chunk& chunk, Channels grads) {
     const Real* pixels = reinterpret_cast<const Real*>(plane(call.image, block.span.item, chunk.first));
-    if (windows.any && layout == Layout::interleaved) {
-      add_windows<true>(pixels, chunk.count, grads);
+    if (windows.any && windows.layout == Layout::interleaved) {
+      add_windows<true>(pixels, chunk.count, grads, Ahead(call.values, block.span, chunk.first));
     } else if (windows.any) {
       for (int first = 0; first < chunk.count; first += 4) {
-        add_windows<false>(pixels + first * call.image.channel_stride, lesser(chunk.count - first, 4), {grads[first], grads.stride});
+        add_windows<false>(pixels + first * call.image.channel_stride, lesser(chunk.count - first, 4),
+                           {grads[first], grads.stride}, Ahead(call.values, block.span, chunk.first + first));
       }
     }
     if (windows.edges.count) add_edges(chunk, grads);
@@ -107,8 +114,9 @@ class CoordsGradient {
   void write() {
     for (int axis = 0; axis < D; ++axis) {
       Real* row = total(axis);
+      const Reals scale = reals(Conversion(call.spec->units, Real(call.size[axis])).scale);
       for (int v = 0; v < block.vectors; ++v) {
-        Reals slope = block.cells[axis].slope[v];
+        Reals slope = block.kinds[v] == Block<D, K>::Kind::mixed ? block.slope[axis][v] : scale;
         store(row + v * kLanes, keep(slope != 0, slope * load<Reals>(row + v * kLanes)));
       }
     }

@@ -44,32 +44,46 @@ struct BFloat {
 template <class Use>
 INLINE auto with_floats(Dtype dtype, char* data, Use use) {
   switch (dtype) {
-    case Dtype::f16: return use(reinterpret_cast<Half*>(data));
-    case Dtype::bf16: return use(reinterpret_cast<BFloat*>(data));
-    case Dtype::f32: return use(reinterpret_cast<float*>(data));
-    default: return use(reinterpret_cast<double*>(data));
+    case Dtype::f16:
+      return use(reinterpret_cast<Half*>(data));
+    case Dtype::bf16:
+      return use(reinterpret_cast<BFloat*>(data));
+    case Dtype::f32:
+      return use(reinterpret_cast<float*>(data));
+    default:
+      return use(reinterpret_cast<double*>(data));
   }
 }
 
 template <class Use>
 INLINE auto with_elements(Dtype dtype, char* data, Use use) {
   switch (dtype) {
-    case Dtype::i8: return use(reinterpret_cast<int8_t*>(data));
-    case Dtype::i16: return use(reinterpret_cast<int16_t*>(data));
-    case Dtype::i32: return use(reinterpret_cast<int32_t*>(data));
-    case Dtype::i64: return use(reinterpret_cast<int64_t*>(data));
+    case Dtype::i8:
+      return use(reinterpret_cast<int8_t*>(data));
+    case Dtype::i16:
+      return use(reinterpret_cast<int16_t*>(data));
+    case Dtype::i32:
+      return use(reinterpret_cast<int32_t*>(data));
+    case Dtype::i64:
+      return use(reinterpret_cast<int64_t*>(data));
     case Dtype::boolean:
-    case Dtype::u8: return use(reinterpret_cast<uint8_t*>(data));
-    case Dtype::u16: return use(reinterpret_cast<uint16_t*>(data));
-    case Dtype::u32: return use(reinterpret_cast<uint32_t*>(data));
-    case Dtype::u64: return use(reinterpret_cast<uint64_t*>(data));
-    default: return with_floats(dtype, data, use);
+    case Dtype::u8:
+      return use(reinterpret_cast<uint8_t*>(data));
+    case Dtype::u16:
+      return use(reinterpret_cast<uint16_t*>(data));
+    case Dtype::u32:
+      return use(reinterpret_cast<uint32_t*>(data));
+    case Dtype::u64:
+      return use(reinterpret_cast<uint64_t*>(data));
+    default:
+      return with_floats(dtype, data, use);
   }
 }
 
 template <class Tensor>
 INLINE char* plane(const Tensor& tensor, int64_t item, int64_t channel) {
-  return tensor.data + (item * tensor.batch_stride + channel * tensor.channel_stride) * kDtypeBytes[int(tensor.dtype)];
+  return tensor.data +
+         (item * tensor.batch_stride + channel * tensor.channel_stride) * kDtypeBytes[int(tensor.dtype)];
 }
 
 NOINLINE Reals gather_converted(Dtype dtype, char* data, const Int* offsets) {
@@ -87,7 +101,8 @@ INLINE Reals gather(Dtype dtype, char* data, const Int* offsets) {
 
 INLINE Real fill_of(const Call& call, int64_t item, int64_t channel) {
   if (!call.fill.data) return 0;
-  return with_floats(call.fill.dtype, plane(call.fill, item, channel), [](auto* fill) { return Real(*fill); });
+  return with_floats(call.fill.dtype, plane(call.fill, item, channel),
+                     [](auto* fill) { return Real(*fill); });
 }
 
 // Calls visit(offset, index in the span, count) for each stretch of the span that lies evenly in memory.
@@ -116,8 +131,10 @@ constexpr int kTileStride = Tile<1>::kStride;
 
 template <bool kWrite, class Element>
 INLINE void move(Element& element, Real& value) {
-  if constexpr (kWrite) element = Element(value);
-  else value = Real(element);
+  if constexpr (kWrite)
+    element = Element(value);
+  else
+    value = Real(element);
 }
 
 // With the count of channels a constant, the compiler turns this into shuffles.
@@ -145,7 +162,8 @@ NOINLINE void transfer(const Points& points, Span span, int64_t first, int chann
           if (channels == 3) return move_interleaved<kWrite, 3>(data, 3, rows, count);
         }
       }
-      for (int channel = 0; channel < channels; ++channel, data += points.channel_stride, rows += kTileStride) {
+      for (int channel = 0; channel < channels;
+           ++channel, data += points.channel_stride, rows += kTileStride) {
         if (stride == 1) {
           move_interleaved<kWrite, 1>(data, 1, rows, count);
         } else if (std::is_same_v<Element, Real> && points.channel_stride == 1 && channel + 4 <= channels) {
@@ -179,9 +197,33 @@ struct Channels {
 
 // The tensor's own memory if whole vectors can use it as it is, or else null.
 INLINE Channels in_place(const Points& points, Span span, int64_t first) {
-  if (points.dtype != kRealDtype || points.rank != 1 || points.strides[0] != 1 || span.count % kLanes) return {};
+  if (points.dtype != kRealDtype || points.rank != 1 || points.strides[0] != 1 || span.count % kLanes)
+    return {};
   return {reinterpret_cast<Real*>(plane(points, span.item, first)) + span.start, points.channel_stride};
 }
+
+// The same for two interleaved channels.
+INLINE const Real* pairs_in_place(const Points& points, Span span) {
+  bool paired = points.rank == 1 && points.strides[0] == 2 && points.channel_stride == 1;
+  if (points.dtype != kRealDtype || !paired || span.count % kLanes) return nullptr;
+  return reinterpret_cast<const Real*>(plane(points, span.item, 0)) + 2 * span.start;
+}
+
+// The next span's part of a tensor, to be fetched a vector at a time while this span is worked on.
+struct Ahead {
+  const char* data;
+  int64_t start, stride;
+
+  INLINE Ahead(const Points& points, Span span, int64_t first) : data(plane(points, span.item, 0)) {
+    // Interleaved channels make one stretch of memory, which is cut into as many rows.
+    stride =
+        (points.channel_stride == 1 ? span.count : points.channel_stride) * kDtypeBytes[int(points.dtype)];
+    start = (span.start + span.step) * points.strides[points.rank - 1] * kDtypeBytes[int(points.dtype)] +
+            first * stride;
+  }
+
+  INLINE void fetch(int channel, int v) const { prefetch(data, start + channel * stride + v * kVectorBytes); }
+};
 
 }  // namespace
 }  // namespace gridtruth
