@@ -15,9 +15,8 @@ from ref_jax.point import Rule, point_taps, sample_point
 
 def over_points(function: Callable, coords: Array) -> Array:
     """Applies a function of one position to coords `(*P, D)`."""
-    for _ in coords.shape[:-1]:
-        function = jax.vmap(function)
-    return function(coords)
+    results = jax.vmap(function)(coords.reshape(-1, coords.shape[-1]))
+    return jax.tree.map(lambda result: result.reshape(coords.shape[:-1] + result.shape[1:]), results)
 
 
 def over_batch(function: Callable, *arrays: Array | None) -> Array:
@@ -52,7 +51,7 @@ def sample_batch(
         return over_points(lambda point: at_point(image, point, fill, mask, rule), points)
 
     def in_item(image: Array, points: Array, mask: Array | None) -> Array:
-        return jax.vmap(in_channel, in_axes=(0, 0, None, None))(image, fills, points, mask)
+        return over_batch(partial(in_channel, points=points, mask=mask), image, fills)
 
     # Widened before the gather, so that the gradient's sums are wide too.
     return over_batch(in_item, images.astype(fills.dtype), coords, masks)

@@ -1,5 +1,7 @@
 """The one rule, for one point in one channel. Everything else in this package lifts it with `vmap`."""
 
+import itertools
+from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -20,17 +22,16 @@ class Rule(NamedTuple):
     dtype: DTypeLike  # of weights and sums
 
 
-class Stencil(NamedTuple):
-    """The taps of one point. Each array broadcasts to `(K,) * D`, for a kernel of width `K`."""
+class Tap(NamedTuple):
+    """One tap as scalars, or several as vectors."""
 
-    indices: tuple[Array, ...]
-    weights: Array
+    index: tuple[Array, ...]  # always legal
+    weight: Array
     on_fill: Array
-    defined: Array  # false where the point's value is NaN
 
 
-def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> tuple[Array, Array]:
-    """The indices, not yet folded, and the weights of the taps along one axis."""
+def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> list[tuple[Array, Array]]:
+    """The index, not yet folded, and the weight of each tap along one axis."""
     kernel, padding, margin = KERNELS[rule.mode], rule.padding[axis], rule.margin[axis]
     repeat = period(padding, length)
     if padding == "extrapolate" and length > 1:
@@ -38,7 +39,7 @@ def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> tuple[Array, Arra
     elif repeat is None:
         # Far from the image nothing changes any more, so an infinite position can stop there.
         low, high = -margin - kernel.width, length + kernel.width
-        p = jnp.where(p < low, low, jnp.where(p > high, high, p))
+        p = jnp.where(p > high, high, jnp.where(p >= low, p, low))
         whole = jnp.floor(p)
     else:
         whole = jnp.floor(p)
@@ -47,62 +48,93 @@ def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> tuple[Array, Arra
     if kernel.width % 2:
         # floor(p + 0.5), without the rounding of that sum.
         cell, t = cell + (t >= 0.5), jnp.where(t >= 0.5, t - 0.5, t + 0.5)
-    return cell - (kernel.width - 1) // 2 + jnp.arange(kernel.width), jnp.stack(kernel.weights(t))
+    return [(cell + (k - (kernel.width - 1) // 2), weight) for k, weight in enumerate(kernel.weights(t))]
 
 
-def stencil(size: tuple[int, ...], point: Array, rule: Rule) -> Stencil:
+def stencil(size: tuple[int, ...], point: Array, defined: Array, rule: Rule) -> list[Tap]:
+    """Every combination of one tap per axis, in row-major order."""
     chex.assert_shape(point, (len(size),))
-    allows_infinity = jnp.array([padding in ("zeros", "border") for padding in rule.padding])
-    defined = jnp.all(jnp.isfinite(point) | (jnp.isinf(point) & allows_infinity))
-    point = jnp.where(defined, point, 0)
+    axes = [
+        axis_taps(jnp.where(defined, point[axis], 0), length, axis, rule) for axis, length in enumerate(size)
+    ]
 
-    indices, weights, on_fill = [], [], []
-    for axis, (length, padding) in enumerate(zip(size, rule.padding, strict=True)):
-        index, weight = axis_taps(point[axis], length, axis, rule)
-        along_axis = [-1 if other == axis else 1 for other in range(len(size))]
-        index = index.reshape(along_axis)
-        indices.append(fold(index, length, padding))
-        weights.append(weight.reshape(along_axis))
-        on_fill.append((padding == "zeros") & ((index < 0) | (index >= length)))
-    return Stencil(tuple(indices), reduce(jnp.multiply, weights), reduce(jnp.logical_or, on_fill), defined)
+    def combine(choice: Iterable[tuple[Array, Array]]) -> Tap:
+        indices, weights = zip(*choice, strict=True)
+        per_axis = list(zip(indices, size, rule.padding, strict=True))
+        outside = [(padding == "zeros") & ((i < 0) | (i >= length)) for i, length, padding in per_axis]
+        return Tap(tuple(itertools.starmap(fold, per_axis)), reduce(jnp.multiply, weights), either(outside))
+
+    width = KERNELS[rule.mode].width
+    if width <= 2:
+        return [combine(choice) for choice in itertools.product(*axes)]
+
+    # Wider kernels have too many combinations to compile one by one, and take them as one vector.
+    def spread(axis: int, entries: Iterable[Array]) -> Array:
+        return jnp.tile(jnp.repeat(jnp.stack(list(entries)), width ** (len(size) - 1 - axis)), width**axis)
+
+    return [
+        combine(
+            (spread(a, (i for i, _ in taps)), spread(a, (w for _, w in taps))) for a, taps in enumerate(axes)
+        )
+    ]
 
 
-def blend(weights: Array, values: Array) -> Array:
-    """`sum(weights * values)`, where a tap of weight 0 reaches the derivative but not the value."""
-    chex.assert_equal_shape([weights, values])
-    idle = weights == 0
-    spoiled = idle & ~jnp.isfinite(values)
-    terms = weights * jnp.where(spoiled, 0, values)
-    # -0.0 with the term's own derivative: the one number whose addition keeps every bit, even of -0.0.
-    terms = jnp.where(idle, -(stop_gradient(terms) - terms), terms)
-    for _ in range(terms.ndim):
-        terms = reduce(jnp.add, terms)
-    # The root of those zero weights is 0 with no finite slope, which is what a spoiled tap contributes.
-    root = jnp.sqrt(jnp.where(spoiled.any(), jnp.sum(weights, where=spoiled), 1))
-    return jnp.where(spoiled.any(), terms - root, terms)
+def either(conditions: Iterable[Array]) -> Array:
+    return reduce(jnp.logical_or, conditions)
+
+
+def total(terms: Iterable[Array]) -> Array:
+    return reduce(jnp.add, (term.sum() if term.ndim else term for term in terms))
+
+
+def is_defined(point: Array, rule: Rule) -> Array:
+    """False where the point's value is NaN."""
+    return ~either(
+        jnp.isnan(point[axis]) if padding in ("zeros", "border") else ~jnp.isfinite(point[axis])
+        for axis, padding in enumerate(rule.padding)
+    )
+
+
+def blend(taps: list[Tap], values: list[Array]) -> Array:
+    """The sum of weight times value, where a tap of weight 0 reaches the derivative but not the sum."""
+    terms = [(tap.weight == 0, tap.weight * value) for tap, value in zip(taps, values, strict=True)]
+    # Adding -0.0 changes no bit, so a whole coordinate returns its pixel whatever lies beside it.
+    read = total(jnp.where(skipped, -0.0, term) for skipped, term in terms)
+    unread = total(jnp.where(skipped, term, 0) for skipped, term in terms)
+    # If that is not finite, nor is its slope. The root of 0 has such a slope, and a finite value.
+    finite, weight = jnp.isfinite(unread), total([taps[0].weight])
+    unread = jnp.where(finite, unread, jnp.sqrt(jnp.where(finite, 1, weight - stop_gradient(weight))))
+    return read - (stop_gradient(unread) - unread)
 
 
 def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, rule: Rule) -> Array:
     """The value of a one-channel `image` at `point`, in the type of `fill`."""
     chex.assert_rank([image, fill], [len(point), 0])
-    indices, weights, on_fill, defined = stencil(image.shape, point, rule)
-    pixels = image[indices].astype(fill.dtype)
-    shares = ~on_fill if mask is None else jnp.where(on_fill, 0, mask[indices])
+    defined = is_defined(point, rule)
+    taps = stencil(image.shape, point, defined, rule)
 
+    def read(array: Array, tap: Tap, outside: Array | int) -> Array:
+        pixel = array.at[tap.index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return jnp.where(tap.on_fill, outside, pixel)
+
+    pixels = [read(image, tap, fill) for tap in taps]
     if rule.mode == "nearest":
-        value = jnp.where(shares != 0, pixels, fill).reshape(())
+        value = pixels[0] if mask is None else jnp.where(read(mask, taps[0], 0) != 0, pixels[0], fill)
     elif mask is None:
-        value = jnp.where(on_fill.all(), fill, blend(weights, jnp.where(on_fill, fill, pixels)))
+        value = jnp.where(either((~tap.on_fill).any() for tap in taps), blend(taps, pixels), fill)
     else:
-        shares = jnp.where(shares != 0, shares, 0).astype(rule.dtype)
-        total = blend(weights, shares * jnp.where(shares != 0, pixels, 0))
-        divisor = jnp.sum(weights * shares)
-        value = jnp.where(divisor != 0, total / jnp.where(divisor != 0, divisor, 1), fill)
-    return jnp.where(defined, value, jnp.nan if jnp.issubdtype(fill.dtype, jnp.floating) else fill)
+        shares = [read(jnp.where(mask != 0, mask, 0).astype(rule.dtype), tap, 0) for tap in taps]
+        kept = [share * jnp.where(share != 0, pixel, 0) for share, pixel in zip(shares, pixels, strict=True)]
+        divisor = total(tap.weight * share for tap, share in zip(taps, shares, strict=True))
+        value = jnp.where(divisor != 0, blend(taps, kept) / jnp.where(divisor != 0, divisor, 1), fill)
+    undefined = jnp.nan if jnp.issubdtype(fill.dtype, jnp.floating) else fill
+    return jnp.where(defined, value, undefined)
 
 
 def point_taps(size: tuple[int, ...], point: Array, rule: Rule) -> tuple[Array, Array]:
     """Indices `(T, D)` and weights `(T,)`: the derivative of `sample_point` by the image."""
-    indices, weights, on_fill, defined = stencil(size, point, rule)
-    indices_per_tap = jnp.stack(jnp.broadcast_arrays(*indices), axis=-1).reshape(-1, len(size))
-    return indices_per_tap, jnp.where(defined & ~on_fill, weights, 0).ravel()
+    defined = is_defined(point, rule)
+    taps = stencil(size, point, defined, rule)
+    indices = jnp.vstack([jnp.stack(tap.index, axis=-1) for tap in taps])
+    weights = jnp.hstack([jnp.where(tap.on_fill, 0, tap.weight) for tap in taps])
+    return indices, jnp.where(defined, weights, 0)

@@ -20,24 +20,20 @@ def poles(degree: int) -> list[float]:
     return [float(root.real) for root in np.roots(values) if abs(root) < 1]
 
 
-def extend(line: Array, reach: int, padding: str) -> Array:
-    return line[fold(jnp.arange(-reach, len(line) + reach), len(line), padding)]
-
-
 def filter_line(line: Array, mode: str, padding: str) -> Array:
     """Per pole, one decaying running sum each way, started so far outside that the start is forgotten."""
-    for pole in poles(SPLINES.index(mode) + 2):
-        reach = math.ceil(math.log(jnp.finfo(line.dtype).eps / 8) / math.log(abs(pole)))
+    roots = poles(SPLINES.index(mode) + 2)
+    reach = sum(math.ceil(math.log(jnp.finfo(line.dtype).eps / 8) / math.log(abs(root))) for root in roots)
 
-        def step(total: Array, value: Array, pole: float = pole) -> tuple[Array, Array]:
+    def sweep_and_turn(line: Array, pole: Array) -> tuple[Array, None]:
+        def step(total: Array, value: Array) -> tuple[Array, Array]:
             total = (1 - pole) * value + pole * total
             return total, total
 
-        line = extend(line, reach, padding)
-        _, line = jax.lax.scan(step, line[0], line)
-        _, line = jax.lax.scan(step, line[-1], line, reverse=True)
-        line = line[reach:-reach]
-    return line
+        return jax.lax.scan(step, line[0], line)[1][::-1], None
+
+    extended = line[fold(jnp.arange(-reach, len(line) + reach), len(line), padding)]
+    return jax.lax.scan(sweep_and_turn, extended, jnp.array(np.repeat(roots, 2), line.dtype))[0][reach:-reach]
 
 
 def margins(mode: str, paddings: tuple[str, ...], prefilter: bool) -> tuple[int, ...]:
