@@ -16,7 +16,7 @@ FULL_WEIGHT = 1 - 1e-4
 # A weight up to this counts as 0 in `forward_warp`: the derivative of a division by it would overflow.
 NEGLIGIBLE_WEIGHT = {"float32": 1e-18, "float64": 1e-150}
 
-# A pixel that is about to land may outrank all that have landed. Its lead is cut here, so that `exp` is finite.
+# A pixel about to land may outrank all that have landed. Its lead is cut here, to keep `exp` finite.
 LARGEST_LEAD = 30.0
 
 _REDUCE_HINTS = {

@@ -1,5 +1,6 @@
 """The oracle, and the library for JAX users: each operation written for one point and lifted by `vmap`."""
 
+from ref_jax import draw
 from ref_jax.dropins import affine_grid, grid_sample, map_coordinates
 from ref_jax.grids import inside, pixel_grid, to_normalized, to_pixels
 from ref_jax.indexing import assign, crop, paste
@@ -11,6 +12,7 @@ __all__ = [
     "affine_grid",
     "assign",
     "crop",
+    "draw",
     "forward_warp",
     "grid_sample",
     "inside",

@@ -1,5 +1,6 @@
 """The PyTorch port: the functions of `ref_jax`, on two primitives with a kernel for each device."""
 
+from torch_impl import draw
 from torch_impl._backends import BackendError, backends, instruction_sets, record_kernels, use_backend
 from torch_impl.dropins import affine_grid, grid_sample, map_coordinates
 from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
@@ -14,6 +15,7 @@ __all__ = [
     "assign",
     "backends",
     "crop",
+    "draw",
     "forward_warp",
     "grid_sample",
     "inside",

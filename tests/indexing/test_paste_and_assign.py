@@ -87,7 +87,7 @@ def test_assign_blends_averages_and_drops(lib):
     gradients = lib.gradients("assign", canvas, coords, values)
     assert_allclose(gradients[0], [0.25, 0.75, 1, 0, 1])
     assert_allclose(gradients[2], [1, 0.5, 0.5, 0, 0])
-    # Moving right, a collided point leaves the mean of 5 to the other, and starts to replace the 10 beside it.
+    # Moving right, a collided point leaves the mean to the other, and starts to replace the next 10.
     assert_allclose(gradients[1][:, 0], [0, 0.5 - 6, -0.5 - 4, 0, 0])
 
 

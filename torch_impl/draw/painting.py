@@ -1,0 +1,178 @@
+"""Paints shapes tile by tile, in eager tensor operations whose sizes depend on the data.
+
+A shape is one row of numbers: its colour, its opacity, the side of a pixel's square, then its geometry.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from torch_impl.draw import fills, strokes
+from torch_impl.draw.tiles import Cover, Fragments, Tiling, ranges
+
+# Canvases are painted in groups of about this many pixels, which bounds the temporaries.
+_CPU_PIXELS = 2**19
+_DEVICE_PIXELS = 2**24
+
+
+class Kind(NamedTuple):
+    bin: Callable[[Tensor, Tensor, Tiling], tuple[Fragments, Cover]]
+    tile: int  # large where a pixel is cheap, small where shapes are thin
+
+
+KINDS = {
+    "rectangles": Kind(fills.rectangles, 16),
+    "polygons": Kind(fills.polygons, 8),
+    "ellipses": Kind(fills.ellipses, 8),
+    "strokes": Kind(strokes.strokes, 4),
+}
+
+
+def _tile_side(preferred: int, size: Sequence[int]) -> int:
+    """A side near the preferred one that divides the canvas, which saves padding it, if there is one."""
+    near = sorted(range(preferred * 3 // 4, preferred * 3 // 2 + 1), key=lambda side: abs(side - preferred))
+    return next((side for side in near if size[0] % side == 0 and size[1] % side == 0), preferred)
+
+
+class Layers(NamedTuple):
+    """Fragments rearranged so that each layer lies on the first tiles of the one beneath."""
+
+    tiles: Tensor  # those that anything touches, deepest first
+    order: Tensor  # of the fragments, layer by layer
+    counts: list[int]  # of tiles per layer
+
+
+def _layers(keys: Tensor) -> Layers:
+    keys, by_tile = keys.sort(stable=True)
+    tiles, depths = torch.unique_consecutive(keys, return_counts=True)
+    deepest = depths.argsort(descending=True, stable=True)
+    counts = depths.bincount().flip(0).cumsum(0).flip(0)[1:]
+    layer, slot = ranges(torch.zeros_like(counts), counts)
+    return Layers(
+        tiles[deepest], by_tile[(depths.cumsum(0) - depths)[deepest][slot] + layer], counts.tolist()
+    )
+
+
+def _composite(colors: Tensor, alphas: Tensor, counts: list[int]) -> Tensor:
+    """Layered colours `(F, C, 1, 1)` and alphas `(F, 1, T, T)`, over black. Opaque ones come out exact."""
+    (color, alpha), *layers = zip(colors.split(counts), alphas.split(counts), strict=True)
+    tiles, finished = color * alpha, []
+    for color, alpha in layers:
+        if len(alpha) < len(tiles):
+            tiles, rest = tiles.split([len(alpha), len(tiles) - len(alpha)])
+            finished.append(rest)
+        tiles = torch.lerp(tiles, color, alpha)
+    return torch.cat([tiles, *finished[::-1]]) if finished else tiles
+
+
+class Plan:
+    """Where the shapes `(N, K, G)` of some canvases fall."""
+
+    def __init__(self, shapes: Tensor, kind: str, channels: int, size: tuple[int, int]) -> None:
+        side, rows = _tile_side(KINDS[kind].tile, size), shapes.flatten(0, 1)
+        self.channels, self.size = channels, size
+        self.tiling = tiling = Tiling(side, -(-size[0] // side), -(-size[1] // side))
+        self.sound = rows.isfinite().all(1).nonzero().squeeze(1)
+        rows = rows[self.sound]
+        fragments, self.cover = KINDS[kind].bin(rows[:, channels + 2 :], rows[:, channels + 1], tiling)
+        item = self.sound[fragments.shape] // shapes.shape[1]
+        self.layers = _layers((item * tiling.rows + fragments.row) * tiling.cols + fragments.col)
+        self.owners = fragments.shape[self.layers.order]
+        tiles = self.layers.tiles
+        self.places = (
+            tiles // (tiling.rows * tiling.cols),
+            tiles // tiling.cols % tiling.rows,
+            tiles % tiling.cols,
+        )
+
+    def paint(self, shapes: Tensor) -> Tensor:
+        """The touched tiles, `(F, C, T, T)`."""
+        rows = shapes.flatten(0, 1).index_select(0, self.sound)
+        paints, sides, geometry = rows.split([self.channels + 1, 1, rows.shape[1] - self.channels - 2], dim=1)
+        colors, opacities = paints.index_select(0, self.owners)[..., None, None].split(
+            [self.channels, 1], dim=1
+        )
+        coverage = self.cover(geometry, sides.squeeze(1)).index_select(0, self.layers.order)
+        return _composite(colors, opacities * coverage.unsqueeze(1), self.layers.counts)
+
+    def derivative(self, shapes: Tensor, directions: Sequence[Tensor]) -> Tensor:
+        """`paint`, differentiated once along each direction."""
+        tiles = self.paint(shapes)
+        for direction in directions:
+            # Forward mode as the transpose of reverse mode, since the caller may hold the one dual level.
+            probe = torch.zeros_like(tiles, requires_grad=True)
+            tiles = _pull_back(_pull_back(tiles, shapes, probe, True), probe, direction, True)
+        return tiles
+
+    def _by_tile(self, padded: Tensor) -> Tensor:
+        side, rows, cols = self.tiling
+        return padded.unflatten(3, (cols, side)).unflatten(2, (rows, side)).permute(0, 2, 4, 1, 3, 5)
+
+    def _padded_size(self) -> tuple[int, int]:
+        return self.tiling.rows * self.tiling.side, self.tiling.cols * self.tiling.side
+
+    def write(self, images: Tensor, tiles: Tensor) -> None:
+        fits = self._padded_size() == self.size
+        padded = images.zero_() if fits else images.new_zeros(*images.shape[:2], *self._padded_size())
+        self._by_tile(padded)[self.places] = tiles
+        if not fits:
+            images.copy_(padded[..., : self.size[0], : self.size[1]])
+
+    def read(self, images: Tensor) -> Tensor:
+        height, width = self._padded_size()
+        if (height, width) != self.size:
+            images = torch.nn.functional.pad(images, (0, width - self.size[1], 0, height - self.size[0]))
+        return self._by_tile(images)[self.places]
+
+
+def _pull_back(output: Tensor, leaf: Tensor, cotangent: Tensor, again: bool) -> Tensor:
+    if not output.requires_grad:
+        return torch.zeros_like(leaf)
+    return torch.autograd.grad(output, leaf, cotangent, create_graph=again, materialize_grads=True)[0]
+
+
+@contextmanager
+def _own_autograd() -> Iterator[None]:
+    # Leaving inference mode also brings back the autograd that an operator's kernel runs beneath.
+    with torch.inference_mode(False), forward_ad._set_fwd_grad_enabled(False):
+        yield
+
+
+def _groups(jets: Tensor, images: Tensor, results: Tensor, kind: str) -> Iterator[tuple[Any, ...]]:
+    """Per group of canvases with something on them: its plan, and its part of each tensor."""
+    channels, height, width = images.shape[1:]
+    step = max((_CPU_PIXELS if jets.is_cpu else _DEVICE_PIXELS) // (height * width), 1)
+    for parts in zip(*(tensor.detach().split(step) for tensor in (jets, images, results)), strict=True):
+        with _own_autograd():
+            plan = Plan(parts[0][:, 0], kind, channels, (height, width))
+        if plan.layers.counts:
+            yield plan, *parts
+        else:
+            parts[2].zero_()
+
+
+def paint(jets: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tensor:
+    """The images `(N, C, H, W)` of the shapes `jets[:, 0]`, differentiated along each of `jets[:, 1:]`."""
+    images = jets.new_empty(len(jets), channels, *size)
+    for plan, group, _, result in _groups(jets, images, images, kind):
+        with _own_autograd():
+            shapes, *directions = (part.clone() for part in group.unbind(1))
+            tiles = plan.derivative(shapes.requires_grad_(bool(directions)), directions).detach()
+        plan.write(result, tiles)
+    return images
+
+
+def paint_gradient(jets: Tensor, weights: Tensor, kind: str) -> Tensor:
+    """The gradient `(N, K, G)` by the shapes of `sum(weights * paint(jets))`."""
+    gradient = jets.new_empty(len(jets), *jets.shape[2:])
+    for plan, group, cotangent, result in _groups(jets, weights, gradient, kind):
+        with _own_autograd():
+            shapes, *directions = (part.clone() for part in group.unbind(1))
+            tiles = plan.derivative(shapes.requires_grad_(), directions)
+            found = _pull_back(tiles, shapes, plan.read(cotangent), False)
+        result.copy_(found)
+    return gradient

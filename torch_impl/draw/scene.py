@@ -1,0 +1,77 @@
+"""Checks a drawing's arguments, and packs each shape into one row of numbers for the operator."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridtruth import drawing as rules
+from gridtruth import dtypes, options
+from torch_impl.arguments import DTYPES, check_tensor
+from torch_impl.draw import ops
+from torch_impl.draw.strokes import chords
+from torch_impl.indexing import as_operand, check_operand
+
+Operand = Tensor | float | Sequence[float]
+
+
+def _columns(name: str, values: Tensor, xy: bool, segments: int) -> Tensor:
+    """An argument as `(..., K, numbers)`, in array order and within the limits. NaN stays NaN."""
+    if name in ("width", "softness"):
+        return values.clamp(0, rules.FARTHEST).unsqueeze(-1) + int(name == "softness")
+    values = values.clamp(-rules.FARTHEST, rules.FARTHEST)
+    if name == "angles":
+        return values.unsqueeze(-1)
+    if name == "radii":
+        values = values.expand(*values.shape[:-1], 2)
+    if rules.PARTS[name].axes == 1:
+        values = values.unflatten(-1, (values.shape[-1] // 2, 2))
+    values = values.flip(-1) if xy else values
+    return (chords(values, segments) if name == "controls" else values).flatten(-2)
+
+
+def draw(
+    kind: str,
+    geometry: dict[str, Any],
+    size: Sequence[int],
+    colors: Operand | None,
+    canvas: Operand | None,
+    softness: Operand,
+    indexing: str,
+    segments: int = 1,
+) -> Tensor:
+    optional = {name: value for name, value in (("colors", colors), ("canvas", canvas)) if value is not None}
+    given, types = {**geometry, "softness": softness, **optional}, {}
+    first_name, first = next(iter(geometry.items()))
+    check_tensor(first_name, first, dtypes.POSITIONS)
+    for name, value in given.items():
+        rules.check_number(name, value)
+        dtype = check_operand(
+            name, value, dtypes.PIXELS if name in optional else dtypes.POSITIONS, first_name, first
+        )
+        if isinstance(value, Tensor):
+            types[name] = dtype
+    compute, result = rules.scene_dtypes(types)
+    tensors = {name: as_operand(value, DTYPES[compute], first.device) for name, value in given.items()}
+    scene = rules.scene_layout({name: tuple(tensor.shape) for name, tensor in tensors.items()}, size)
+    xy = options.check_indexing(indexing)
+
+    # White on black is the coverage: the result without colours, or how much of a canvas is hidden.
+    white = tensors["softness"].new_ones(1)
+    columns = [] if colors is None else [tensors["colors"][..., :3]]
+    columns += [white] if colors is None or canvas is not None else []
+    channels = sum([column.shape[-1] for column in columns])
+    columns += [
+        tensors["colors"][..., 3:] if colors is not None and tensors["colors"].shape[-1] == 4 else white
+    ]
+    columns += [_columns(name, tensors[name], xy, segments) for name in ("softness", *geometry)]
+    shapes = torch.cat([column.expand(*scene.batch, scene.count, -1) for column in columns], dim=-1)
+    shapes = shapes.reshape(prod(scene.batch), scene.count, shapes.shape[-1])
+
+    images = ops.paint(shapes, kind, channels, scene.size).view(*scene.batch, channels, *scene.size)
+    if canvas is not None:
+        ink, hidden = images.split([3, 1], dim=-3)
+        images = torch.addcmul(ink, tensors["canvas"], 1 - hidden)
+    return (images.squeeze(-3) if colors is None else images).to(DTYPES[result])

@@ -1,0 +1,118 @@
+"""The drawing functions. Positions measure as slices do: pixel `i` spans `[i, i + 1)`."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from gridtruth.indexing import check_count
+from torch_impl.draw.scene import Operand, draw
+
+
+def rectangles(
+    boxes: Tensor,
+    size: Sequence[int],
+    *,
+    colors: Operand | None = None,
+    canvas: Operand | None = None,
+    softness: Operand = 0.0,
+    indexing: str = "ij",
+) -> Tensor:
+    """Draws axis-parallel rectangles, each pixel by the exact share of it that is covered.
+
+    Args:
+        boxes: `(..., K, 4)`, as `(top, left, bottom, right)`; the corners may come in either order.
+        size: `(H, W)`.
+        colors: `(..., K, 3)`, or `(..., K, 4)` with opacity. Later shapes are painted over earlier ones.
+        canvas: what `colors` are painted on, `(..., 3, H, W)`; black by default.
+        softness: widens the square over which a pixel is averaged to a side of `1 + softness`.
+        indexing: `"xy"` if each position holds the column first.
+
+    Returns:
+        `(..., 3, H, W)`, or without `colors` the coverage `(..., H, W)`. A shape with a NaN is left out.
+    """
+    return draw("rectangles", {"boxes": boxes}, size, colors, canvas, softness, indexing)
+
+
+def polygons(
+    vertices: Tensor,
+    size: Sequence[int],
+    *,
+    colors: Operand | None = None,
+    canvas: Operand | None = None,
+    softness: Operand = 0.0,
+    indexing: str = "ij",
+) -> Tensor:
+    """Draws simple polygons `(..., K, V, 2)` of either winding, by exact area.
+
+    To give one fewer than `V` vertices, repeat one. The rest is as in `rectangles`.
+    """
+    return draw("polygons", {"vertices": vertices}, size, colors, canvas, softness, indexing)
+
+
+def ellipses(
+    centers: Tensor,
+    radii: Operand,
+    size: Sequence[int],
+    *,
+    angles: Operand | None = None,
+    colors: Operand | None = None,
+    canvas: Operand | None = None,
+    softness: Operand = 0.0,
+    indexing: str = "ij",
+) -> Tensor:
+    """Draws filled ellipses. The rest is as in `rectangles`.
+
+    Args:
+        centers, radii: `(..., K, 2)` each.
+        angles: `(..., K)`, in radians, anticlockwise as the image is shown, under either `indexing`.
+    """
+    return draw(
+        "ellipses",
+        {"centers": centers, "radii": radii, "angles": 0.0 if angles is None else angles},
+        size,
+        colors,
+        canvas,
+        softness,
+        indexing,
+    )
+
+
+def lines(
+    points: Tensor,
+    size: Sequence[int],
+    *,
+    width: Operand = 1.0,
+    colors: Operand | None = None,
+    canvas: Operand | None = None,
+    softness: Operand = 0.0,
+    indexing: str = "ij",
+) -> Tensor:
+    """Draws polylines `(..., K, V, 2)` with round ends and joints. The rest is as in `rectangles`.
+
+    `width` is a number or `(..., K)`. A stroke that meets itself is still painted once.
+    """
+    return draw("strokes", {"points": points, "width": width}, size, colors, canvas, softness, indexing)
+
+
+def beziers(
+    controls: Tensor,
+    size: Sequence[int],
+    *,
+    width: Operand = 1.0,
+    segments: int = 16,
+    colors: Operand | None = None,
+    canvas: Operand | None = None,
+    softness: Operand = 0.0,
+    indexing: str = "ij",
+) -> Tensor:
+    """Draws quadratic or cubic Bézier curves `(..., K, 3 or 4, 2)`, each as `lines` of `segments` chords."""
+    return draw(
+        "strokes",
+        {"controls": controls, "width": width},
+        size,
+        colors,
+        canvas,
+        softness,
+        indexing,
+        check_count("segments", segments),
+    )

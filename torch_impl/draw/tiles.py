@@ -1,0 +1,84 @@
+"""Finds the square tiles of the canvas that a shape may touch. Nothing here is differentiated."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# Added to every reach: a pixel that a shape is about to enter has a derivative.
+MARGIN = 1 / 64
+
+
+class Tiling(NamedTuple):
+    side: int  # of a tile, in pixels
+    rows: int
+    cols: int
+
+    def reached(self, low: Tensor, high: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+        """The first tile with a pixel centre in `[low, high]`, and one past the last."""
+        count = self.cols if axis else self.rows
+        first = ((low + (0.5 - MARGIN)) / self.side).ceil() - 1
+        stop = ((high - (0.5 - MARGIN)) / self.side).floor() + 1
+        return first.clamp(0, count).long(), stop.clamp(0, count).long()
+
+    def centres(self, tiles: Tensor, dtype: torch.dtype) -> Tensor:
+        """The pixel centres `(F, side)` along one axis of these tiles."""
+        return (tiles.unsqueeze(1) * self.side + torch.arange(self.side, device=tiles.device)).to(dtype) + 0.5
+
+
+class Fragments(NamedTuple):
+    """Pairs of a shape and a tile, in the order of the shapes."""
+
+    shape: Tensor
+    row: Tensor
+    col: Tensor
+
+
+# From the shapes' geometry `(M, G)` and sides `(M,)` to the fragments' coverage `(F, side, side)`.
+Cover = Callable[[Tensor, Tensor], Tensor]
+
+
+class Spans(NamedTuple):
+    """Runs of tiles within one row, each belonging to a segment or to a shape."""
+
+    owner: Tensor
+    row: Tensor
+    first: Tensor
+    stop: Tensor
+
+    def tiles(self) -> Fragments:
+        span, col = ranges(self.first, self.stop)
+        return Fragments(self.owner[span], self.row[span], col)
+
+
+def ranges(first: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
+    """Every `range(first[i], stop[i])` end to end, as the `i` and the value of each element."""
+    counts = (stop - first).clamp(min=0)
+    owner = torch.repeat_interleave(counts)
+    return owner, torch.arange(len(owner), device=owner.device) + (first + counts - counts.cumsum(0))[owner]
+
+
+def segment_spans(starts: Tensor, ends: Tensor, reach: Tensor, tiling: Tiling) -> Spans:
+    """Per row, the tiles with a pixel centre within `reach`, on both axes, of segments `(E, 2)`."""
+    (y0, x0), (y1, x1), reach = starts.double().unbind(1), ends.double().unbind(1), reach.double()
+    owner, row = ranges(*tiling.reached(y0.minimum(y1) - reach, y0.maximum(y1) + reach, 0))
+    y0, x0, rise, run, reach = (part[owner] for part in (y0, x0, y1 - y0, x1 - x0, reach))
+    middle, half = (row.double() + 0.5) * tiling.side - y0, (tiling.side - 1) / 2 + reach + MARGIN
+    level = rise == 0
+    enters = x0 + run * torch.where(level, 0, (middle - half) / rise).clamp(0, 1)
+    leaves = x0 + run * torch.where(level, 1, (middle + half) / rise).clamp(0, 1)
+    return Spans(
+        owner, row, *tiling.reached(enters.minimum(leaves) - reach, enters.maximum(leaves) + reach, 1)
+    )
+
+
+def outline_spans(vertices: Tensor, reach: Tensor, tiling: Tiling) -> tuple[Spans, Spans, Tensor]:
+    """For outlines `(M, V, 2)`: the edges' spans, each outline's hull per row, and each edge span's hull."""
+    count = vertices.shape[1]
+    following = vertices.roll(-1, 1).flatten(0, 1)
+    edges = segment_spans(vertices.flatten(0, 1), following, reach.repeat_interleave(count), tiling)
+    keys, hull = torch.unique(edges.owner // count * tiling.rows + edges.row, return_inverse=True)
+    first = keys.scatter_reduce(0, hull, edges.first, "amin", include_self=False)
+    stop = keys.scatter_reduce(0, hull, edges.stop, "amax", include_self=False)
+    return edges, Spans(keys // tiling.rows, keys % tiling.rows, first, stop), hull
