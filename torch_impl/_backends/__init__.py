@@ -94,6 +94,11 @@ def record_kernels() -> Iterator[set[str]]:
         del _recordings[id(labels)]
 
 
+def is_supervised() -> bool:
+    """Whether a backend is forced or kernels are being recorded, so that every call must `choose`."""
+    return forced.get() is not None or bool(_recordings)
+
+
 @cache
 def _default(device: torch.device) -> Backend:
     name = {"cpu": "cpu", "cuda": "triton"}.get(device.type, "portable")

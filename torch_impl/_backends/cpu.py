@@ -1,6 +1,7 @@
 """The C++ backend: describes tensors to the extension built from `csrc/`."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -48,12 +49,16 @@ def _compile(spec: Spec) -> Any:
     return native.make_spec(spec.width, UNITS.index(spec.units), FOLDS.index(spec.fold), spec.tangent, axes)
 
 
-def _buffer(tensor: Tensor | None) -> tuple[int, int, torch.Size, tuple[int, ...]] | None:
+def _geometry(tensor: Tensor) -> tuple[int, torch.Size, tuple[int, ...]]:
+    return _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
+
+
+def _buffer(tensor: Tensor | None) -> tuple[Any, ...] | None:
     if tensor is None:
         return None
     if not tensor.is_cpu:
         raise ValueError(f"all tensors must be on the CPU, as the first is; got one on {tensor.device}")
-    return tensor.data_ptr(), _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
+    return tensor.data_ptr(), *_geometry(tensor)
 
 
 def _readable(image: Tensor, coords: Tensor) -> Tensor:
@@ -87,6 +92,27 @@ class Cpu(Backend):
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
         image = _readable(image, coords) if values.is_floating_point() else image
         self._run(native.forward, spec, values, image, coords, fill, None)
+
+    def bind_pull(
+        self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
+    ) -> Callable[[Tensor, Tensor, Tensor], None]:
+        """`pull` for any values, image and coords that lie in memory as these do."""
+        compiled, instruction_set = _compile(spec), self.instruction_set
+        of_values, of_image, of_coords = map(_geometry, (values, image, coords))
+
+        def pull(values: Tensor, image: Tensor, coords: Tensor) -> None:
+            native.forward(
+                instruction_set,
+                torch.get_num_threads(),
+                compiled,
+                (values.data_ptr(), *of_values),
+                (image.data_ptr(), *of_image),
+                (coords.data_ptr(), *of_coords),
+                _buffer(fill),
+                None,
+            )
+
+        return pull
 
     def masked_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec
