@@ -2,7 +2,8 @@
 
 # The project's environment if there is one, else the machine's own Python.
 GPU_PYTHON ?= $(firstword $(wildcard .venv/bin/python) python3)
-# Most of the time goes into compiling kernels on the CPU, so tests and cross-check each take this many processes.
+# Most of the time goes into compiling kernels on the CPU, so the tests take this many processes,
+# and the cross-check twice as many.
 GPU_JOBS ?= $(shell n=$$(($$(nproc) / 2)); echo $$((n < 1 ? 1 : n > 8 ? 8 : n)))
 GPU_OUT = $${OUT:-out}
 GPU_LOGS = build/gpu
@@ -33,7 +34,7 @@ gpu-tests:
 		-m pytest -q -rfEs -p no:cacheprovider -m "cuda and not slow" tests/triton_backend > $(GPU_LOGS)/tests-K.log 2>&1'
 
 gpu-crosscheck:
-	$(GPU_RUN) -m crosscheck run --device cuda --jobs $(GPU_JOBS) --json "$(GPU_OUT)/crosscheck.json" \
+	$(GPU_RUN) -m crosscheck run --device cuda --jobs $$((2 * $(GPU_JOBS))) --json "$(GPU_OUT)/crosscheck.json" \
 		> $(GPU_LOGS)/crosscheck.log 2>&1
 
 gpu-benchmark:

@@ -4,6 +4,7 @@ PyTorch calls are timed with CUDA events, in turns, after their results are chec
 larger than the L2 cache evicts the inputs and gives the host time to queue the call, so that the figure is
 the device's time. The host's share shows in the "eager" column, which times calls back to back by the clock.
 JAX has streams of its own, which these events do not see, so it too is timed back to back.
+All take `align_corners=True`, since PyTorch calls cuDNN only then, and only in 2D.
 """
 
 import argparse
@@ -96,7 +97,7 @@ class Timer:
 def _torch_sample(cudnn: bool, image: Tensor, grid: Tensor) -> Tensor:
     before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, cudnn
     try:
-        return F.grid_sample(image, grid, align_corners=False)
+        return F.grid_sample(image, grid, align_corners=True)
     finally:
         torch.backends.cudnn.enabled = before
 
@@ -113,7 +114,7 @@ def _jax_calls(image: Tensor, grid: Tensor, cotangent: Tensor) -> tuple[Call, Ca
     from jax.scipy.ndimage import map_coordinates
 
     def plane(pixels: jax.Array, grid: jax.Array) -> jax.Array:
-        coords = [((grid[..., -1 - axis] + 1) * n - 1) / 2 for axis, n in enumerate(pixels.shape)]
+        coords = [(grid[..., -1 - axis] + 1) * (n - 1) / 2 for axis, n in enumerate(pixels.shape)]
         return map_coordinates(pixels, coords, order=1, mode="constant")
 
     sample = jax.vmap(jax.vmap(plane, (0, None)))
@@ -132,7 +133,7 @@ def _check(
 ) -> None:
     """Against PyTorch in float64. In float32, positions round by an amount that grows with the image."""
     rounding = 4 * torch.finfo(torch.float32).eps * max(image.shape[2:])
-    p = ((grid.double() + 1) * grid.new_tensor(image.shape[:1:-1]) - 1) / 2
+    p = (grid.double() + 1) * (grid.new_tensor(image.shape[:1:-1]) - 1) / 2
     smooth = ((p - p.round()).abs() > rounding).all(-1)  # at a kink, either slope is right
     parts = ("values", "image gradient", "grid gradient")
     for part, result, truth in zip(parts, results, expected, strict=False):
@@ -149,12 +150,12 @@ def measure(workload: Workload, device: str, timer: Timer) -> Result:
     image, grid = workload.build(device)
     cotangent = torch.rand((*image.shape[:2], *grid.shape[1:-1]), device=device)
     samplers: dict[str, Callable[..., Tensor]] = {
-        OURS: torch_impl.grid_sample,
+        OURS: partial(torch_impl.grid_sample, align_corners=True),
         RIVALS[0]: partial(_torch_sample, True),
         RIVALS[1]: partial(_torch_sample, False),
     }
-    forward = {name: partial(sample, image, grid) for name, sample in samplers.items()}
-    both = {
+    forward: dict[str, Call] = {name: partial(sample, image, grid) for name, sample in samplers.items()}
+    both: dict[str, Call] = {
         name: partial(_with_gradients, sample, image, grid, cotangent) for name, sample in samplers.items()
     }
     jax_forward, jax_both = _jax_calls(image, grid, cotangent)

@@ -22,9 +22,7 @@ def test_dry_run_takes_every_step_and_judges_no_target():
 def test_wrong_results_are_not_timed():
     sample = torch_impl.grid_sample
     with (
-        mock.patch.object(
-            torch_impl, "grid_sample", lambda image, grid: sample(image, grid, align_corners=True)
-        ),
+        mock.patch.object(torch_impl, "grid_sample", lambda image, grid, **_: sample(image, grid)),
         pytest.raises(SystemExit, match="differs from"),
     ):
         gpu.main(["--dry-run"])

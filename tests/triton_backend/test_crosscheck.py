@@ -9,7 +9,10 @@ import pytest
 
 @pytest.mark.parametrize(
     "selection",
-    [("--op", "grid_sample"), pytest.param((), marks=pytest.mark.slow)],
+    [
+        ("--op", "grid_sample", "--dtype", "float32", "--only", "ndim=2"),
+        pytest.param((), marks=pytest.mark.slow),
+    ],
     ids=["grid_sample", "all"],
 )
 def test_the_harness_passes_and_says_interpreted(selection):

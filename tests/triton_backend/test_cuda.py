@@ -117,8 +117,10 @@ def test_a_cuda_graph_replays_on_new_inputs(repeatable):
     graph.replay()  # sums must start again from zero
     if repeatable:
         _assert_same_step(actual, expected)
+    # Otherwise the few thousand shares of a pixel come in any order, and each addition may round.
     for ours, theirs in zip(actual, expected, strict=True):
-        assert_close(ours, theirs.cpu(), torch.float32)
+        bound = 4096 * torch.finfo(torch.float32).eps * theirs.abs().max().item()
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=bound)
 
 
 def test_every_run_gives_the_same_bits():

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,11 @@ def start(interpreted):
     os.environ["TRITON_INTERPRET"] = str(int(interpreted))
     os.environ["JAX_PLATFORMS"] = "cpu"  # where the oracle belongs
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # it compiles for longer than it runs
+    if interpreted:
+        from triton.runtime.interpreter import interpreter_builder as builder
+
+        # Outside debug mode these checks are computed and then thrown away.
+        builder.options = replace(builder.options, sanitize_overflow=False)
 
 
 def run(module, name, arguments):

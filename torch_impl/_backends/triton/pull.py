@@ -52,7 +52,7 @@ def read_row(
     # Relative to the first tap, neighbours in memory cost no address of their own.
     start = image + (plane + (row_offset(taps, row, steps, RULE) + columns[0] * steps[2 + last]))
     live = row_inside(taps, row, live, RULE)
-    pixels = ()
+    pixels: tl.tuple = ()
     for tap in tl.static_range(RULE.width):
         read, stand_in = live & taps.inside[last][tap], outside
         if skip_zeros:

@@ -34,13 +34,13 @@ def _slopes(
 ) -> tl.tuple:
     """One channel's derivative along each axis, in pixels, from one reading of the taps."""
     last: tl.constexpr = RULE.ndim - 1
-    slopes = ()
+    slopes: tl.tuple = ()
     for _ in tl.static_range(RULE.ndim):
         slopes += (tl.full(live.shape, 0, RULE.dtype),)
     for row in tl.range(RULE.rows, loop_unroll_factor=RULE.unrolled_rows):
         pixels = read_row(image, plane, steps, outside, taps, row, live, RULE, False)
         value, slope = weigh(taps.weights[last], pixels), weigh(taps.slopes[last], pixels)
-        added = ()
+        added: tl.tuple = ()
         for axis in tl.static_range(RULE.ndim):
             added += (
                 tl.fma(row_weight(taps, row, RULE, axis), slope if axis == last else value, slopes[axis]),
@@ -110,7 +110,7 @@ def push_kernel(
     values += point_offset(indices, values_steps, 1, TILE)
     taps = stencil(coords, coords_steps[TILE.rank], present, size, RULE, TILE, by_coords)
 
-    gradient = ()
+    gradient: tl.tuple = ()
     for _ in tl.static_range(RULE.ndim):
         gradient += (tl.full(present.shape, 0, RULE.dtype),)
     first = tl.full((), 0, TILE.index)
@@ -122,7 +122,7 @@ def push_kernel(
             plane = indices[0] * image_steps[0] + channel * image_steps[1]
             outside = read_fill(fill, fill_steps, indices[0], channel, live, RULE.dtype)
             slopes = _slopes(image, plane, image_steps, outside, taps, live, RULE)
-            added = ()
+            added: tl.tuple = ()
             for axis in tl.static_range(RULE.ndim):
                 term = tl.fma(slopes[axis], value, gradient[axis])
                 added += (tl.where(live & (slopes[axis] != 0), term, gradient[axis]),)

@@ -151,7 +151,10 @@ def axis_taps(x: tl.tensor, length: tl.tensor, AXIS: tl.constexpr, with_slopes: 
     if AXIS.padding == "zeros":
         flat |= (index <= -AXIS.width) | (index >= length)
 
-    indices, inside, weights, slopes = (), (), (), ()
+    indices: tl.tuple = ()
+    inside: tl.tuple = ()
+    weights: tl.tuple = ()
+    slopes: tl.tuple = ()
     for tap in tl.static_range(AXIS.width):
         indices += (fold_index(index, length, AXIS.padding),)
         if AXIS.padding == "zeros":
@@ -178,7 +181,11 @@ def stencil(
     with_slopes: tl.constexpr,
 ) -> Stencil:
     """The taps of the points at `coords`, whose components lie `step` apart."""
-    indices, inside, weights, slopes, scales = (), (), (), (), ()
+    indices: tl.tuple = ()
+    inside: tl.tuple = ()
+    weights: tl.tuple = ()
+    slopes: tl.tuple = ()
+    scales: tl.tuple = ()
     defined = tl.full(present.shape, True, tl.int1)
     flat = ~defined
     for axis in tl.static_range(RULE.ndim):

@@ -101,7 +101,7 @@ def _box(points: tuple[int, ...], volume: int) -> tuple[int, ...]:
 @device_function
 def _run_points(thread: tl.tensor, points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
     rest = tl.program_id(0) * TILE.extent(0) + thread // TILE.spacing(0) % TILE.extent(0)
-    indices = ()
+    indices: tl.tuple = ()
     for axis in tl.static_range(TILE.rank - 1, 0, -1):
         indices = ((rest % points[axis]).to(TILE.index),) + indices  # noqa: RUF005, as Triton cannot unpack
         rest = rest // points[axis]
@@ -112,7 +112,7 @@ def _run_points(thread: tl.tensor, points: tl.tuple, TILE: tl.constexpr) -> tl.t
 def _box_points(thread: tl.tensor, points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
     rest = tl.program_id(0).to(tl.uint32)
     present = tl.full(thread.shape, True, tl.int1)
-    indices = ()
+    indices: tl.tuple = ()
     for axis in tl.static_range(TILE.rank - 1, -1, -1):
         if axis == 0:
             box = rest
