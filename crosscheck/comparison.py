@@ -53,7 +53,7 @@ class Judge:
         for probe in sorted(seen.values, key=lambda probe: _ORDER.index(probe.kind)):
             if probe not in expectation.base.values or probe.kind in expectation.call.unspecified:
                 continue
-            expected, error, share, scale = self._compare(probe, expectation, seen)
+            expected, error, share, scale, limit = self._compare(probe, expectation, seen)
             worst = (float(array.max(initial=0.0)) for array in (error, _ratio(error, scale), share))
             measurement = Measurement(probe.kind, probe.argument, probe.part, share.size, *worst)
             outcome.measurements.append(measurement)
@@ -63,7 +63,7 @@ class Judge:
             if not follows and not (failed and probe.kind in ("forward", "second")):
                 actual = seen.values[probe]
                 outcome.mismatches.append(
-                    _mismatch(probe, parts, expectation, expected, actual, error, share)
+                    _mismatch(probe, parts, expectation, expected, actual, error, limit)
                 )
             failed.add((probe.argument, probe.part))
         if outcome.mismatches:
@@ -91,7 +91,7 @@ class Judge:
         return replace(expectation, base=with_outputs(expectation.base, expected)), with_outputs(seen, actual)
 
     def _compare(self, probe: Probe, expectation: Expectation, seen: Observation) -> tuple[np.ndarray, ...]:
-        """Per element: the expected value, the error, its share of the limit, and the scale of the terms."""
+        """Per element: what is expected, the error, its share of the limit, the terms' scale, the limit."""
         best = self._against(probe, expectation.call, expectation.base, seen)
         sides: Iterable[Observation] = expectation.sides() if (best[2] > 1).any() else ()
         for side in sides:
@@ -107,7 +107,13 @@ class Judge:
         expected, actual = right.values[probe], seen.values[probe]
         if not (is_float(expected) or is_float(actual)):
             error = np.where(expected == actual, 0, np.abs(expected.astype(float) - actual).clip(1))
-            return expected, error, np.where(error > 0, np.inf, 0.0), np.ones(error.shape)
+            return (
+                expected,
+                error,
+                np.where(error > 0, np.inf, 0.0),
+                np.ones(error.shape),
+                np.zeros(error.shape),
+            )
         stored = max(expected.dtype.name, actual.dtype.name, key=epsilon)
         expected, actual = expected.astype(np.float64), actual.astype(np.float64)
         limit, scale = limits(probe, call, right, self.tolerance, stored)
@@ -120,7 +126,7 @@ class Judge:
             same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
             agree = same if probe.kind == "output" and not call.is_derivative else both
             error = np.where(np.isfinite(error), error, np.where(agree, 0, np.inf))
-        return expected, error, _ratio(error, limit), scale
+        return expected, error, _ratio(error, limit), scale, limit
 
 
 _ORDER = ("output", "gradient", "jacobian", "forward", "second")
@@ -137,14 +143,13 @@ def limits(
     return tolerance.limit(accuracy, sizes, scale, stored), scale
 
 
-def record_error(outcome: Outcome, kind: str, error: Exception) -> None:
-    what = "" if kind == "output" else f"{Probe(kind).describe()}: "
+def record_error(outcome: Outcome, kind: str, error: Exception, who: str = "") -> None:
+    what = ("" if kind == "output" else f"{Probe(kind).describe()}: ") + who
     if isinstance(error, NotImplementedError):
         outcome.unsupported.append(what + summarize(error))
     else:
-        outcome.mismatches.append(
-            Mismatch(f"{what}raised {type(error).__name__}", f"{what}raised {summarize(error)}")
-        )
+        cause, message = f"{what}raised {type(error).__name__}", f"{what}raised {summarize(error)}"
+        outcome.mismatches.append(Mismatch(cause, message, Probe(kind), raised=True))
 
 
 def _ratio(error: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -171,9 +176,10 @@ def _mismatch(
     expected: np.ndarray,
     actual: np.ndarray,
     error: np.ndarray,
-    share: np.ndarray,
+    bounds: np.ndarray,
 ) -> Mismatch:
     call, name = expectation.call, probe.describe(parts)
+    share = _ratio(error, bounds)
     wrong = np.flatnonzero(share > 1)
     # The first of the worst, so that among infinite shares the largest error is named.
     worst = int(wrong[np.lexsort((-error.ravel()[wrong], -share.ravel()[wrong]))[0]])
@@ -196,7 +202,8 @@ def _mismatch(
         where += f" = pixel {_numbers(mismatch.pixel)}" if mismatch.pixel != mismatch.coordinate else ""
         where += f" of {'x'.join(map(str, call.positions.size))}"
     dropped = probe.kind != "output" and not np.any(actual)
-    limit = f", limit {error[index] / share[index]:.2g}" if np.isfinite(share[index]) else ""
+    mismatch.limit = float(np.asarray(bounds)[index])
+    limit = f", limit {mismatch.limit:.2g}" if np.isfinite(share[index]) else ""
     mismatch.message = (
         f"{name} at {list(index)}{where}: expected {mismatch.expected!r}, got {mismatch.actual!r} "
         f"(error {error[index]:.2g}{limit}); {len(wrong)} of {share.size} elements differ"

@@ -1,8 +1,10 @@
 """The right answers: `ref_jax` in float64 on the CPU."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,11 @@ from crosscheck import frameworks
 from crosscheck.call import Call
 from crosscheck.cases.case import Case
 from crosscheck.dtypes import is_float
+from crosscheck.frameworks.base import Framework
 from crosscheck.probes import Observation, Request, make_request, observe
 from gridtruth.dtypes import FLOATS
+
+_THREADS = 3  # compiling releases the interpreter's lock, and is about half of the oracle's time
 
 
 @dataclass
@@ -33,16 +38,16 @@ class Expectation:
 
 
 @cache
-def _framework() -> Any:
+def _framework() -> Framework:
     """One for the process, which keeps its compiled programs."""
     return frameworks.load("jax", "cpu")
 
 
 def function(name: str) -> Callable:
-    frameworks.share_gpu_memory()
+    _framework()
     import ref_jax
 
-    return getattr(ref_jax, name)
+    return attrgetter(name)(ref_jax)
 
 
 def evaluate(name: str, *args: Any, **kwargs: Any) -> list[np.ndarray]:
@@ -68,6 +73,17 @@ def expect(case: Case, call: Call, order: int) -> Expectation:
         answer(wide.with_arrays({name: side})) for side in call.positions.sides(call.arrays[name], compute)
     )
     return Expectation(call, request, answer(wide), near, sides)
+
+
+def expect_all(calls: Sequence[tuple[Case, Call]], order: int) -> Iterator[Expectation]:
+    """`expect` for each, in order, with threads that work ahead of the caller."""
+    for case, _ in calls[:1]:
+        function(case.name)  # imported before any thread starts
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        yield from pool.map(lambda pair: expect(pair[0], pair[1], order), calls)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _widened(call: Call) -> Call:

@@ -1,6 +1,5 @@
 """`crosscheck run`: our own implementations against the oracle."""
 
-import gc
 import multiprocessing
 import os
 import shlex
@@ -17,6 +16,7 @@ from crosscheck.operations.operation import Identity
 from crosscheck.oracle import Expectation
 from crosscheck.pictures import Picture, load_pictures
 from crosscheck.probes import Observation, check_order, observe
+from crosscheck.process import tune_process
 from crosscheck.report.model import Report
 from crosscheck.report.outcome import Mismatch, Outcome
 from crosscheck.schedule import Task, schedule, select_operations, takers
@@ -114,14 +114,6 @@ _worker_pictures: list[Picture] = []
 def _start_worker(pictures: Sequence[Picture]) -> None:
     _worker_pictures.extend(pictures)
     tune_process()
-
-
-def tune_process() -> None:
-    """Settings for a process that does nothing else, to be made before it imports a framework."""
-    # Idle OpenMP threads would otherwise spin on the cores that compiling needs.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Tracing makes many short-lived objects, and each full collection walks both frameworks' modules.
-    gc.set_threshold(100_000)
 
 
 def _perform_batch(batch: dict[int, Task], order: int) -> list[tuple[int, list[Outcome]]]:

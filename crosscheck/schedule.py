@@ -52,8 +52,12 @@ def schedule(
     tasks = []
     for turn, (operation, options) in enumerate(selected):
         depth = "all" if full else "values" if operation.follows and operation.name in followed else "pairs"
+        taking = takers(operation, subjects)
+        if operation.glance is not None and not full and len(selected) > 1:
+            depth, options = "values", [_at_a_glance(option, operation.glance) for option in options]
+            taking = [s for s in taking if (s.framework, s.device) != ("jax", "cpu")] or taking
         cases = choose(operation, options, "strict", depth, seed)
-        facing = {s: _share(s, cases, full or len(subjects) == 1) for s in takers(operation, subjects)}
+        facing = {subject: _share(subject, cases, full or len(subjects) == 1) for subject in taking}
         tasks += [Task(case, [s for s, ids in facing.items() if case.id in ids]) for case in cases]
         for index, case in enumerate(_on_pictures(operation, options, pictures, full, turn, seed)):
             # A light subject takes the first picture of `sample` alone, unless it is on an accelerator.
@@ -61,6 +65,15 @@ def schedule(
             chosen = [s for s in facing if not s.interpreted and (first or not s.light or s.device != "cpu")]
             tasks.append(Task(case, [subject for subject in chosen if not _is_oracle(subject, case)]))
     return [task for task in tasks if task.subjects]
+
+
+def _at_a_glance(option: Option, glance: Choice) -> Option:
+    wanted = glance.get(option.name)
+    return (
+        option
+        if option.free
+        else option.restricted([wanted] if wanted in option.values else option.values[:1])
+    )
 
 
 def takers(operation: Operation, subjects: Sequence[Subject]) -> list[Subject]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
+from operator import attrgetter
 
 from crosscheck import frameworks
 from crosscheck.errors import UsageError
@@ -44,8 +45,12 @@ class Subject:
         return _adapter(self.framework, self.device)
 
     def function(self, name: str) -> Callable | None:
-        function = getattr(import_module(_PACKAGES[self.framework]), name, None)
-        if function is not None and "device" in inspect.signature(function).parameters:
+        """None if the implementation does not offer it. A name may be dotted: `draw.lines`."""
+        try:
+            function = attrgetter(name)(import_module(_PACKAGES[self.framework]))
+        except AttributeError:
+            return None
+        if "device" in inspect.signature(function).parameters:
             return partial(function, device=self.device)
         return function
 

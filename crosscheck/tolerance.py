@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import sqrt
+from math import inf, sqrt
+from numbers import Real
 
 import numpy as np
 
 from crosscheck.dtypes import epsilon, underflow
+from crosscheck.errors import UsageError
 
 # Roundings that one term, or one position, goes through on its way into a result.
 ROUNDINGS = 4
@@ -39,6 +41,11 @@ class Tolerance:
 
     rtol: float | None = None
     atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < inf):
+                raise UsageError(f"{name} must be a finite number, 0 or more; got {value!r}")
 
     def limit(self, accuracy: Accuracy, expected: np.ndarray, scale: np.ndarray, stored: str) -> np.ndarray:
         """The limit for magnitudes `expected`, summed from terms of size `scale` and stored as `stored`."""

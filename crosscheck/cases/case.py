@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from crosscheck.operations import find_operation
 from crosscheck.operations.operation import Operation
 from crosscheck.pictures import Picture
 
+_MOST_MODES = 64  # combinations; past that, the number of axes is covered in pairs only
 LEVELS = ("core", "strict")
 Only = Mapping[str, Any]
 
@@ -116,13 +118,17 @@ def matching(option: Option, wanted: Any, operation: str | None = None) -> list:
 def choose(operation: Operation, options: Sequence[Option], level: str, depth: str, seed: int) -> list[Case]:
     """The cases that cover `options` to a `depth`.
 
-    `values` holds each value of each option, and `pairs` each pair of values. `modes` adds every
-    combination of the primary options but the type, and `all` every combination of the primary ones.
+    `values` holds each value of each option, and `pairs` each pair of values. `all` adds every combination
+    of the primary options; `types` does so in one number of axes if they are many; `modes` also in one type.
     """
 
     def allows(choice: Choice) -> bool:
         return operation.allows(choice) and (level != "core" or operation.promised(choice))
 
-    crossed = [o.name for o in options if o.primary and (depth == "all" or (depth == "modes" and not o.free))]
+    primary = [option for option in options if option.primary and depth in ("modes", "types", "all")]
+    many = depth != "all" and prod(len(option.values) for option in primary if not option.free) > _MOST_MODES
+    crossed = [
+        o.name for o in primary if not (many and o.name == "ndim") and not (depth == "modes" and o.free)
+    ]
     choices = cover(options, allows, crossed, pairs=depth != "values")
     return [Case(operation.name, choice, check_seed(seed)) for choice in choices]

@@ -79,6 +79,7 @@ def cover(
 
     open_goals = dict.fromkeys(goals_of(fixed))
     bases = [reach(open_goals, choice) for choice in _cross(fixed, crossed, allows)]
+    plain = len(bases)
     while open_goals:
         goal = next(iter(open_goals))
         del open_goals[goal]
@@ -86,7 +87,11 @@ def cover(
             bases.append(reach(open_goals, choice))
 
     open_goals = dict.fromkeys(goals_of(options))
-    chosen = [reach(open_goals, full) for base in bases if (full := grow(base, free, open_goals))]
+    # The crossed choices stay plain, so that a fault in one of them is shown without distractions.
+    filled = (
+        _complete(b, free, allows) if i < plain else grow(b, free, open_goals) for i, b in enumerate(bases)
+    )
+    chosen = [reach(open_goals, full) for full in filled if full]
     while open_goals:
         goal = next(iter(open_goals))
         wanted = dict(goal)

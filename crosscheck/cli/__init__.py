@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from crosscheck.cli import run
+from crosscheck.cli import check, diagnose, explain, export, run
 from crosscheck.cli.shared import printable
 from crosscheck.errors import SignatureError, UsageError
 from crosscheck.files import version
+from crosscheck.process import tune_process
 
 app = typer.Typer(
     add_completion=False,
@@ -18,7 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command("run")(run.command)
+for _module in (run, check, diagnose, explain, export):
+    app.command(_module.__name__.rpartition(".")[2])(_module.command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,8 +42,9 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    tune_process()
     try:
-        app(arguments, prog_name="crosscheck")
+        app(explain.join_vectors(sys.argv[1:] if arguments is None else arguments), prog_name="crosscheck")
     except (UsageError, SignatureError) as error:
         print(f"crosscheck: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
         sys.exit(2)

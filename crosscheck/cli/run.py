@@ -25,7 +25,7 @@ def command(
     ] = None,
     dtype: shared.DtypeOption = None,
     only: shared.OnlyOption = None,
-    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Replay this case alone.")] = None,
+    case: shared.CaseOption = None,
     full: Annotated[
         bool, typer.Option("--full", help="Every combination of options, not every pair.")
     ] = False,
@@ -39,9 +39,8 @@ def command(
     quiet: shared.QuietOption = False,
 ) -> None:
     """Check our own implementations, on every backend and device here."""
-    from crosscheck.runner import run, tune_process
+    from crosscheck.runner import run
 
-    tune_process()
     shared.check_outputs(json, report, inputs=images or ())
     with shared.progress_bar(quiet) as progress:
         result = run(

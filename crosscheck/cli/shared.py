@@ -31,6 +31,16 @@ ReportOption = Annotated[
     Path | None, typer.Option("--report", metavar="FILE", help="Also write an HTML page.")
 ]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+CaseOption = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Replay this case alone.")]
+DeviceOption = Annotated[str, typer.Option("--device", metavar="NAME", help="Where the function runs.")]
+LevelOption = Annotated[
+    str, typer.Option("--level", metavar="NAME", help="core: what the original promises. strict: all.")
+]
+ChannelsLastOption = Annotated[
+    bool, typer.Option("--channels-last", help="Images and results have channels last.")
+]
+LIKE_HELP = "Which of our functions it implements: grid_sample, map_coordinates, sample, ..."
+FRAMEWORK_HELP = "Whose arrays it takes: jax, torch, tensorflow or numpy."
 ORDER_HELP = "0: values. 1: also gradients and Jacobians. 2: also forward mode and second derivatives."
 
 
@@ -69,12 +79,12 @@ def printable(text: str) -> str:
 def progress_bar(quiet: bool) -> Iterator[Callable[[int, int, str], None]]:
     """A bar on a terminal, and a line at each fifth of the way in a log."""
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
     columns = (
         BarColumn(),
-        MofNCompleteColumn(),
+        TaskProgressColumn(),
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False),
     )
@@ -85,7 +95,7 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[int, int, str], None]]:
         def update(done: int, total: int, case: str) -> None:
             bar.update(task, completed=done, total=total, description=printable(case)[:44].ljust(44))
             if not live and not quiet and 5 * done // total != 5 * (done - 1) // total:
-                print(f"{done}/{total} cases", file=sys.stderr, flush=True)
+                print(f"{done / total:.0%} done", file=sys.stderr, flush=True)
 
         yield update
 

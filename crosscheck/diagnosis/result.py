@@ -26,9 +26,9 @@ class Diagnosis:
     points_layout: str = ""
     prefilter: bool = True
     ties: str | None = None  # for `nearest`: "up", "down", "to even", "away from zero" or "mixed"
-    gradients: dict[str, str] = field(default_factory=dict)  # "right", "none" or "wrong", by argument
+    gradients: dict[str, str] = field(default_factory=dict)  # by argument: right, zero, none or wrong
     equivalent: str = ""  # the call of ours that does the same, or comes closest
-    error: float = 0.0  # the largest difference from that call, on pixels of magnitude 1 or less
+    error: float = 0.0  # what is left unexplained by the fields and notes, on pixels of magnitude 1
     device: str = "cpu"
 
     @property
@@ -39,7 +39,12 @@ class Diagnosis:
             "normalized": f"normalized to [-1, 1], align_corners={self.align_corners}",
         }.get(self.units, "other (see the notes)")
         padding = " by ".join(self.padding) if isinstance(self.padding, tuple) else self.padding
-        flows = {"right": "flows to the {}", "none": "does not flow to the {}", "wrong": "is wrong by the {}"}
+        flows = {
+            "right": "flows to the {}",
+            "none": "does not flow to the {}",
+            "wrong": "is wrong by the {}",
+            "zero": "is 0 by the {}, as it must be",
+        }
         facts = {
             "layout": f"image {self.image_layout}, points {self.points_layout}",
             "axis order": order,
@@ -48,7 +53,7 @@ class Diagnosis:
             "padding": padding + (f", fill {self.fill:g}" if "zeros" in self.padding else ""),
             "ties": f"round {self.ties}" if self.ties else "",
             "gradient": "; ".join(flows[state].format(name) for name, state in self.gradients.items())
-            or "none: the framework has no autodiff",
+            or "not probed",
             "equivalent" if self.matches else "closest": self.equivalent,
         }
         return {name: fact for name, fact in facts.items() if fact}
@@ -57,7 +62,7 @@ class Diagnosis:
         head = (
             f"This convention reproduces the function on {self.device}:"
             if self.matches
-            else f"No convention reproduces the function on {self.device}. Nearest, {self.error:.2g} off:"
+            else f"No convention of ours reproduces the function on {self.device}. The nearest is:"
         )
         facts = [f"  {name:<11} {fact}" for name, fact in self.facts.items()]
         return "\n".join([head, *facts, *(f"  - {note}" for note in self.notes)])

@@ -34,6 +34,10 @@ class Framework(ABC):
     def __init__(self, device: str) -> None:
         self.device = device
 
+    def shapes(self, function: Callable, call: Call) -> list[np.ndarray]:
+        """Arrays with the shape and type of each part of the result, as cheaply as they can be had."""
+        return self.run(function, call)
+
     @abstractmethod
     def run(self, function: Callable, call: Call) -> list[np.ndarray]:
         """The parts of the result."""

@@ -47,7 +47,6 @@ class JaxFramework(Framework):
         self._slots_lock = threading.Lock()
 
     def shapes(self, function: Callable, call: Call) -> list[np.ndarray]:
-        """Stand-ins with the shape and type of each part of the result, without running anything."""
         with self._context(call):
             parts = jax.eval_shape(partial(_run, function, call), call.arrays)
         return [np.broadcast_to(np.zeros((), part.dtype), part.shape) for part in parts]

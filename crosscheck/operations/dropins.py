@@ -186,7 +186,7 @@ def _build_map_coordinates(choice: Choice, scene: Scene, rng: np.random.Generato
 
 
 def _map_convention(choice: Choice) -> dict:
-    padding = _SCIPY_PADDINGS.get(choice["mode"], f"SciPy's {choice['mode']}")
+    padding = _SCIPY_PADDINGS.get(choice["mode"])
     return {"mode": _ORDER_KERNELS[choice["order"]], "padding": padding, "indexing": "ij", "units": "pixel"}
 
 

@@ -200,7 +200,7 @@ def _build_filter(choice: Choice, scene: Scene, rng: np.random.Generator) -> Cal
 def _convention(choice: Choice) -> dict:
     return {
         "mode": choice["mode"],
-        "padding": choice["padding"],
+        "padding": _rule(choice)["padding"],
         "indexing": choice["indexing"],
         "units": "pixel",
     }

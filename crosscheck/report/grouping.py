@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from crosscheck.diagnosis.result import Diagnosis
 from crosscheck.report.outcome import Mismatch, Outcome
-
-if TYPE_CHECKING:
-    from crosscheck.diagnosis.result import Diagnosis
 
 Conditions = dict[str, list[Any]]
 
@@ -27,7 +25,7 @@ class Failure:
     replay: str = ""  # a command that runs the example again
     shrunk: str = ""  # the mismatch on the smallest input that shows it
     snippet: str = ""  # Python that reproduces it
-    diagnosis: "Diagnosis | None" = None
+    diagnosis: Diagnosis | None = None
 
     @property
     def title(self) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
+from crosscheck.diagnosis.result import Diagnosis
 from crosscheck.files import jsonable, version, write_atomically
 from crosscheck.report.grouping import Failure, Unsupported, group_failures, group_unsupported
 from crosscheck.report.outcome import Outcome
@@ -68,6 +69,11 @@ class Report:
     def unsupported(self) -> list[Unsupported]:
         """What raised `NotImplementedError`, grouped by its message."""
         return group_unsupported(self.outcomes)
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        """For a failed `check` of a sampler: the convention that it follows where most cases fail."""
+        return next((failure.diagnosis for failure in self.failures if failure.diagnosis), None)
 
     @property
     def devices(self) -> list[str]:

@@ -38,11 +38,18 @@ class Mismatch:
     index: tuple[int, ...] | None = None  # of the worst element
     expected: float | None = None
     actual: float | None = None
+    limit: float = 0.0
     wrong: int = 0  # elements
     coordinate: tuple[float, ...] | None = None  # of the worst element's point, as it was passed
     pixel: tuple[float, ...] | None = None  # the same in pixels and in array order
     points: np.ndarray | None = field(default=None, repr=False)  # all that have a wrong element
     evidence: Evidence | None = field(default=None, repr=False)
+    raised: bool = False
+
+    @property
+    def kind(self) -> str:
+        """The kind of probe that it takes to see it."""
+        return self.probe.kind if self.probe else "output"
 
 
 @dataclass

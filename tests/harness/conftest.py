@@ -16,7 +16,7 @@ class Finished(NamedTuple):
 def command(capsys, tmp_path, monkeypatch) -> Callable[..., Finished]:
     """Runs the command in this process, where the oracle's programs are kept, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("crosscheck.runner.tune_process", lambda: None)
+    monkeypatch.setattr("crosscheck.cli.tune_process", lambda: None)
 
     def run(*arguments) -> Finished:
         with pytest.raises(SystemExit) as stop:

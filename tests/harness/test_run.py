@@ -3,6 +3,7 @@ import os
 import shlex
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from crosscheck.subjects import Subject
 
 ROOT = Path(__file__).parents[2]
 CASE = "sample-linear-zeros-2d-float32"
-PORT = {name: getattr(torch_impl, name) for name in OPERATIONS}
+PORT = {name: attrgetter(name)(torch_impl) for name in OPERATIONS}
 
 
 def python(*arguments, **environment):
@@ -27,7 +28,7 @@ def python(*arguments, **environment):
 
 
 def plant(monkeypatch, name, fault):
-    monkeypatch.setattr(torch_impl, name, lambda *args, **kwargs: fault(PORT[name], *args, **kwargs))
+    monkeypatch.setattr(f"torch_impl.{name}", lambda *args, **kwargs: fault(PORT[name], *args, **kwargs))
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_a_users_image_end_to_end(command):
         "run", "my cat.PNG", *only, "--dtype", "float32", "--device", "cpu", "--json", "a.json"
     )
     assert finished.code == 0 and "my cat.PNG: 40x60, 3 channels" in finished.out
-    assert "cases" in finished.err
+    assert "100% done" in finished.err
     document = json.loads(Path("a.json").read_text())
     assert (document["format"], document["version"], document["passed"]) == ("gridtruth-report", 1, True)
     kernels = {kernel for row in document["rows"] for kernel in row["kernels"]}
