@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from crosscheck.errors import UsageError
-from crosscheck.operations import dropins, geometry, sampling
+from crosscheck.operations import drawing, dropins, geometry, indexing, sampling
 from crosscheck.operations.operation import Operation
 
 OPERATIONS = {
@@ -21,6 +21,8 @@ OPERATIONS = {
         dropins.GRID_SAMPLE,
         dropins.AFFINE_GRID,
         dropins.MAP_COORDINATES,
+        *indexing.OPERATIONS,
+        *drawing.OPERATIONS,
     )
 }
 
