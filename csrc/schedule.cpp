@@ -1,7 +1,7 @@
 // Shares a call out among threads.
 //
 // Whatever is written per point is shared out by blocks of points. The image gradient is shared out by
-// rows of the image instead: each thread owns a band, visits the blocks that touch it, in order, and adds
+// rows of the image instead: a thread takes a band, visits the blocks that touch it, in order, and adds
 // only to its own rows. So there are no races, no atomics and no private copies of the image, and the
 // order of every sum is fixed by the thread count.
 #include "schedule.h"
@@ -42,6 +42,11 @@ struct Blocks {
     count = per_item * call.batch;
   }
 
+  int64_t in_memory_order(int64_t position) const {
+    int64_t within = position % per_item, strips = per_item / rows;
+    return position - within + within % strips * rows + within / strips;
+  }
+
   Span operator[](int64_t index) const {
     int64_t within = index % per_item, column = within / rows * width;
     int length = int(std::min(width, row_length - column));
@@ -52,7 +57,7 @@ struct Blocks {
 // Threads take runs of indices as they come free: points outside the image cost less than those inside.
 template <class Visit>
 void share_out(int64_t count, int threads, Visit visit) {
-  int64_t run = std::max<int64_t>(count / (threads * 8), 1);
+  int64_t run = std::max<int64_t>(count / (threads * 16), 1);
   std::atomic<int64_t> next{0};
   run_tasks(threads, [&](int) {
     for (int64_t begin = next.fetch_add(run); begin < count; begin = next.fetch_add(run)) {
@@ -98,26 +103,33 @@ void backward_by_bands(const Sampler& sampler, const Call& call, int threads) {
   // The thread that owns a block's `home`, one of the rows that it touches, writes its grad_coords.
   std::vector<Rows> touched(blocks.count);
   std::vector<int64_t> homes(blocks.count);
-  share_out(blocks.count, threads, [&](int64_t index) {
+  share_out(blocks.count, threads, [&](int64_t position) {
+    int64_t index = blocks.in_memory_order(position);
     Span span = blocks[index];
     Rows rows = sampler.rows_touched(call, span);
     int64_t first = call.grad_image.batch_stride ? span.item * call.size[0] : 0;
     touched[index] = {first + rows.begin, first + rows.end};
-    double spread = std::fmod(index * 0.6180339887498949, 1.0);
+    double spread = uint32_t(index * 2654435769u) * 0x1p-32;  // by the golden ratio
     homes[index] = first + rows.begin + int64_t(spread * (rows.end - rows.begin));
   });
 
+  // More bands than threads even out their speeds, as long as few blocks straddle two and are located twice.
+  const int64_t rows = count_images(call) * call.size[0];
+  double straddling = 0;
+  for (Rows range : touched) straddling += double(range.end - range.begin) / rows / blocks.count;
+  const int bands = threads * int(std::clamp(0.2 / straddling / threads, 1.0, 4.0));
+
   // Bands hold equally many homes, so that a zoom into one corner is shared out too.
-  std::vector<int64_t> sorted = homes, cuts(threads + 1, 0);
-  for (int band = 1; band < threads; ++band) {
-    auto quantile = sorted.begin() + blocks.count * band / threads;
-    std::nth_element(sorted.begin() + blocks.count * (band - 1) / threads, quantile, sorted.end());
+  std::vector<int64_t> sorted = homes, cuts(bands + 1, 0);
+  for (int band = 1; band < bands; ++band) {
+    auto quantile = sorted.begin() + blocks.count * band / bands;
+    std::nth_element(sorted.begin() + blocks.count * (band - 1) / bands, quantile, sorted.end());
     cuts[band] = *quantile;
   }
-  cuts[threads] = count_images(call) * call.size[0];
+  cuts[bands] = rows;
 
-  run_tasks(threads, [&](int thread) {
-    Rows band{cuts[thread], cuts[thread + 1]};
+  share_out(bands, threads, [&](int64_t number) {
+    Rows band{cuts[number], cuts[number + 1]};
     clear(call, band);
     for (int64_t index = 0; index < blocks.count; ++index) {
       if (std::max(touched[index].begin, band.begin) >= std::min(touched[index].end, band.end)) continue;

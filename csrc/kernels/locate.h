@@ -142,17 +142,21 @@ INLINE int count_vectors(int points) { return (points + kLanes - 1) / kLanes; }
 // A range, never empty, that holds the first-axis index of every tap of the span.
 template <int K>
 Rows rows_touched(const Call& call, Span span) {
-  Tile<kMaxAxes> coords;
-  transfer<false>(call.coords, span, 0, call.spec->ndim, coords.rows[0]);
   const AxisSpec& axis = call.spec->axes[0];
-  const Real* row = coords.rows[axis.component];
   const Int length = Int(call.size[0]);
-  const Ahead next(call.coords, span, 0);
-  Reals least = load<Reals>(row), most = least;
+  Tile<kMaxAxes> coords;
+  const Real* pairs = call.spec->ndim == 2 ? pairs_in_place(call.coords, span) : nullptr;
+  if (!pairs) transfer<false>(call.coords, span, 0, call.spec->ndim, coords.rows[0]);
+  auto coordinate = [&](int v) {
+    if (!pairs) return load<Reals>(coords.rows[axis.component] + v * kLanes);
+    Reals first, second;
+    load_pairs(pairs + v * 2 * kLanes, first, second);
+    return axis.component ? second : first;
+  };
+  Reals least = coordinate(0), most = least;
   Ints finite = ints(-1);
   for (int v = 0; v < count_vectors(span.count); ++v) {
-    for (int component = 0; component < call.spec->ndim; ++component) next.fetch(component, v);
-    Reals x = load<Reals>(row + v * kLanes);
+    Reals x = coordinate(v);
     least = lesser(x, least), most = greater(x, most), finite &= is_finite(x);
   }
 
@@ -168,7 +172,7 @@ Rows rows_touched(const Call& call, Span span) {
   if (!bits(~finite) && (!is_periodic(axis.padding) || !bits(~within))) {
     include(least), include(most);
   } else {
-    for (int v = 0; v < count_vectors(span.count); ++v) include(load<Reals>(row + v * kLanes));
+    for (int v = 0; v < count_vectors(span.count); ++v) include(coordinate(v));
   }
   Rows rows{length, 0};
   for (int lane = 0; lane < kLanes; ++lane) {
