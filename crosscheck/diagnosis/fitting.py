@@ -9,7 +9,7 @@ import numpy as np
 from crosscheck.diagnosis import units
 from crosscheck.diagnosis.convention import EDGES, Convention, Edge
 from crosscheck.diagnosis.layouts import CHANNELS, POINTS, SIZE, Sampler
-from gridtruth.options import MODES, SPLINES
+from gridtruth.options import MODES, SPLINE_MARGIN, SPLINES
 
 # What float32 loses on positions of some 100 pixels, times the slope of noise, with room to spare.
 AGREEMENT = 3e-4
@@ -99,7 +99,7 @@ def _fit_edge(
     sampler: Sampler, inside: Convention, image: np.ndarray, rng: np.random.Generator
 ) -> Convention:
     size = np.array(SIZE)
-    far = inside.from_pixels(np.array([[-1.5, -1.5], [2.5, 2.5]]) * size, SIZE)
+    far = inside.from_pixels(np.full((1, 2), -SPLINE_MARGIN - 4.25), SIZE)  # past the reach of every kernel
     inside = replace(inside, fill=float(f"{sampler(np.zeros_like(image), far)[0, 0]:.7g}") + 0.0)
     # Each half of the points leaves the image along one axis, most of them by little.
     pixels = rng.uniform(0.4, 0.6, (POINTS, 2)) * size

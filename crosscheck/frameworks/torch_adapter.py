@@ -1,6 +1,7 @@
 """PyTorch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,9 @@ class TorchFramework(Framework):
 
         count = len(next(cotangent for cotangent in cotangents if cotangent is not None))
         plain = min(count, len(parts)) if self._vectorize and rows else count
-        each = [backward(*(stack[row] for stack in rows.values())) for row in range(plain)]
+        each = [backward(*(stack[0] for stack in rows.values()))]
+        with _one_thread() if plain > 8 else nullcontext():
+            each += [backward(*(stack[row] for stack in rows.values())) for row in range(1, plain)]
         stacks = [torch.stack(gradients) for gradients in zip(*each, strict=True)]
         if plain < count:
             rest = torch.func.vmap(backward)(*(stack[plain:] for stack in rows.values()))
@@ -105,6 +108,17 @@ class TorchFramework(Framework):
             if tensors and part.device != self._device:
                 raise ValueError(f"the result is on {part.device}, but the arguments are on {self._device}")
         return parts
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Where cores are shared, waking the thread pool takes fifty times as long as a tiny backward pass."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _gradients(

@@ -71,7 +71,8 @@ class Outcome:
 
     @property
     def compared(self) -> bool:
-        return any(measurement.elements for measurement in self.measurements)
+        outputs = [measurement for measurement in self.measurements if measurement.kind == "output"]
+        return any(measurement.elements for measurement in outputs or self.measurements)
 
     @property
     def status(self) -> str:

@@ -20,7 +20,7 @@ def no_investigation(monkeypatch):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_caught(name, no_investigation):
-    # Gradients must be caught by their own probes. Values need none, and torch takes 6,000 backward passes.
+    # A fault in the values shows without the 6,000 backward passes of the Jacobians.
     report = crosscheck.check(FAULTS[name].function, **TWO_D, order=int("gradient" in FAULTS[name].cause))
     causes = {failure.mismatch.cause for failure in report.failures}
     assert not report.passed and FAULTS[name].cause in causes

@@ -1,8 +1,5 @@
 import json
-import os
 import shlex
-import subprocess
-import sys
 from operator import attrgetter
 from pathlib import Path
 
@@ -16,15 +13,10 @@ import crosscheck
 import torch_impl
 from crosscheck.operations import OPERATIONS
 from crosscheck.subjects import Subject
+from tests.harness.helpers import python
 
-ROOT = Path(__file__).parents[2]
 CASE = "sample-linear-zeros-2d-float32"
 PORT = {name: attrgetter(name)(torch_impl) for name in OPERATIONS}
-
-
-def python(*arguments, **environment):
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
-    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
 
 
 def plant(monkeypatch, name, fault):

@@ -1,0 +1,291 @@
+import json
+import shlex
+import sys
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+
+import crosscheck
+import ref_jax
+import torch_impl
+from tests.harness.faults import FAULTS, around, with_backward
+from tests.harness.helpers import ONE, ONE_AS_ARGUMENTS
+
+LINEAR = {"order": [1], "ndim": [2], "shape": ["regular"]}
+check = partial(crosscheck.check, like="grid_sample", framework="torch", only=ONE)
+
+
+def test_a_passing_report():
+    report = check(F.grid_sample)
+    assert report and report.passed and not report.failures and not report.unsupported
+    report.raise_if_failed()
+    assert "cpu" in report.verdict
+    assert report.totals["dense_jacobians"] == 2 * report.totals["cases"]
+    assert {case["options"]["dtype"] for case in json.loads(report.to_json())["cases"]} == {
+        "float32",
+        "float64",
+    }
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "half a pixel",
+        "gradient by grid halved",
+        "no gradient by input",
+        "strides ignored",
+        "backward raises",
+        "always returns float64",
+    ],
+)
+def test_a_snippet_fails_on_the_fault_and_passes_on_the_fix(name):
+    function = FAULTS[name].function
+    (failure,) = check(function).failures
+    with pytest.raises(AssertionError):
+        exec(failure.snippet, dict.fromkeys(["faulty", "partial"], function))
+    exec(failure.snippet, dict.fromkeys(["faulty", "partial"], F.grid_sample))
+
+
+def test_a_failure_is_shrunk_to_one_pixel_and_one_point():
+    report = check(FAULTS["half a pixel"].function)
+    namespace = {"partial": F.grid_sample}
+    exec(report.failures[0].snippet, namespace)
+    assert namespace["input"].shape == (1, 1, 1, 1) and namespace["grid"].shape == (1, 1, 1, 2)
+    with pytest.raises(AssertionError, match="half a pixel"):
+        report.raise_if_failed()
+
+
+def test_shrinking_keeps_what_the_fault_needs():
+    namespace = {"faulty": F.grid_sample}
+    exec(check(FAULTS["first image for the whole batch"].function).failures[0].snippet, namespace)
+    assert namespace["input"].shape == (2, 1, 1, 1)
+
+
+def test_two_causes_are_two_groups(monkeypatch):
+    def two_faults(input, grid, mode, padding_mode, align_corners):
+        result = F.grid_sample(input, grid, mode, padding_mode, align_corners)
+        return result + (mode == "nearest") + 2 * (padding_mode == "border")
+
+    monkeypatch.setattr("crosscheck.checking.investigate", lambda *args, **kwargs: None)
+    failures = check(two_faults, only={"ndim": [2]}, order=0).failures
+    assert len(failures) == 2
+    assert any(f.conditions in ({"mode": ["nearest"]}, {"padding_mode": ["border"]}) for f in failures)
+
+
+@pytest.mark.parametrize(
+    ("name", "only", "mistake"),
+    [
+        ("mirror for reflect", {"padding_mode": ["reflection"]}, "reflect and mirror exchanged"),
+        ("x and y exchanged", {}, "(x, y) and (row, col) exchanged"),
+        ("align_corners ignored", {"align_corners": [True]}, "corner-aligned grid with align_corners=False"),
+    ],
+)
+def test_a_failed_check_includes_the_diagnosis(name, only, mistake):
+    report = check(FAULTS[name].function, only={**ONE, **only}, order=0)
+    assert report.diagnosis.mistakes == [mistake]
+    assert report.diagnosis.notes[0] in str(report)
+
+
+def test_an_exception_is_a_result_and_not_implemented_is_unsupported():
+    def partly(input, grid, mode, padding_mode, align_corners):
+        if mode == "bicubic":
+            raise NotImplementedError("no bicubic yet")
+        if mode == "nearest":
+            raise KeyError("oops")
+        return F.grid_sample(input, grid, mode, padding_mode, align_corners)
+
+    report = check(partly, only={**ONE, "mode": ["bilinear", "nearest", "bicubic"]})
+    (failure,), (unsupported,) = report.failures, report.unsupported
+    assert "KeyError: 'oops'" in failure.message and failure.conditions == {"mode": ["nearest"]}
+    assert "no bicubic yet" in unsupported.reason and unsupported.conditions == {"mode": ["bicubic"]}
+    assert check(partly, only={**ONE, "mode": ["bilinear", "bicubic"]}).passed
+
+    nothing = check(partly, only={**ONE, "mode": ["bicubic"]})
+    assert not nothing.passed and not nothing.failures
+    with pytest.raises(AssertionError, match="nothing was compared"):
+        nothing.raise_if_failed()
+
+
+def test_a_result_of_the_wrong_shape_or_kind_says_so():
+    (failure,) = check(FAULTS["channels last by mistake"].function).failures
+    assert "has shape (2, 4, 6, 3); expected shape (2, 3, 4, 6)" in failure.message
+    assert "returned a numpy.ndarray" in check(around(result=lambda r: r.numpy())).failures[0].message
+
+
+def test_a_function_with_another_signature_says_so():
+    with pytest.raises(
+        TypeError, match=r"\(image, coords\) does not have the signature of grid_sample\(input"
+    ):
+        check(lambda image, coords: image)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"like": "gridsample"}, "Did you mean 'grid_sample'"),
+        ({"framework": "pytorch"}, "Use 'torch'"),
+        ({"level": "all"}, "'core' or 'strict'"),
+        ({"only": {"padding": ["zeros"]}}, "it has mode, padding_mode"),
+        ({"only": {"mode": ["linear"]}}, "'bilinear'"),
+        ({"only": {"mode": []}}, "'bilinear'"),
+        ({"dtypes": ["float8"]}, "'bfloat16'"),
+        ({"wrt": ["theta"]}, "wrt must be among"),
+        ({"rtol": -1}, "rtol"),
+        ({"device": "cuda:99"}, "no device"),
+    ],
+)
+def test_a_wrong_option_says_what_is_accepted(options, words):
+    with pytest.raises(ValueError, match=words):
+        check(F.grid_sample, **options)
+
+
+def test_options_narrow_what_is_checked():
+    no_slope, narrow = around(grid=torch.detach), FAULTS["float64 computed in float32"].function
+    assert check(no_slope, wrt=["input"]).passed and check(no_slope, wrt=[0]).passed
+    assert check(no_slope, order=0).passed
+    assert check(narrow, dtypes=[torch.float32]).passed
+    assert check(narrow, rtol=1e-4, atol=1e-4).passed
+    assert not check(F.grid_sample, rtol=0, atol=0, order=0).passed
+
+
+def test_channels_last():
+    def channels_last(input, grid, **options):
+        return F.grid_sample(input.movedim(-1, 1), grid, **options).movedim(1, -1)
+
+    assert check(channels_last, channels_last=True).passed
+    assert check(torch_impl.grid_sample, channels_last=True).passed
+
+
+def test_second_order_and_forward_mode():
+    report = check(torch_impl.grid_sample, order=2)
+    assert report.passed and report.totals["forward_derivatives"] and report.totals["second_derivatives"]
+    assert "forward-mode" in check(F.grid_sample, order=2).unsupported[0].reason
+    doubled = partial(with_backward, change=lambda g: g.detach() + 2 * (g - g.detach()))
+    faulty = lambda input, grid, **options: torch_impl.grid_sample(input, doubled(grid), **options)  # noqa: E731
+    assert check(faulty).passed
+    assert "wrong second derivative by input" in [f.mismatch.cause for f in check(faulty, order=2).failures]
+
+
+def test_strict_adds_what_the_original_does_not_promise(monkeypatch):
+    monkeypatch.setattr("crosscheck.checking.investigate", lambda *args, **kwargs: None)
+    strict = partial(check, level="strict", only={**ONE, "layout": ["batch"]}, order=1)
+    assert strict(torch_impl.grid_sample).passed
+    assert any("wild_points" in case for failure in strict(F.grid_sample).failures for case in failure.cases)
+
+
+def test_a_keyword_that_the_function_lacks_is_unsupported():
+    def basic(image, coords, mode, padding):
+        return torch_impl.sample(image, coords, mode=mode, padding=padding)
+
+    only = {
+        "mode": ["linear"],
+        "padding": ["zeros"],
+        "ndim": [1],
+        "shape": ["regular"],
+        "mask": [False, True],
+    }
+    report = check(basic, like="sample", only=only)
+    assert report.passed and "'mask'" in report.unsupported[0].reason
+
+
+def test_scipy_passes_by_finite_differences():
+    only = {**LINEAR, "mode": ["constant", "grid-wrap"]}
+    report = crosscheck.assert_matches(
+        ndimage.map_coordinates, like="map_coordinates", framework="numpy", only=only
+    )
+    assert report.totals["dense_jacobians"] == 2 * report.totals["cases"]
+
+
+def test_jax_means_something_else_by_wrap():
+    only = {**LINEAR, "mode": ["mirror", "wrap", "grid-wrap"]}
+    report = check(
+        jax.scipy.ndimage.map_coordinates, like="map_coordinates", framework="jax", only=only, order=0
+    )
+    assert [failure.conditions for failure in report.failures] == [{"mode": ["wrap"]}]
+    assert report.unsupported[0].conditions == {"mode": ["grid-wrap"]}
+    assert not jax.config.jax_enable_x64
+
+
+def test_a_jax_function_that_cannot_be_jitted():
+    def branching(input, grid, **options):
+        return ref_jax.grid_sample(input, grid, **options) if jnp.isfinite(grid).all() else None
+
+    assert check(
+        branching, framework="jax", only={**ONE, "strides": ["contiguous"]}, dtypes=["float32"]
+    ).passed
+
+
+def test_the_oracle_is_compiled_once(monkeypatch):
+    check(F.grid_sample)
+    monkeypatch.setattr("crosscheck.frameworks.jax_adapter.JaxFramework._compile", None)
+    assert check(F.grid_sample, seed=5).passed
+
+
+PORT = """
+import torch.nn.functional as F
+from shift import SHIFT
+
+def grid_sample(input, grid, mode, padding_mode, align_corners):
+    return F.grid_sample(input, grid + SHIFT, mode, padding_mode, align_corners)
+
+def two(image, coords): ...
+number = 3
+"""
+ARGUMENTS = ["--like", "grid_sample", "--framework", "torch", *ONE_AS_ARGUMENTS]
+
+
+@pytest.fixture
+def port(command, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my code").mkdir()
+    Path("my code/port.py").write_text(PORT)
+    Path("my code/shift.py").write_text("SHIFT = 0")
+    Path("broken.py").write_text("import not_installed")
+    yield "my code/port.py"
+    sys.modules.pop("shift", None)
+
+
+def test_the_command_passes_fails_and_replays(command, port):
+    assert command("check", f"{port}:grid_sample", *ARGUMENTS).code == 0
+    assert command("check", "torch.nn.functional:grid_sample", *ARGUMENTS).code == 0
+    sys.modules["shift"].SHIFT = 0.25
+    assert command("check", f"{port}:grid_sample", *ARGUMENTS, "--order", 0, "--json", "a.json").code == 1
+    (failure,) = json.loads(Path("a.json").read_text())["failures"]
+    assert failure["message"] in command(*shlex.split(failure["replay"])[1:]).out
+    with pytest.raises(AssertionError):
+        exec(failure["snippet"], {})
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ("my code/port.py", "FILE.py:NAME"),
+        ("missing.py:f", "there is no file missing.py"),
+        ("no.such.module:f", "No module named 'no'"),
+        ("broken.py:f", "No module named 'not_installed'"),
+        ("my code/port.py:gridsample", "Did you mean 'grid_sample'"),
+        ("my code/port.py:number", "not a function"),
+        ("my code/port.py:two", "does not have the signature"),
+        ("results.json", "--cases"),
+    ],
+)
+def test_a_wrong_target_gets_one_line(refused, port, target, words):
+    assert words in refused("check", target, *ARGUMENTS)
+
+
+def test_a_function_cannot_spoil_the_inputs_of_the_oracle():
+    def spoiling(input, coordinates, order, mode, cval=0.0):
+        result = ndimage.map_coordinates(input, coordinates, order=order, mode=mode, cval=cval)
+        input[...] = np.nan
+        return result
+
+    assert check(
+        spoiling, like="map_coordinates", framework="numpy", only={**LINEAR, "mode": ["constant"]}
+    ).passed

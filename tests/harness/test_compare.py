@@ -1,0 +1,189 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import ref_jax
+from crosscheck import compare
+
+RNG = np.random.default_rng(0)
+X, W = RNG.normal(size=(4, 5)), RNG.normal(size=(5, 3))
+TORCH = {"frameworks": ("torch", "torch")}
+
+
+def layer_jax(x, w, gain):
+    return jax.nn.log_softmax(gain * jnp.tanh(x @ w))
+
+
+def layer_torch(x, w, gain):
+    return F.log_softmax(gain * torch.tanh(x @ w), -1)
+
+
+def layer_numpy(x, w, gain):
+    y = gain * np.tanh(x @ w)
+    return y - np.log(np.exp(y).sum(-1, keepdims=True))
+
+
+def causes(report):
+    return [failure.mismatch.cause for failure in report.failures]
+
+
+def test_code_that_has_nothing_to_do_with_sampling():
+    report = compare(
+        layer_jax, layer_torch, X, W, 2.0, order=2, dtypes=["float64", np.float32, torch.bfloat16]
+    )
+    assert report.passed, str(report)
+    counts = [
+        report.totals[k] for k in ("outputs", "dense_jacobians", "forward_derivatives", "second_derivatives")
+    ]
+    assert counts == [3, 6, 3, 6]
+    assert not jax.config.jax_enable_x64
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_finite_differences_stand_in_for_numpy(dtype):
+    options = {"frameworks": ("numpy", "torch"), "dtypes": [dtype]}
+    assert compare(layer_numpy, layer_torch, X, W, 2.0, **options).totals["passed"] == 1
+    steeper = compare(
+        layer_numpy, lambda x, *rest: layer_torch(1.1 * x - 0.1 * x.detach(), *rest), X, W, 2.0, **options
+    )
+    assert causes(steeper) == ["wrong gradient by argument 0"]
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-10), ("float32", 1e-4)])
+def test_a_small_error_in_one_element_is_located(dtype, error):
+    bump = torch.zeros(4, 5, dtype=torch.float64)
+    bump[2, 3] = error
+    (failure,) = compare(torch.sin, lambda x: x.sin() + bump.to(x), X, dtypes=[dtype], **TORCH).failures
+    assert (failure.mismatch.index, failure.mismatch.wrong) == ((2, 3), 1)
+    assert failure.mismatch.expected == pytest.approx(np.sin(X[2, 3]))
+
+
+class Square(torch.autograd.Function):
+    """Has a plain backward and nothing else, and that runs in NumPy."""
+
+    @staticmethod
+    def forward(context, x, slope):
+        context.slope = slope * x.detach().numpy()
+        return x * x
+
+    @staticmethod
+    def backward(context, gradient):
+        return torch.from_numpy(gradient.detach().numpy() * context.slope), None
+
+
+def test_a_jacobian_needs_only_the_plain_backward():
+    assert compare(jnp.square, lambda x: Square.apply(x, 2), X).totals["dense_jacobians"] == 1
+    assert causes(compare(jnp.square, lambda x: Square.apply(x, 2.001), X)) == [
+        "wrong gradient by argument 0"
+    ]
+    second = compare(jnp.square, lambda x: Square.apply(x, 2), X, order=2)
+    assert causes(second) == ["wrong second derivative by argument 0"]
+    assert "forward-mode" in second.unsupported[0].reason
+
+
+def test_a_wrong_forward_mode_is_caught():
+    class Doubling(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: 2 * x)
+        backward = staticmethod(lambda context, gradient: 2 * gradient)
+        jvp = staticmethod(lambda context, tangent: 0 * tangent)
+
+    assert compare(lambda x: 2 * x, Doubling.apply, X).passed
+    assert causes(compare(lambda x: 2 * x, Doubling.apply, X, order=2)) == ["wrong forward-mode derivative"]
+
+
+def test_tuples_are_compared_part_by_part():
+    def reference(x):
+        return x**2, jax.lax.stop_gradient(x + 1), x.argmax()
+
+    assert compare(reference, lambda x: (x**2, (x + 1).detach(), x.argmax()), X).passed
+    assert causes(compare(reference, lambda x: (x**2, x + 1, x.argmax()), X)) == [
+        "wrong gradient of part 1 by argument 0"
+    ]
+    assert causes(compare(reference, lambda x: (x**2, x.detach() + 1, x.argmin()), X)) == [
+        "wrong output of part 2"
+    ]
+    assert causes(compare(reference, lambda x: (x**2, x.detach() + 1), X)) == ["wrong shape"]
+    silent = compare(reference, lambda x: (x**2, x.detach() + 1 + 0 * x, x.argmax()), X)
+    assert causes(silent) == ["gradient of part 1 on one side only"]
+
+
+def test_scalars_dicts_integers_and_no_arguments():
+    index = np.array([3, 0])
+    assert compare(
+        lambda x, i, s: {"a": x[i].sum() * s}, lambda x, i, s: {"a": x[i].sum() * s}, X, index, np.float64(2)
+    )
+    assert compare(lambda: jnp.arange(3), lambda: torch.arange(3))
+    assert not compare(lambda x: x[:0], lambda x: x[:0], X).passed  # nothing was compared
+
+
+def test_wrt_order_and_tolerances():
+    def frozen(x, w, gain):
+        return layer_torch(x, w.detach(), gain) + 1e-6
+
+    loose = {"frameworks": ("torch", "torch"), "atol": 1e-5}
+    assert causes(compare(layer_torch, frozen, X, W, 2.0, **loose)) == ["wrong gradient by argument 1"]
+    assert compare(layer_torch, frozen, X, W, 2.0, wrt=[0], **loose).passed
+    assert compare(layer_torch, frozen, X, W, 2.0, order=0, **loose).passed
+
+
+def test_non_finite_results_must_be_the_same():
+    assert compare(jnp.log, torch.log, np.array([-1.0, 0.0, 2.0]), order=0).passed
+    assert not compare(jnp.log, lambda x: x.log().nan_to_num(), np.array([-1.0, 2.0]), order=0).passed
+    assert not compare(lambda x: 1 / x, lambda x: -1 / x, np.zeros(1), order=0).passed
+
+
+def test_a_narrow_result_does_not_widen_its_own_limit():
+    assert "wrong dtype" in causes(compare(torch.sin, lambda x: x.sin().half(), X, **TORCH))
+
+
+def test_a_random_reference_excuses_nothing():
+    assert not compare(lambda x: x + torch.rand_like(x), lambda x: x + 0.5, X, **TORCH).passed
+
+
+def test_ties_are_not_excused():
+    assert not compare(torch.round, lambda x: (x + 0.5).floor(), np.array([0.5, 1.5, 0.2]), **TORCH).passed
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_no_false_alarm_where_rounding_is_amplified_or_cancels(dtype):
+    for seed in range(20):
+        x, grid = np.random.default_rng(seed).uniform(-1, 1, (2, 1, 2, 90, 2))
+        options = {"dtypes": [dtype], **TORCH}
+        compare(
+            lambda x: (300 * x).sin(), lambda x: (3 * (100 * x)).sin(), x[0, 0, :9], **options
+        ).raise_if_failed()
+        compare(
+            lambda x: x.softmax(0).sum(), lambda x: (x.exp() / x.exp().sum()).sum(), x.ravel(), **options
+        ).raise_if_failed()
+    compare(
+        ref_jax.grid_sample, lambda x, g: F.grid_sample(x, g, align_corners=False), x, grid, dtypes=[dtype]
+    ).raise_if_failed()
+
+
+def test_what_either_side_raises_is_a_result():
+    assert causes(compare(jnp.sin, lambda x: x[9], X)) == ["raised IndexError"]
+    assert causes(compare(lambda x: 1 / 0, torch.sin, X)) == ["the reference raised ZeroDivisionError"]
+
+
+def test_a_jacobian_too_large_is_announced():
+    report = compare(torch.sin, torch.sin, RNG.normal(size=(100, 100)), **TORCH)
+    assert report.passed and report.totals["gradients"] == 1 and "too large" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("args", "options", "error"),
+    [
+        ([torch.ones(2)], {}, TypeError),
+        ([np.ones(2, complex)], {}, TypeError),
+        ([X], {"wrt": [1]}, ValueError),
+        ([X], {"dtypes": ["int32"]}, ValueError),
+        ([X], {"frameworks": "torch"}, ValueError),
+        ([X], {"frameworks": ("jax", "numpy"), "device": "cuda"}, ValueError),
+    ],
+)
+def test_bad_arguments(args, options, error):
+    with pytest.raises(error, match="got"):
+        compare(jnp.sin, torch.sin, *args, **options)
