@@ -9,12 +9,14 @@ from typing import Any
 from crosscheck import frameworks, oracle
 from crosscheck.call import Call
 from crosscheck.cases.case import Case, Only, choose, narrow
+from crosscheck.cases.options import Option
 from crosscheck.cases.scene import Scene
 from crosscheck.comparison import Judge
 from crosscheck.errors import SignatureError, UsageError, summarize
 from crosscheck.frameworks.base import Framework
 from crosscheck.loading import name_of
 from crosscheck.operations import find_operation
+from crosscheck.operations.operation import Operation
 from crosscheck.oracle import Expectation
 from crosscheck.probes import check_order, observe
 from crosscheck.report.outcome import Outcome
@@ -43,11 +45,27 @@ def select_cases(
         operation, narrow(operation, "core", only), "core", "modes" if framework == "jax" else "types", seed
     )
     # What `only` asks for by name is run even if the original does not promise it.
+    if level == "strict":
+        cases += _each_extra_alone(operation, narrow(operation, "core", only), options, seed)
     if level == "strict" or not cases:
         cases += choose(operation, options, "strict", "pairs", seed)
     if not cases:
         raise UsageError(f"only: no case of {like} has these options together: {only}")
     return list({case.id: case for case in cases}.values())
+
+
+def _each_extra_alone(
+    operation: Operation, core: list[Option], strict: list[Option], seed: int
+) -> list[Case]:
+    """Each value that `strict` adds, in otherwise plain cases, so that refusing one does not hide another."""
+    plain = [option if option.primary else option.restricted(option.values[:1]) for option in core]
+    cases = []
+    for index, (narrower, option) in enumerate(zip(core, strict, strict=True)):
+        depth = "modes" if option.free and not option.primary else "values"
+        for value in option.values[len(narrower.values) :]:
+            options = [*plain[:index], option.restricted([value]), *plain[index + 1 :]]
+            cases += choose(operation, options, "strict", depth, seed)
+    return cases
 
 
 def default_order(order: int | None, level: str) -> int:

@@ -1,4 +1,4 @@
-"""The errors that are the caller's to fix. The command prints them as one line and exits with 2."""
+"""Errors that the command prints as one line. For the first two, which are the caller's, it exits with 2."""
 
 
 class UsageError(ValueError):
@@ -7,6 +7,10 @@ class UsageError(ValueError):
 
 class SignatureError(TypeError):
     """A function that cannot be called the way it is to be checked."""
+
+
+class CrashError(RuntimeError):
+    """A process that ran cases died. The command prints it as one line and exits with 1."""
 
 
 def summarize(error: BaseException) -> str:

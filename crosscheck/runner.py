@@ -1,16 +1,18 @@
 """`crosscheck run`: our own implementations against the oracle."""
 
+import faulthandler
 import multiprocessing
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 
 from crosscheck import oracle
 from crosscheck.cases.case import Case, Only, check_seed, parse_id
 from crosscheck.comparison import Judge, record_error
-from crosscheck.errors import UsageError
+from crosscheck.errors import CrashError, UsageError
 from crosscheck.operations import OPERATIONS
 from crosscheck.operations.operation import Identity
 from crosscheck.oracle import Expectation
@@ -104,6 +106,10 @@ def _execute(
     try:
         for future in as_completed([pool.submit(_perform_batch, batch, order) for batch in batches.values()]):
             yield from future.result()
+    except BrokenProcessPool as error:
+        raise CrashError(
+            "a process died, out of memory or in a kernel; run again with --jobs 1, or narrow it with --op"
+        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -114,6 +120,7 @@ _worker_pictures: list[Picture] = []
 def _start_worker(pictures: Sequence[Picture]) -> None:
     _worker_pictures.extend(pictures)
     tune_process()
+    faulthandler.enable()
 
 
 def _perform_batch(batch: dict[int, Task], order: int) -> list[tuple[int, list[Outcome]]]:
@@ -132,7 +139,10 @@ def perform(task: Task, pictures: Sequence[Picture], order: int) -> list[Outcome
         outcomes.append(Judge(align=operation.align).judge(outcome, expectation, seen) if seen else outcome)
         # Each further function costs a subject that compiles as much as a case of its own.
         if outcome.compared and not case.picture and not subject.adapter().compiles:
-            found = (_hold(identity, case, subject, expectation) for identity in operation.identities)
+            offered = [
+                i for i in operation.identities if subject in takers(OPERATIONS[i.operation], task.subjects)
+            ]
+            found = (_hold(identity, case, subject, expectation) for identity in offered)
             outcomes += [outcome for outcome in found if outcome is not None]
     return outcomes
 
@@ -168,9 +178,7 @@ def _hold(identity: Identity, case: Case, subject: Subject, expectation: Expecta
     """Holds another operation's result against a derivative that the oracle has just taken of this one."""
     call = identity.derive(expectation.call, expectation.request)
     other = OPERATIONS[identity.operation]
-    if call is None or identity.probe not in expectation.base.values or subject.function(other.name) is None:
-        return None
-    if not other.has_kernels and subject.backend not in (None, "portable"):
+    if call is None or identity.probe not in expectation.base.values:
         return None
     outcome = _blank(case, other.name, subject)
     seen = _observe(outcome, subject, replace(expectation, call=call))

@@ -8,7 +8,7 @@ import typer
 
 from crosscheck.cli import check, diagnose, explain, export, run
 from crosscheck.cli.shared import printable
-from crosscheck.errors import SignatureError, UsageError
+from crosscheck.errors import CrashError, SignatureError, UsageError
 from crosscheck.files import version
 from crosscheck.process import tune_process
 
@@ -45,6 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tune_process()
     try:
         app(explain.join_vectors(sys.argv[1:] if arguments is None else arguments), prog_name="crosscheck")
-    except (UsageError, SignatureError) as error:
+    except (UsageError, SignatureError, CrashError) as error:
         print(f"crosscheck: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, CrashError) else 2)

@@ -23,7 +23,7 @@ th, td { border: 1px solid var(--line); padding: .3rem .7rem; text-align: left; 
 td.passed { background: #1a7f3722; } td.failed { background: #cf222e33; }
 section { border: 1px solid var(--line); border-radius: .4rem; padding: 1rem; margin: 1rem 0; }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: .3rem 1rem; }
-dd { margin: 0; white-space: pre-wrap; }
+dd { margin: 0; white-space: pre-wrap; font: .85rem/1.6 monospace; }
 .maps { display: grid; grid-template-columns: repeat(auto-fit, minmax(14rem, 1fr)); gap: 1rem; }
 figure { margin: 0; } figcaption { font-size: .85rem; }
 img { width: 100%; height: 13rem; image-rendering: pixelated; border: 1px solid var(--line); }
@@ -90,7 +90,8 @@ def _cell(report: Report, row: Row | None) -> str:
     result = _tag("b", text.result(row))
     if row.status == "failed":
         result = f'<a href="#failure-{keys.index((row.operation, row.subject, row.device))}">{result}</a>'
-    details = [f"{len(row.outcomes)} cases", f"{text.share(row.worst('share'))} of limit", *row.kernels]
+    limit = "over the limit" if row.status == "failed" else f"{text.share(row.worst('share'))} of the limit"
+    details = [f"{len(row.outcomes)} cases", limit, *row.kernels]
     return f'<td class="{row.status}">{result}<br>{_tag("small", ", ".join(details))}</td>'
 
 

@@ -52,8 +52,12 @@ def table(report: Report) -> list[str]:
 
 def summary(report: Report) -> list[str]:
     totals = report.totals
-    counts = ", ".join(f"{totals[key]:,} {words}" for key, words in _COUNTED.items() if totals[key])
-    lines = [f"Compared {counts}. Errors are the worst, relative to the size of the terms."] if counts else []
+    counts = ", ".join(
+        f"{totals[key]:,} {words[: -1 if totals[key] == 1 else None]}"
+        for key, words in _COUNTED.items()
+        if totals[key]
+    )
+    lines = [f"Compared: {counts}."] if counts else []
     if near := totals["points_near_kinks"]:
         lines.append(f"{near:,} points were within rounding of a tie or a kink, where either side passes.")
     return lines
@@ -64,7 +68,7 @@ def as_text(report: Report) -> str:
     sections = [
         [report.title, *(f"  {line}" for line in report.inputs)],
         table(report) if report.outcomes else [],
-        summary(report),
+        ["Errors are the worst in each row, relative to the size of the terms.", *summary(report)],
         *([str(failure)] for failure in report.failures[:_MOST_FAILURES]),
         [f"{hidden} more groups of failures are in the JSON and HTML reports."] if hidden > 0 else [],
         _listing("Unsupported:", list(map(str, report.unsupported))),

@@ -2,6 +2,7 @@ import json
 import shlex
 import sys
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ from scipy import ndimage
 import crosscheck
 import ref_jax
 import torch_impl
+from crosscheck.operations import OPERATIONS
 from tests.harness.faults import FAULTS, around, with_backward
 from tests.harness.helpers import ONE, ONE_AS_ARGUMENTS
 
@@ -289,3 +291,17 @@ def test_a_function_cannot_spoil_the_inputs_of_the_oracle():
     assert check(
         spoiling, like="map_coordinates", framework="numpy", only={**LINEAR, "mode": ["constant"]}
     ).passed
+
+
+@pytest.mark.parametrize("like", ["affine_grid", "taps", "crop", "draw.rectangles"])
+def test_a_failure_of_any_operation_comes_with_a_snippet(like):
+    def faulty(*args, **kwargs):
+        result = right(*args, **kwargs)
+        return (result[0], result[1] + 1) if like == "taps" else result + 1
+
+    right, operation = attrgetter(like)(torch_impl), OPERATIONS[like]
+    only = {option.name: option.values[:1] for option in operation.options}
+    (failure,) = check(faulty, like=like, only=only, order=0).failures
+    exec(failure.snippet, {"faulty": right})
+    with pytest.raises(AssertionError):
+        exec(failure.snippet, {"faulty": faulty})
