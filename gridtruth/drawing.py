@@ -23,6 +23,8 @@ AREA_SLACK = 1e-4
 SPREAD_INK = 1.0
 # It rounds off the absolute difference of two distributions below this, so that rounding picks no sign.
 SMOOTH_BELOW = 1e-3
+# The weight of its pixel term. A larger one holds a shape on the first thing that it overlaps.
+PIXEL_WEIGHT = 0.25
 
 
 class Part(NamedTuple):
@@ -51,7 +53,7 @@ PARTS = {
 
 class Scene(NamedTuple):
     batch: Shape
-    count: int  # of shapes per canvas
+    shapes: int  # per canvas
     size: Shape
 
 

@@ -10,19 +10,22 @@ from gridtruth import dtypes
 from ref_jax.arguments import as_array
 
 
-def cumulative_share(ink: Array, axis: int) -> Array:
-    """The share of a plane's ink that lies up to each row (`axis` 0) or column."""
-    profile = ink.sum(1 - axis) + rules.SPREAD_INK / ink.shape[axis]
-    return jnp.cumsum(profile) / profile.sum()
+def share_gap(first: Array, second: Array, axis: int) -> Array:
+    """The first plane's share of its ink up to each row (`axis` 0) or column, less the second's."""
+    spread = rules.SPREAD_INK / first.shape[axis]
+    share = jnp.cumsum(second.sum(1 - axis) + spread) / (second.sum() + rules.SPREAD_INK)
+    # From the difference of the planes: two equal shares, subtracted in a fused step, would not give 0.
+    surplus = jnp.cumsum((first - second).sum(1 - axis))
+    return (surplus - share * surplus[-1]) / (first.sum() + rules.SPREAD_INK)
 
 
 def plane_loss(image: Array, target: Array) -> Array:
     chex.assert_shape([image, target], (None, None))
-    inks = [jnp.where(plane < 0, -plane, plane) for plane in (image, target)]
-    difference = image - target
-    loss = jnp.sum(jnp.sign(difference) * difference) / (inks[0].sum() + inks[1].sum() + rules.SPREAD_INK)
+    first, second = (jnp.where(plane < 0, -plane, plane) for plane in (image, target))
+    distance = jnp.sum(jnp.sign(image - target) * (image - target))
+    loss = rules.PIXEL_WEIGHT * distance / (first.sum() + second.sum() + rules.SPREAD_INK)
     for axis in range(2):
-        gap = cumulative_share(inks[0], axis) - cumulative_share(inks[1], axis)
+        gap = share_gap(first, second, axis)
         # sqrt(gap^2 + b^2) - b, without the cancellation.
         loss += jnp.mean(gap**2 / (jnp.sqrt(gap**2 + rules.SMOOTH_BELOW**2) + rules.SMOOTH_BELOW))
     return loss
@@ -31,8 +34,8 @@ def plane_loss(image: Array, target: Array) -> Array:
 def match_loss(image: ArrayLike, target: ArrayLike) -> Array:
     """How unlike two planes are: 0 only if equal, and less as their shapes near each other.
 
-    It is the pixels' L1 distance over the planes' total ink, plus, for rows and for columns, the mean gap
-    between their cumulative shares of ink. Ink is a pixel's absolute value, so the background should be 0.
+    It adds the mean gaps between the planes' cumulative shares of ink, by rows and by columns, to a quarter
+    of their L1 distance over their total ink. Ink is a pixel's absolute value: the background should be 0.
 
     Args:
         image, target: `(..., H, W)`; the leading axes broadcast.

@@ -106,8 +106,8 @@ def draw(
     canvases = jnp.broadcast_to(arrays.pop("canvas", 0), (*scene.batch, channels, *scene.size))
     for name, array in arrays.items():
         entry = array.shape[max(array.ndim - rules.PARTS[name].axes, 0) :]
-        array = jnp.broadcast_to(array, (*scene.batch, scene.count, *entry))
-        arrays[name] = array.reshape(items, scene.count, *entry)
+        array = jnp.broadcast_to(array, (*scene.batch, scene.shapes, *entry))
+        arrays[name] = array.reshape(items, scene.shapes, *entry)
     images = paint_batch(
         canvases.reshape(items, channels, *scene.size).astype(compute), arrays, kind, xy, segments
     )

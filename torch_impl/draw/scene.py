@@ -67,8 +67,8 @@ def draw(
         tensors["colors"][..., 3:] if colors is not None and tensors["colors"].shape[-1] == 4 else white
     ]
     columns += [_columns(name, tensors[name], xy, segments) for name in ("softness", *geometry)]
-    shapes = torch.cat([column.expand(*scene.batch, scene.count, -1) for column in columns], dim=-1)
-    shapes = shapes.reshape(prod(scene.batch), scene.count, shapes.shape[-1])
+    shapes = torch.cat([column.expand(*scene.batch, scene.shapes, -1) for column in columns], dim=-1)
+    shapes = shapes.reshape(prod(scene.batch), scene.shapes, shapes.shape[-1])
 
     images = ops.paint(shapes, kind, channels, scene.size).view(*scene.batch, channels, *scene.size)
     if canvas is not None:

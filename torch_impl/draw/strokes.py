@@ -29,9 +29,8 @@ def _nearest_segments(points: Tensor, reach: Tensor, tiling: Tiling) -> tuple[Fr
     count, area = points.shape[1] - 1, tiling.side**2
     # In float64: near a joint, float32 cannot tell which of two segments is the nearer.
     segments = torch.cat([points[:, :-1], points[:, 1:]], dim=2).flatten(0, 1).double()
-    segment, row, col = segment_spans(
-        *segments.split(2, dim=1), reach.repeat_interleave(count), tiling
-    ).tiles()
+    spans = segment_spans(segments[:, :2], segments[:, 2:], reach.repeat_interleave(count), tiling)
+    segment, row, col = spans.tiles()
     keys = (segment // count * tiling.rows + row) * tiling.cols + col
     keys, fragment = torch.unique(keys, return_inverse=True)
     fragments = Fragments(
