@@ -26,7 +26,7 @@ def bspline(degree: int, t: Array) -> list[Array]:
     """The Cox-de Boor recursion on whole knots."""
     if degree == 0:
         return [t**0]
-    lower = [0, *bspline(degree - 1, t), 0]
+    lower: list[Array | int] = [0, *bspline(degree - 1, t), 0]
     return [((t + (degree - k)) * lower[k] + (k + 1 - t) * lower[k + 1]) / degree for k in range(degree + 1)]
 
 

@@ -1,11 +1,11 @@
 """The one rule, for one point in one channel. Everything else in this package lifts it with `vmap`."""
 
-import itertools
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
@@ -25,20 +25,20 @@ class Rule(NamedTuple):
 class Tap(NamedTuple):
     """One tap as scalars, or several as vectors."""
 
-    index: tuple[Array, ...]  # always legal
+    indices: tuple[Array, ...]  # always legal
     weight: Array
     on_fill: Array
 
 
-def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> list[tuple[Array, Array]]:
-    """The index, not yet folded, and the weight of each tap along one axis."""
+def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> list[Tap]:
+    """The taps along one axis."""
     kernel, padding, margin = KERNELS[rule.mode], rule.padding[axis], rule.margin[axis]
     repeat = period(padding, length)
     if padding == "extrapolate" and length > 1:
         whole = jnp.clip(jnp.floor(p), 0, length - 2)
     elif repeat is None:
         # Far from the image nothing changes any more, so an infinite position can stop there.
-        low, high = -margin - kernel.width, length + kernel.width
+        low, high = -margin - kernel.width, length + kernel.width + length // 2**22  # even once rounded
         p = jnp.where(p > high, high, jnp.where(p >= low, p, low))
         whole = jnp.floor(p)
     else:
@@ -48,7 +48,16 @@ def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> list[tuple[Array,
     if kernel.width % 2:
         # floor(p + 0.5), without the rounding of that sum.
         cell, t = cell + (t >= 0.5), jnp.where(t >= 0.5, t - 0.5, t + 0.5)
-    return [(cell + (k - (kernel.width - 1) // 2), weight) for k, weight in enumerate(kernel.weights(t))]
+    indices = [cell + (k - (kernel.width - 1) // 2) for k in range(kernel.width)]
+    return [
+        Tap((fold(i, length, padding),), weight, (padding == "zeros") & ((i < 0) | (i >= length)))
+        for i, weight in zip(indices, kernel.weights(t), strict=True)
+    ]
+
+
+def join(a: Tap, b: Tap) -> Tap:
+    """The tap that is `a` on some axes and `b` on the next."""
+    return Tap(a.indices + b.indices, a.weight * b.weight, a.on_fill | b.on_fill)
 
 
 def stencil(size: tuple[int, ...], point: Array, defined: Array, rule: Rule) -> list[Tap]:
@@ -58,25 +67,15 @@ def stencil(size: tuple[int, ...], point: Array, defined: Array, rule: Rule) -> 
         axis_taps(jnp.where(defined, point[axis], 0), length, axis, rule) for axis, length in enumerate(size)
     ]
 
-    def combine(choice: Iterable[tuple[Array, Array]]) -> Tap:
-        indices, weights = zip(*choice, strict=True)
-        per_axis = list(zip(indices, size, rule.padding, strict=True))
-        outside = [(padding == "zeros") & ((i < 0) | (i >= length)) for i, length, padding in per_axis]
-        return Tap(tuple(itertools.starmap(fold, per_axis)), reduce(jnp.multiply, weights), either(outside))
-
     width = KERNELS[rule.mode].width
     if width <= 2:
-        return [combine(choice) for choice in itertools.product(*axes)]
+        return reduce(lambda taps, along: [join(a, b) for a in taps for b in along], axes)
 
     # Wider kernels have too many combinations to compile one by one, and take them as one vector.
-    def spread(axis: int, entries: Iterable[Array]) -> Array:
-        return jnp.tile(jnp.repeat(jnp.stack(list(entries)), width ** (len(size) - 1 - axis)), width**axis)
+    def spread(axis: int, *entries: Array) -> Array:
+        return jnp.tile(jnp.repeat(jnp.stack(entries), width ** (len(size) - 1 - axis)), width**axis)
 
-    return [
-        combine(
-            (spread(a, (i for i, _ in taps)), spread(a, (w for _, w in taps))) for a, taps in enumerate(axes)
-        )
-    ]
+    return [reduce(join, [jax.tree.map(partial(spread, axis), *along) for axis, along in enumerate(axes)])]
 
 
 def either(conditions: Iterable[Array]) -> Array:
@@ -114,7 +113,7 @@ def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, ru
     taps = stencil(image.shape, point, defined, rule)
 
     def read(array: Array, tap: Tap, outside: Array | int) -> Array:
-        pixel = array.at[tap.index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        pixel = array.at[tap.indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
         return jnp.where(tap.on_fill, outside, pixel)
 
     pixels = [read(image, tap, fill) for tap in taps]
@@ -135,6 +134,6 @@ def point_taps(size: tuple[int, ...], point: Array, rule: Rule) -> tuple[Array, 
     """Indices `(T, D)` and weights `(T,)`: the derivative of `sample_point` by the image."""
     defined = is_defined(point, rule)
     taps = stencil(size, point, defined, rule)
-    indices = jnp.vstack([jnp.stack(tap.index, axis=-1) for tap in taps])
+    indices = jnp.vstack([jnp.stack(tap.indices, axis=-1) for tap in taps])
     weights = jnp.hstack([jnp.where(tap.on_fill, 0, tap.weight) for tap in taps])
     return indices, jnp.where(defined, weights, 0)

@@ -83,7 +83,7 @@ def locate(p: Tensor, length: int, spec: Spec, axis: int) -> tuple[Tensor, Tenso
         return whole.long(), p - whole, far
     periodic = padding in ("reflect", "mirror", "wrap")
     if not periodic:
-        low, high = -margin - width, length + width
+        low, high = -margin - width, length + width + length // 2**22  # which must not round into the image
         far = (p < low) | (p > high)
         p = torch.where(far, p.detach().clamp(low, high), p)
     whole = p.detach().round() if width == 1 and spec.units != "pixels" else p.detach().floor()
