@@ -46,9 +46,13 @@ def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> 
     if isinstance(fill, Tensor):
         check_tensor(name, fill, dtypes.PIXELS)
         shapes.check_fill_shape(name, tuple(fill.shape), layout)
-        if fill.ndim:  # PyTorch lets a scalar on the CPU meet any tensor
+        if fill.ndim or not fill.is_cpu:  # PyTorch lets a scalar on the CPU meet any tensor
             check_device(name, fill, "image", image)
-        return fill.to(image.device, DTYPES[dtype]).expand(1, layout.channels)
+        elif fill.device != image.device:
+            fill = (
+                image.new_zeros((), dtype=fill.dtype) + fill
+            )  # passed by value, where a copy would synchronise
+        return fill.to(DTYPES[dtype]).expand(1, layout.channels)
     numbers = dtypes.check_fill_numbers(name, fill.tolist() if hasattr(fill, "tolist") else fill, dtype)
     shapes.check_fill_shape(name, (len(numbers),), layout)
     # Filled on the device, as a copy from the host would synchronise.

@@ -50,7 +50,7 @@ def remember(
     fill: Tensor | None,
     spec: Spec,
 ) -> None:
-    """`values = pull(image, coords, fill, spec)`, on views of the caller's tensors, was returned as `result`."""
+    """`result` is a view of `values`, which `pull` made from views of the caller's tensors."""
     backend = _backends.choose(image.device, image.shape[2:])
     if not isinstance(backend, cpu.Cpu) or not 0 < values.numel() <= _MOST_VALUES:
         return

@@ -115,7 +115,7 @@ def _load_or_warn(name: str) -> Backend:
 
 
 def choose(device: torch.device, size: tuple[int, ...]) -> Backend:
-    """The backend for an image of this spatial shape. It is recorded as having run."""
+    """The backend for an image of this spatial shape."""
     wanted = forced.get()
     backend = wanted or _default(device)
     refusal = backend.refusal(device, size)
@@ -125,6 +125,11 @@ def choose(device: torch.device, size: tuple[int, ...]) -> Backend:
                 f"the forced backend {backend.label(device)} cannot serve this call: {refusal}"
             )
         backend = portable.BACKEND
+    return backend
+
+
+def running(backend: Backend, device: torch.device) -> Backend:
+    """Returns the backend, and records that one of its kernels is about to run."""
     if _recordings:
         for labels in list(_recordings.values()):
             labels.add(backend.label(device))

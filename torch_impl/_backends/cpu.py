@@ -83,7 +83,8 @@ class Cpu(Backend):
         if device.type != "cpu":
             return f"the tensors are on {device}"
         if len(size) > native.MAX_AXES or max(size) > native.MAX_LENGTH:
-            return f"it takes up to {native.MAX_AXES} spatial axes of up to {native.MAX_LENGTH} pixels; got {tuple(size)}"
+            limit = f"{native.MAX_AXES} spatial axes of up to {native.MAX_LENGTH} pixels"
+            return f"it takes up to {limit}; got {tuple(size)}"
         return None
 
     def _run(self, kernel: Any, spec: Spec, *tensors: Tensor | None) -> None:

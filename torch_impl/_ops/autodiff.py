@@ -75,7 +75,7 @@ def _remember(ctx: Any, *tensors: Tensor | None) -> None:
 
 @contextmanager
 def _tangent_rule(ctx: Any) -> Iterator[list[Any]]:
-    """The saved tensors less their own tangents, with forward mode on so that an outer `jvp` sees the rule."""
+    """The saved tensors less their tangents, with forward mode on so that an outer `jvp` sees the rule."""
     with forward_ad._set_fwd_grad_enabled(True):
         yield [
             None if saved is None else forward_ad.unpack_dual(saved, level=0).primal

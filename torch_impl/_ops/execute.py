@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_impl._backends import choose
+from torch_impl._backends import choose, running
 from torch_impl.kernels import POLES
 from torch_impl.spec import Spec, compute_dtype, parse
 
@@ -54,7 +54,7 @@ def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: 
             if part_spec.vanishes:
                 part.zero_()
             else:
-                backend.pull(part, image, coords, fill, part_spec)
+                running(backend, image.device).pull(part, image, coords, fill, part_spec)
     return values
 
 
@@ -67,7 +67,9 @@ def masked_pull(
         return None
     values = _empty_values(image, coords, spec, dtype)
     if values.numel():
-        backend.masked_pull(values, image, coords, _cast_fill(fill, image, coords, dtype), mask, spec)
+        running(backend, image.device).masked_pull(
+            values, image, coords, _cast_fill(fill, image, coords, dtype), mask, spec
+        )
     return values
 
 
@@ -76,7 +78,7 @@ def push(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spec) -> Te
     image = _empty_image(values, coords, shape, spec)
     if spec.vanishes or not values.numel():
         return image.zero_()
-    backend.push(image, values, coords, spec)
+    running(backend, image.device).push(image, values, coords, spec)
     return image
 
 
@@ -100,7 +102,7 @@ def pull_backward(
         grad_image.zero_()
     elif grad_image is not None or grad_coords is not None:
         fill = _cast_fill(fill, image, coords, compute)
-        backend.pull_backward(grad_image, grad_coords, grad, image, coords, fill, spec)
+        running(backend, image.device).pull_backward(grad_image, grad_coords, grad, image, coords, fill, spec)
     if grad_coords is None:
         grad_coords = coords.new_zeros(coords.shape if by_coords else 0)
     elif shared:
@@ -133,7 +135,7 @@ def prefilter(image: Tensor, mode: str, paddings: str, transposed: bool) -> Tens
         reweigh = transposed and padding == "mirror"
         if reweigh:
             lines[:, :: length - 1].mul_(2)
-        backend.prefilter(lines, POLES[mode], padding)
+        running(backend, image.device).prefilter(lines, POLES[mode], padding)
         if reweigh:
             lines[:, :: length - 1].mul_(0.5)
     return result
