@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from crosscheck import frameworks, oracle
@@ -14,6 +14,7 @@ from crosscheck.cases.scene import Scene
 from crosscheck.comparison import Judge
 from crosscheck.errors import SignatureError, UsageError, summarize
 from crosscheck.frameworks.base import Framework
+from crosscheck.isolation import Isolation
 from crosscheck.loading import name_of
 from crosscheck.operations import find_operation
 from crosscheck.operations.operation import Operation
@@ -134,6 +135,8 @@ class Checker:
         if (reason := self._unbound(call)) is not None:
             outcome.unsupported.append(f"its signature {reason}")
             return outcome
+        if self._may_crash(case):
+            return None
         adapter = self.adapter
         try:
             adapter.shapes(self.function, call)
@@ -145,13 +148,25 @@ class Checker:
         return None
 
     def judge(self, case: Case, expectation: Expectation) -> Outcome:
-        seen = observe(self.adapter, self.function, self.as_passed(expectation.call), expectation.request)
+        step = partial(
+            observe, self.adapter, self.function, self.as_passed(expectation.call), expectation.request
+        )
+        seen = self._isolation.observe(step) if self._may_crash(case) else step()
         judge = Judge(self.tolerance, case.operation.align, widens=self.framework == "numpy")
         return judge.judge(self._blank(case), expectation, seen)
 
     def outcome(self, case: Case) -> Outcome:
         call = self.call(case)
         return self.declined(case, call) or self.judge(case, oracle.expect(case, call, self.order))
+
+    @cached_property
+    def _isolation(self) -> Isolation:
+        return Isolation()
+
+    def _may_crash(self, case: Case) -> bool:
+        # JAX and TensorFlow check their indices, and like CUDA they do not survive a fork.
+        wild = case.options.get("inputs") == "wild_points"
+        return wild and self.framework in ("torch", "numpy") and self.device == "cpu"
 
     def _blank(self, case: Case) -> Outcome:
         return Outcome(

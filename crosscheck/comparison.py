@@ -8,7 +8,7 @@ import numpy as np
 
 from crosscheck.call import Call
 from crosscheck.dtypes import epsilon, finite_magnitudes, is_float
-from crosscheck.errors import summarize
+from crosscheck.errors import CrashError, summarize
 from crosscheck.operations.operation import Parts
 from crosscheck.oracle import Expectation
 from crosscheck.probes import Observation, Probe
@@ -147,6 +147,9 @@ def record_error(outcome: Outcome, kind: str, error: Exception, who: str = "") -
     what = ("" if kind == "output" else f"{Probe(kind).describe()}: ") + who
     if isinstance(error, NotImplementedError):
         outcome.unsupported.append(what + summarize(error))
+    elif isinstance(error, CrashError):
+        # Which probe it was is not known, so seeing it again takes them all.
+        outcome.mismatches.append(Mismatch("crash", str(error), Probe("gradient"), raised=True))
     else:
         cause, message = f"{what}raised {type(error).__name__}", f"{what}raised {summarize(error)}"
         outcome.mismatches.append(Mismatch(cause, message, Probe(kind), raised=True))
@@ -199,7 +202,9 @@ def _mismatch(
         mismatch.coordinate = tuple(call.positions.components(argument)[points[0]].tolist())
         mismatch.pixel = tuple(call.positions.pixels(argument)[points[0]].tolist())
         where = f", {call.positions.argument} {_numbers(mismatch.coordinate)}"
-        where += f" = pixel {_numbers(mismatch.pixel)}" if mismatch.pixel != mismatch.coordinate else ""
+        where += (
+            f" = pixel {_numbers(mismatch.pixel)}" if str(mismatch.pixel) != str(mismatch.coordinate) else ""
+        )
         where += f" of {'x'.join(map(str, call.positions.size))}"
     dropped = probe.kind != "output" and not np.any(actual)
     mismatch.limit = float(np.asarray(bounds)[index])

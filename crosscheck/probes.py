@@ -118,6 +118,9 @@ def observe(framework: Framework, function: Callable, call: Call, request: Reque
     seen.values.update({Probe("output", part=part): array for part, array in enumerate(seen.outputs)})
     if not derivatives or [array.shape for array in seen.outputs] != request.shapes:
         return seen
+    if not all(is_float(seen.outputs[part]) for part in request.floating):
+        seen.omitted.append("derivatives of a result that should be floating-point, and is not")
+        return seen
     if not framework.compiles:
         attempt("gradient", pull)
     if request.order > 1:

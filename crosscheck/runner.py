@@ -64,7 +64,7 @@ def run(
     outcomes = [outcome for index in sorted(results) for outcome in results[index]]
     outcomes.sort(key=lambda o: (list(OPERATIONS).index(o.operation), rank[o.subject, o.device]))
     if any(subject.interpreted for subject in subjects):
-        not_checked.append("whole pictures on the interpreted Triton kernels, which are too slow for them")
+        not_checked.append("interpreted Triton is too slow for whole pictures, and for most dense Jacobians")
 
     report = Report(
         "crosscheck run: each implementation against ref_jax in float64 on the CPU",

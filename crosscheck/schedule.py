@@ -127,7 +127,9 @@ def _on_pictures(
             case = Case(operation.name, choice, seed, picture.name)
             cases[case.id] = case
     found = list(cases.values())
-    return found if full or operation.every_picture or not found else [found[-turn % len(found)]]
+    # The first built-in picture is the largest, and is left to the operations that take every one.
+    others = found[1:] or found
+    return found if full or operation.every_picture or not found else [others[(turn + 1) % len(others)]]
 
 
 def _fit(operation: Operation, options: Sequence[Option], wanted: Choice, picture: Picture) -> Choice | None:

@@ -84,7 +84,7 @@ class NumpyFramework(Framework):
                 )
             slopes = np.diff(values, axis=0) / np.diff(places.astype(np.float64))[:, None]
             jacobian[:, element] = slopes[1:3].mean(axis=0)
-            spread[:, element] = np.ptp(slopes, axis=0) + slopes.any(axis=0) * noise / step
+            spread[:, element] = np.ptp(slopes, axis=0) + noise / step
         return jacobian, spread
 
 

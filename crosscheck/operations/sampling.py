@@ -96,6 +96,8 @@ def _build_sample(choice: Choice, scene: Scene, rng: np.random.Generator, gradie
     elements = (
         owners.size * pixels.size // prod(scene.size) // (len(points) if choice["layout"] == "batch" else 1)
     )
+    # Beside a NaN pixel the slope is not finite, so it has no gradient of its own to be right about.
+    among_nans = common.AMONG_NANS | {"gradient"} if gradient else common.AMONG_NANS
     wrt = ("image", "coords", "fill") if choice["fill"] == "channels" else ("image", "coords")
     return Call(
         {"image": image, "coords": common.encode(positions, points, compute)},
@@ -109,7 +111,7 @@ def _build_sample(choice: Choice, scene: Scene, rng: np.random.Generator, gradie
             scene, elements * (len(scene.size) if gradient else 1), kernel, choice["padding"] not in PERIODIC
         ),
         gradient,
-        common.AMONG_NANS if choice["inputs"] == "nan_pixels" and not choice["mask"] else frozenset(),
+        among_nans if choice["inputs"] == "nan_pixels" and not choice["mask"] else frozenset(),
     )
 
 

@@ -127,7 +127,7 @@ def _split(failing: list[Outcome], passing: Sequence[Outcome]) -> list[list[Outc
     """One group if few passing cases lie among the failing ones. If many do, there may be two causes."""
 
     def solid(group: list[Outcome]) -> bool:
-        return 5 * len(_within(passing, _span(group))) <= len(group)
+        return 10 * len(_within(passing, _span(group))) <= len(group)
 
     if solid(failing):
         return [failing]

@@ -1,5 +1,7 @@
 import json
+import os
 import shlex
+import signal
 import sys
 from functools import partial
 from operator import attrgetter
@@ -205,6 +207,17 @@ def test_scipy_passes_by_finite_differences():
     assert report.totals["dense_jacobians"] == 2 * report.totals["cases"]
 
 
+def test_finite_differences_excuse_slopes_below_their_own_rounding():
+    case = "map_coordinates-order3-reflect-1d-float64"  # far coefficients weigh some 1e-11
+    assert check(ndimage.map_coordinates, like="map_coordinates", framework="numpy", cases=[case]).passed
+
+
+def test_an_integer_result_is_a_wrong_type_not_an_error_in_the_harness():
+    case = "map_coordinates-order1-constant-1d-uint8"
+    report = check(ndimage.map_coordinates, like="map_coordinates", framework="numpy", cases=[case])
+    assert {failure.mismatch.cause for failure in report.failures} == {"wrong dtype", "wrong output"}
+
+
 def test_jax_means_something_else_by_wrap():
     only = {**LINEAR, "mode": ["mirror", "wrap", "grid-wrap"]}
     report = check(
@@ -305,3 +318,17 @@ def test_a_failure_of_any_operation_comes_with_a_snippet(like):
     exec(failure.snippet, {"faulty": right})
     with pytest.raises(AssertionError):
         exec(failure.snippet, {"faulty": faulty})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="cases are isolated on Linux alone")
+def test_a_crash_on_wild_points_is_a_result():
+    def fragile(input, grid, **options):
+        if grid.isnan().any():
+            os.kill(os.getpid(), signal.SIGSEGV)
+        return torch_impl.grid_sample(input, grid, **options)
+
+    only = {**ONE, "inputs": ["finite", "wild_points"], "strides": ["contiguous"]}
+    report = check(fragile, only=only, dtypes=["float64"], order=0)
+    (failure,) = report.failures
+    assert "died of SIGSEGV" in failure.message and failure.conditions == {"inputs": ["wild_points"]}
+    assert 'float("nan")' in failure.snippet and report.totals["passed"] == 1
