@@ -61,7 +61,8 @@ def sample_layout(image: Shape, coords: Shape, channels_last: bool, name: str = 
     if ndim > len(image):
         raise ValueError(
             f"coords must have shape (..., D), with one component per spatial axis of {name} {image}; "
-            f"got {coords}. If the components come first, move that axis to the end"
+            f"got {coords}. If the components come first, move that axis to the end; "
+            "for positions along one axis, pass coords[..., None]"
         )
     batch, channels, size = split_image(image, ndim, channels_last, name)
     leading = len(image) - ndim
@@ -137,28 +138,31 @@ def affine_grid_size(theta: Shape, size: Any, channels_last: bool) -> Shape:
     return split_image(size, ndim, channels_last, "size")[2]
 
 
-def check_size(name: str, size: Any, least: int = 1) -> Shape:
+def check_size(name: str, size: Any, least: int = 1, allocated: bool = True) -> Shape:
     """A non-empty sequence of axis lengths, as a tuple. Symbolic lengths stay symbolic."""
-    if hasattr(size, "tolist"):
-        size = size.tolist()
-    if not isinstance(size, (tuple, list)) or not all(_is_length(length) for length in size):
+    lengths = size.tolist() if hasattr(size, "tolist") else size
+    if isinstance(lengths, (tuple, list)):
+        # NumPy's scalars and arrays of no axes, as which `torch.jit.trace` gives a shape's lengths.
+        lengths = tuple(
+            [n if isinstance(n, int) or not hasattr(n, "tolist") else n.tolist() for n in lengths]
+        )
+    if not isinstance(lengths, tuple) or not all(_is_length(length) for length in lengths):
         raise TypeError(f"{name} must be a tuple of integers; got {size!r}")
-    lengths = tuple([int(n) if isinstance(n, Integral) and not isinstance(n, int) else n for n in size])
     if len(lengths) == 0 or any(length < least for length in lengths):
         raise ValueError(f"{name} must hold one or more lengths of at least {least}; got {lengths}")
-    if all(isinstance(length, int) for length in lengths) and prod(lengths) > _MAX_ELEMENTS:
+    if allocated and all(isinstance(length, int) for length in lengths) and prod(lengths) > _MAX_ELEMENTS:
         raise ValueError(f"{name} must have at most 2**48 elements to be allocated; got {lengths}")
     return lengths
 
 
 def _is_length(value: Any) -> bool:
     symbolic = type(value).__name__ in ("SymInt", "_DimExpr")
-    return symbolic or (isinstance(value, Integral) and not isinstance(value, bool))
+    return symbolic or (isinstance(value, int) and not isinstance(value, bool))
 
 
 def check_positions(name: str, positions: Shape, size: Any) -> Shape:
     """Positions in an image of spatial shape `size`, which is returned as a tuple."""
-    size = check_size("size", size)
+    size = check_size("size", size, allocated=False)
     if count_axes(positions, name) != len(size):
         raise ValueError(
             f"{name} must have shape (..., {len(size)}) for size {size}; got {positions}. "

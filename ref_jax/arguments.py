@@ -23,6 +23,11 @@ def as_array(name: str, value: Any, accepted: Sequence[str]) -> Array:
     if not is_array(value):
         dtypes.reject_non_array(name, value)
     dtypes.check_dtype(name, value.dtype.name, accepted)
+    if not isinstance(value, jax.Array):
+        value = value.astype(value.dtype.newbyteorder("="), copy=False) if not value.dtype.isnative else value
+        narrowed = jax.dtypes.canonicalize_dtype(value.dtype)
+        if value.dtype.kind in "iu" and narrowed != value.dtype and (value.astype(narrowed) != value).any():
+            raise ValueError(f"{name} holds integers beyond {narrowed}; call within jax.enable_x64(True)")
     return jnp.asarray(value)
 
 
@@ -33,7 +38,10 @@ def as_fill(name: str, fill: Fill, layout: Layout, dtype: str) -> Array:
     if isinstance(fill, (tuple, list)) and any(isinstance(value, jax.Array) for value in fill):
         fill = jnp.asarray(fill)  # `jit` turns each number of a sequence into an array
     if is_array(fill):
-        values = as_array(name, fill, dtypes.PIXELS).astype(dtype)
+        values = as_array(name, fill, dtypes.PIXELS)
+        if dtype not in dtypes.FLOATS and not isinstance(values, jax.core.Tracer):
+            dtypes.check_fill_numbers(name, values.tolist(), dtype)
+        values = values.astype(dtype)
     else:
         values = jnp.array(dtypes.check_fill_numbers(name, fill, dtype), dtype)
     shapes.check_fill_shape(name, values.shape, layout)
@@ -43,6 +51,12 @@ def as_fill(name: str, fill: Fill, layout: Layout, dtype: str) -> Array:
 def widen(positions: Array, *others: Array) -> Array:
     """Positions as floats of at least 32 bits, as wide as any of the `others`."""
     return positions.astype(dtypes.compute_dtype(*(array.dtype.name for array in (positions, *others))))
+
+
+def as_positions(coords: Array, compute: str) -> Array:
+    """Coords in the compute type, but for integers that the index type holds, which stay exact."""
+    index = jax.dtypes.canonicalize_dtype(int)
+    return coords.astype(index if np.can_cast(coords.dtype, index) else compute)
 
 
 def to_batch(array: Array, layout: Layout) -> Array:

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from gridtruth import dtypes, options, shapes
-from ref_jax.arguments import as_array, widen
+from ref_jax.arguments import as_array, as_positions, widen
 
 
 def pixel_grid(size: Sequence[int], *, indexing: str = "ij", dtype: DTypeLike | None = None) -> Array:
@@ -24,7 +24,7 @@ def inside(coords: ArrayLike, size: Sequence[int], *, indexing: str = "ij") -> A
     coords = as_array("coords", coords, dtypes.POSITIONS)
     size = shapes.check_positions("coords", coords.shape, size)
     last = jnp.array(size[::-1] if options.check_indexing(indexing) else size) - 1
-    coords = widen(coords) if coords.dtype.name in dtypes.FLOATS else coords
+    coords = as_positions(coords, dtypes.compute_dtype(coords.dtype.name))
     return jnp.all((coords >= 0) & (coords <= last), axis=-1)
 
 

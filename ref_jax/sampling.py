@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, options, shapes
 from gridtruth.shapes import Layout
 from ref_jax import lifting, splines
-from ref_jax.arguments import Fill, as_array, as_fill, from_batch, to_batch, widen
+from ref_jax.arguments import Fill, as_array, as_fill, as_positions, from_batch, to_batch, widen
 from ref_jax.point import Rule
 
 
@@ -102,8 +102,8 @@ def _sample(
 
 
 def _positions(coords: Array, compute: str, xy: bool, layout: Layout | None = None) -> Array:
-    """Coords in array order, with a batch axis if there is a `layout`. Integers stay exact."""
-    coords = coords.astype(compute if coords.dtype.name in dtypes.FLOATS else int)
+    """Coords in array order, with a batch axis if there is a `layout`."""
+    coords = as_positions(coords, compute)
     coords = coords[..., ::-1] if xy else coords
     return coords if layout is None or layout.batched_coords else coords[None]
 

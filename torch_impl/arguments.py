@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,17 +44,22 @@ def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> 
     """`(1, C)` of type `dtype` on the image's device, or None for zeros."""
     if type(fill) is float and fill == 0:
         return None
+    if isinstance(fill, (tuple, list)) and any(isinstance(value, Tensor) for value in fill):
+        fill = torch.stack([torch.as_tensor(value, device=image.device) for value in fill])
+    if isinstance(fill, np.generic):
+        fill = fill.item()
     if isinstance(fill, Tensor):
         check_tensor(name, fill, dtypes.PIXELS)
         shapes.check_fill_shape(name, tuple(fill.shape), layout)
+        if dtype not in dtypes.FLOATS and fill.is_cpu and is_plain(fill):
+            dtypes.check_fill_numbers(name, fill.tolist(), dtype)
         if fill.ndim or not fill.is_cpu:  # PyTorch lets a scalar on the CPU meet any tensor
             check_device(name, fill, "image", image)
         elif fill.device != image.device:
-            fill = (
-                image.new_zeros((), dtype=fill.dtype) + fill
-            )  # passed by value, where a copy would synchronise
+            # Passed by value, where a copy would synchronise.
+            fill = image.new_zeros((), dtype=fill.dtype) + fill
         return fill.to(DTYPES[dtype]).expand(1, layout.channels)
-    numbers = dtypes.check_fill_numbers(name, fill.tolist() if hasattr(fill, "tolist") else fill, dtype)
+    numbers = dtypes.check_fill_numbers(name, fill.tolist() if isinstance(fill, np.ndarray) else fill, dtype)
     shapes.check_fill_shape(name, (len(numbers),), layout)
     # Filled on the device, as a copy from the host would synchronise.
     values = [_scalar(number, DTYPES[dtype], image.device) for number in numbers]

@@ -136,7 +136,7 @@ def map_coordinates(
 
 
 def _stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
-    dtype = widen(image.new_empty(())).dtype
+    dtype = torch.float32 if image.is_mps else torch.float64  # which holds Python's numbers exactly
     tensors = [row if isinstance(row, Tensor) else image.new_tensor(row, dtype=dtype) for row in rows]
     shapes.check_rows([tuple(row.shape) for row in tensors])
     for row in tensors:

@@ -16,12 +16,12 @@ def masked_pull(
     image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
 ) -> Tensor:
     """`pull` with a mask `(N or 1, 1, *S)`."""
-    if spec.mode == "nearest":
-        return _masked_nearest(image, coords, fill, mask, spec, dtype)
-    if not spec.gradient and _ops.is_plain(image, coords, fill, mask):
+    if dtype.is_floating_point and not spec.gradient and _ops.is_plain(image, coords, fill, mask):
         fused = execute.masked_pull(image, coords, fill, mask, spec, dtype)
         if fused is not None:
             return fused
+    if spec.mode == "nearest":
+        return _masked_nearest(image, coords, fill, mask, spec, dtype)
 
     compute, batch = compute_dtype(image, coords), image.shape[0]
     shares = mask.to(compute)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch_impl import _backends
 from torch_impl._backends import cpu
 from torch_impl._ops import is_plain
-from torch_impl.spec import Spec
+from torch_impl.spec import Spec, compute_dtype
 
 _MOST_VALUES = 2**15  # above this the kernel takes most of the time
 _MOST_ENTRIES = 256
@@ -54,6 +54,8 @@ def remember(
     backend = _backends.choose(image.device, image.shape[2:])
     if not isinstance(backend, cpu.Cpu) or not 0 < values.numel() <= _MOST_VALUES:
         return
+    if image.dtype is not compute_dtype(image, coords) and values.is_floating_point() and spec.width > 1:
+        return  # the image may be converted first, and the same call must give the same bits
     if len(_seen) >= _MOST_ENTRIES:
         _seen.clear()
     with contextlib.suppress(TypeError):

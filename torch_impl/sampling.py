@@ -18,7 +18,6 @@ from torch_impl.arguments import (
     from_batch,
     to_batch,
     widen,
-    without_repeats,
 )
 from torch_impl.masking import masked_pull
 from torch_impl.spec import Spec
@@ -203,5 +202,5 @@ def spline_filter(
     result = DTYPES[dtypes.result_dtype(image_type, "float32", False)]
     if mode not in options.SPLINES:
         return image.to(result, copy=True)
-    images = _ops.prefilter(widen(without_repeats(to_batch(image, layout))), mode, paddings).to(result)
-    return from_batch(images.expand(layout.batch, *images.shape[1:]), layout)
+    images = _ops.prefilter(widen(to_batch(image, layout)), mode, paddings)
+    return from_batch(images.to(result), layout)

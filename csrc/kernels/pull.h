@@ -79,7 +79,7 @@ NOINLINE void pull_edges(const Call& call, const Block<D, K>& block, const Selec
   constexpr int kTaps = Block<D, K>::kTaps;
   const bool differentiated = call.spec->differentiated,
              skips_zeros = block.has_zero_weight && !differentiated;
-  const bool masked = K == 2 && call.mask.data;
+  const bool masked = K <= 2 && call.mask.data;
   const Reals undefined = reals(differentiated || call.spec->tangent ? 0 : Real(__builtin_nan("")));
   for (int start = 0; start < edges.count; start += kLanes) {
     EdgeVector<D, K> edge(call, block, edges, start);
@@ -91,6 +91,7 @@ NOINLINE void pull_edges(const Call& call, const Block<D, K>& block, const Selec
       char* mask = plane(call.mask, block.span.item, 0);
       for (int tap = 0; tap < kTaps; ++tap)
         shares[tap] = keep(~on_fill[tap], gather(call.mask.dtype, mask, offsets[tap]));
+      if (K == 1) shares[0] = keep(shares[0] != 0, reals(1));
       divisor = blend<D, K>(edge.weights, shares, false);
     }
     edge.address(call.image, offsets, on_fill);

@@ -223,3 +223,10 @@ def test_a_repeated_small_call_reads_its_own_arguments(rng, dtype):
     for scale in (1, 2):
         assert torch_impl.grid_sample(torch.full((1, 1, 2, 2), float(scale)), grid) == scale
     assert torch_impl.grid_sample(torch.ones(1, 1, 2, 2), grid.requires_grad_()).requires_grad
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32])
+def test_a_repeated_small_call_gives_the_same_bits(dtype):
+    image, grid = Workload((1, 3, 64, 64), "flow").build()
+    image = (image * 255).to(dtype)
+    assert torch.equal(torch_impl.grid_sample(image, grid), torch_impl.grid_sample(image, grid))

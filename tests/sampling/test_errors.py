@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import ref_jax
 import torch_impl
 from tests.sampling.subjects import SUBJECTS
 
@@ -125,3 +126,17 @@ def test_the_kernels_check_what_reaches_them_by_the_bare_operator():
     ):
         with pytest.raises(ValueError, match=r"differ|wrong shape"):
             torch.ops.gridtruth.pull(image, coords, fill, spec, torch.float32)
+
+
+@pytest.mark.parametrize("fill", [-1, 300, np.nan])
+def test_an_array_fill_that_the_labels_cannot_hold(lib, fill):
+    with pytest.raises(ValueError, match="from 0 to 255"):
+        lib.sample(IMAGE.astype(np.uint8), COORDS, mode="nearest", fill=np.array(fill))
+
+
+def test_jax_without_64_bits_wraps_no_integer():
+    with pytest.raises(ValueError, match="enable_x64"):
+        ref_jax.sample(np.int64([2**40 + 5, 1]), np.float32([0]), mode="nearest")
+    big_endian = np.array([2, 13], ">f4")
+    assert ref_jax.sample(big_endian, np.uint32([4e9]), padding="border") == 13
+    assert not ref_jax.inside(np.uint32([4e9]), (4,))

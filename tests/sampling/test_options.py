@@ -218,3 +218,8 @@ def test_grids(lib):
     points = np.array([[0, 0], [2, 4], [2.001, 4], [-1e-9, 0], [np.nan, 1], [1, np.inf], [4, 2]])
     assert lib.inside(points, (3, 5)).tolist() == [True, True] + [False] * 5
     assert lib.inside(points[-1], (3, 5), indexing="xy")
+    assert lib.inside(np.ones(3), (10**5,) * 3)
+
+
+def test_rows_of_python_numbers_are_not_narrowed(lib):
+    assert lib.map_coordinates(np.arange(10), [[2.49999999]], order=0) == 2

@@ -308,3 +308,34 @@ class TestJax(chex.TestCase):
             with jax.enable_x64(True), self.subTest(name):
                 values = self.variant(jax.vmap(flat(name, ref_jax)))(np.stack([START + DIRECTION, START]))
                 same(values[1], oracle(name, "value"))
+
+
+def test_no_grad_holds_for_every_level_of_transforms():
+    def derivative(grid_sample):
+        def function(grid):
+            with torch.no_grad():
+                target = grid_sample(torch.tensor(ARRAYS[0][:1, :1]), grid, align_corners=True)
+            return (target * grid**2).sum()
+
+        return torch.func.grad(lambda grid: torch.func.grad(function)(grid).sum())(
+            torch.full((1, 1, 1, 2), 0.2).double()
+        )
+
+    same(derivative(torch_impl.grid_sample), derivative(torch.nn.functional.grid_sample).numpy())
+
+
+def test_compile_takes_a_fill_that_changes():
+    torch.compiler.reset()
+    compiled = torch.compile(torch_impl.sample, fullgraph=True, backend="aot_eager")
+    for fill in (1.0, 2.0, 0.0, 3):
+        assert compiled(torch.ones(4), torch.tensor([3.5]), fill=fill) == (1 + fill) / 2
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_spatial_transformer_traces():
+    def transformer(library, image, theta):
+        return library.grid_sample(image, library.affine_grid(theta, image.size()))
+
+    image, theta = inputs(2, 3, 4, 5)
+    traced = torch.jit.trace(lambda *args: transformer(torch_impl, *args), (image, theta))
+    torch.testing.assert_close(traced(-image, theta / 2), transformer(torch.nn.functional, -image, theta / 2))

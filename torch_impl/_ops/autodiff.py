@@ -11,7 +11,8 @@ word: `register_autograd` has no forward mode, and compiled or exported graphs d
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -24,6 +25,8 @@ from torch_impl._backends import forced, forcing
 from torch_impl._ops.library import OPS
 from torch_impl.spec import Spec, compute_dtype, parse
 from torch_impl.stencil import is_defined
+
+_callers_modes: ContextVar[tuple[bool, bool]] = ContextVar("reverse_and_forward_mode")
 
 
 def _pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> Tensor:
@@ -84,8 +87,13 @@ def _tangent_rule(ctx: Any) -> Iterator[list[Any]]:
 
 
 def _below_autograd(op: Any, *args: Any) -> Any:
-    # A Function's forward runs with both modes off, which would hide it from the transforms further out.
-    with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True), torch._C._AutoDispatchBelowAutograd():
+    # A Function's forward runs with both modes off. The transforms further out must see the caller's.
+    reverse, forward = _callers_modes.get()
+    with (
+        torch.set_grad_enabled(reverse),
+        forward_ad._set_fwd_grad_enabled(forward),
+        torch._C._AutoDispatchBelowAutograd(),
+    ):
         return op(*args)
 
 
@@ -196,10 +204,13 @@ class Prefilter(_SingleLevelFunction):
 
 def _kernel(function: Any) -> Callable[..., Tensor]:
     def kernel(*args: Any) -> Tensor:
-        if not torch._C._are_functorch_transforms_active():
-            return function.apply(*args)
-        with enable_single_level_autograd_function():
-            return function.apply(*args)
+        token = _callers_modes.set((torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()))
+        transformed = torch._C._are_functorch_transforms_active()
+        try:
+            with enable_single_level_autograd_function() if transformed else nullcontext():
+                return function.apply(*args)
+        finally:
+            _callers_modes.reset(token)
 
     return kernel
 
