@@ -14,6 +14,7 @@ import numpy as np
 from crosscheck.call import Call
 from crosscheck.cases.options import Choice, Option
 from crosscheck.cases.scene import Scene, in_eighths
+from crosscheck.dtypes import is_float
 from crosscheck.operations import common
 from crosscheck.operations.common import CHANNELS_LAST, DTYPE, INDEXING, POINT_INPUTS, STRIDES
 from crosscheck.operations.operation import Operation
@@ -80,7 +81,7 @@ def _call(
     return Call(
         args,
         kwargs,
-        tuple(arrays),
+        tuple(name for name, array in arrays.items() if is_float(array)),
         replace(accuracy, terms=accuracy.terms + terms, reach=0.0, gains=gains),
         (common.result_dtype(choice, exact),),
         strides=choice["strides"],
