@@ -21,7 +21,8 @@ def no_investigation(monkeypatch):
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_caught(name, no_investigation):
     # A fault in the values shows without the 6,000 backward passes of the Jacobians.
-    report = crosscheck.check(FAULTS[name].function, **TWO_D, order=int("gradient" in FAULTS[name].cause))
+    options = {"dtypes": ["float64"]} if "gradient" in FAULTS[name].cause else {"order": 0}
+    report = crosscheck.check(FAULTS[name].function, **TWO_D, **options)
     causes = {failure.mismatch.cause for failure in report.failures}
     assert not report.passed and FAULTS[name].cause in causes
     assert FAULTS[name].cause == "wrong output" or "wrong output" not in causes
