@@ -19,6 +19,7 @@ namespace gridtruth {
 namespace {
 
 constexpr double kTapsPerThread = 1 << 16;  // about what waking a thread costs
+constexpr double kStripBytes = 1 << 24;     // of one image, times the rows of it that a point reads
 
 int useful_threads(double taps, int threads) {
   return int(std::clamp(taps / kTapsPerThread, 1.0, double(std::max(threads, 1))));
@@ -28,13 +29,16 @@ double count_taps(const Call& call) {
   return double(call.batch) * call.points * (call.channels + 1) * std::pow(call.spec->width, call.spec->ndim);
 }
 
-// The order of a call's spans. Long rows of points are walked in upright strips: neighbouring rows read
-// nearly the same pixels and pages, and a whole row of a turned image touches more than the caches hold.
+// The order of a call's spans. Over a large image, long rows of points are walked in upright strips:
+// neighbouring rows read nearly the same pixels and pages, and a whole row of a turned image touches more
+// than the caches hold. Otherwise memory order is quicker, as the processor prefetches it by itself.
 struct Blocks {
   int64_t row_length, rows, width, per_item, count;
 
   explicit Blocks(const Call& call) {
-    row_length = call.row_length > kBlock ? call.row_length : call.points;
+    double bytes = 4.0 * call.channels * call.spec->width;
+    for (int axis = 0; axis < call.spec->ndim; ++axis) bytes *= call.size[axis];
+    row_length = call.row_length > kBlock && bytes > kStripBytes ? call.row_length : call.points;
     rows = call.points / row_length;
     int64_t strips = (row_length + kBlock - 1) / kBlock;
     width = ((row_length + strips - 1) / strips + 15) / 16 * 16;

@@ -46,11 +46,15 @@ INLINE int64_t predict_lead(const Call& call, Span span, const Image& image) {
     return kLeadRows * image.strides[greater(D - 2, 0)];
   for (int axis = 0; axis < D; ++axis) {
     const Real* x = reinterpret_cast<const Real*>(plane(coords, span.item, call.spec->axes[axis].component));
-    int64_t middle = span.start + span.count / 2;
-    Real moved = x[middle * coords.strides[0]] - x[(middle - behind) * coords.strides[0]];
-    moved *= Conversion(call.spec->units, Real(call.size[axis])).scale;
-    if (__builtin_fabs(moved) < 4 * kBlock)
-      lead += int64_t(moved + (moved < 0 ? -0.5 : 0.5)) * image.strides[axis];
+    const Real scale = Conversion(call.spec->units, Real(call.size[axis])).scale;
+    auto moved = [&](int64_t point) {
+      return scale * (x[point * coords.strides[0]] - x[(point - behind) * coords.strides[0]]);
+    };
+    const int64_t middle = span.start + span.count / 2;
+    const Real step = moved(middle), neighbours = moved(middle - (span.count > 1));
+    // Scattered points predict nothing, and a wrong fetch costs as much as a right one.
+    if (!(__builtin_fabs(step) < 4 * kBlock && __builtin_fabs(step - neighbours) < 16)) return 0;
+    lead += int64_t(step + (step < 0 ? -0.5 : 0.5)) * image.strides[axis];
   }
   return lead;
 }

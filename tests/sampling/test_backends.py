@@ -133,8 +133,8 @@ def test_half_conversions_are_exact_for_every_value(dtype):
 @pytest.mark.parametrize("warp", ["rotation", "noise"])
 @pytest.mark.parametrize("threads", [2, 7])
 def test_the_backward_is_right_and_repeats_its_bits(set_threads, warp, threads):
-    image, grid = Workload((1, 3, 200, 600), warp).build()
-    inputs = image.double().requires_grad_(), grid[:, :200].double().requires_grad_()
+    image, grid = Workload((1, 3, 1300, 600), warp).build()  # large enough to be walked in strips
+    inputs = image.double().requires_grad_(), grid[:, 500:700].double().requires_grad_()
     grad = torch.randn(1, 3, *inputs[1].shape[1:3], generator=torch.Generator().manual_seed(0)).double()
     expected = torch.autograd.grad(F.grid_sample(*inputs, align_corners=False), inputs, grad)
     set_threads(threads)

@@ -247,3 +247,10 @@ def test_threads_share_out_any_backward(scene, backend, threads):
     finally:
         torch.set_num_threads(before)
     torch.testing.assert_close(results[1], results[0], rtol=1e-9, atol=1e-7, equal_nan=True)
+
+
+@pytest.mark.parametrize("width", [257, 530])
+def test_backends_agree_where_points_are_walked_in_strips(rng, width):
+    image = torch.tensor(rng.normal(size=(1, 1, 1500, 1500)), dtype=torch.float32)
+    coords = with_any_bits(torch_impl.pixel_grid((9, width))[None] * 3.25 - 4, rng)
+    assert_backends_agree(torch_impl.sample, image, coords, rng)
