@@ -14,7 +14,11 @@
 
 #include "../call.h"
 
+#ifdef __OPTIMIZE__
 #define INLINE inline __attribute__((always_inline))
+#else
+#define INLINE inline  // the sanitized build would take many times longer to compile
+#endif
 #define NOINLINE __attribute__((noinline))
 
 namespace gridtruth {
