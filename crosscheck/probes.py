@@ -68,7 +68,8 @@ def make_request(call: Call, outputs: Sequence[np.ndarray], order: int, rng: np.
         return np.asarray(rng.integers(8, 33, shape) * rng.choice([-1, 1], shape) / 32)
 
     cotangents = [direction(part.shape) if is_float(part) else None for part in outputs]
-    tangents = {name: direction(call.arrays[name].shape) for name in call.wrt}
+    # The oracle widens an integer image to floats, but must not move what the port cannot.
+    tangents = {name: direction(call.arrays[name].shape) * (name in call.differentiable) for name in call.wrt}
     positions, steady = call.positions, None
     if positions is not None and positions.owners is not None:
         near = positions.near_kinks(call.arrays[positions.argument], call.accuracy.compute).any(axis=1)

@@ -208,3 +208,8 @@ def test_several_processes_give_the_same_report(command, tmp_path):
     arguments = ["run", "--op", "pixel_grid", "--backend", "portable", "--only", "shape=thin"]
     finished = python("-m", "crosscheck", *arguments, "--jobs", "2")
     assert (finished.returncode, finished.stdout) == (0, command(*arguments).out), finished.stderr
+
+
+def test_an_integer_image_has_no_tangent_in_the_oracle_either():
+    report = crosscheck.run(cases=["sample-linear-zeros-2d-uint8"], backends=["portable"], order=2)
+    assert report.passed
