@@ -13,7 +13,7 @@ INLINE void evaluate(const Real (&table)[K][K], Reals t, Reals* weights) {
   for (int tap = 0; tap < K; ++tap) {
     weights[tap] = reals(table[tap][K - 1]);
     for (int exponent = K - 2; exponent >= 0; --exponent)
-      weights[tap] = weights[tap] * t + table[tap][exponent];
+      weights[tap] = multiply_add(weights[tap], t, reals(table[tap][exponent]));
   }
 }
 
@@ -31,7 +31,8 @@ INLINE Reals dot(const Reals* weights, const Reals* values) {
   Reals total = weights[0] * values[0];
   if (kSkipsZeros) total = weights[0] == 0 ? reals(-0.0) : total;
   for (int tap = 1; tap < K; ++tap) {
-    Reals next = total + weights[tap] * values[tap];
+    // Fused explicitly, so that a point gives the same bits whichever path its block takes.
+    Reals next = multiply_add(weights[tap], values[tap], total);
     total = kSkipsZeros ? (weights[tap] == 0 ? total : next) : next;
   }
   return total;

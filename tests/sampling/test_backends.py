@@ -230,3 +230,11 @@ def test_a_repeated_small_call_gives_the_same_bits(dtype):
     image, grid = Workload((1, 3, 64, 64), "flow").build()
     image = (image * 255).to(dtype)
     assert torch.equal(torch_impl.grid_sample(image, grid), torch_impl.grid_sample(image, grid))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_value_does_not_depend_on_the_points_around_it(mode):
+    image, grid = Workload((1, 1, 90, 110), "flow").build()
+    grid[0, ::7, 3] = 1 / 110  # a whole pixel, which sends its block down another path
+    shifted = torch_impl.grid_sample(image, grid.roll(101, 1), mode).roll(-101, 2)
+    assert torch.equal(shifted, torch_impl.grid_sample(image, grid, mode))
