@@ -66,7 +66,7 @@ def chart(rows: list[Row], machine: str, path: Path) -> None:
     axes.set_yticks(range(len(groups)), list(groups))
     axes.invert_yaxis()
     axes.grid(axis="x", alpha=0.3)
-    axes.set_xlabel("speed-up over F.grid_sample: a dot per workload, a bar at their geometric mean")
+    axes.set_xlabel("speed-up: a dot per workload, a bar at the geometric mean")
     axes.set_title(machine, fontsize=9)
     figure.savefig(path, dpi=110)
 
