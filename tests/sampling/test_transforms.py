@@ -175,7 +175,10 @@ def everything(image, theta):
     )
     values = values + torch_impl.taps(size, coords).weights[:, None, ..., 0]
     values = (
-        values + torch_impl.to_normalized(torch_impl.pixel_grid(size, dtype=image.dtype), size, True)[..., 0]
+        values
+        + torch_impl.to_normalized(
+            torch_impl.pixel_grid(size, dtype=image.dtype, device=image.device), size, True
+        )[..., 0]
     )
     return torch_impl.splat(
         torch_impl.spline_filter(values, 2, mode="spline2", padding="wrap"), coords, image.shape

@@ -33,7 +33,8 @@ def test_cuda_falls_back_to_portable_with_one_warning(missing):
             with warnings.catch_warnings(record=True) as caught, torch_impl.record_kernels() as ran:
                 warnings.simplefilter("always")
                 for index in (0, 0, 1):
-                    _backends.choose(torch.device("cuda", index), (4, 4))
+                    device = torch.device("cuda", index)
+                    _backends.running(_backends.choose(device, (4, 4)), device)
             assert "triton" not in torch_impl.backends()
             with pytest.raises(torch_impl.BackendError, match=reason), torch_impl.use_backend("triton"):
                 pass
