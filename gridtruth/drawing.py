@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gridtruth import dtypes
 from gridtruth.indexing import broadcasts
+from gridtruth.options import check_choice
 from gridtruth.shapes import Shape, check_size
 
 # Positions and lengths are cut to this many pixels either way, so that no square of one overflows.
@@ -18,6 +19,11 @@ LEAST_RADIUS = 1e-3
 BOX_SLACK = 1 / 16
 # By how much rounding may take a polygon's coverage out of [0, 1] without changing its derivative.
 AREA_SLACK = 1e-4
+
+# Under `antialias="area"`, a segment shorter than this gradually loses its direction, to bound the gradient.
+LEAST_RUN = 1 / 64
+# Of segments that cover a pixel equally, the nearest counts: a distance of one side costs this much coverage.
+NEARER_WINS = 1e-4
 
 # `match_loss` spreads this much ink evenly over each plane, so that an empty one has a distribution too.
 SPREAD_INK = 1.0
@@ -57,6 +63,14 @@ class Scene(NamedTuple):
     size: Shape
 
 
+_STROKE_KINDS = {"ramp": "strokes", "area": "area_strokes"}
+ANTIALIASES = tuple(_STROKE_KINDS)
+
+
+def stroke_kind(antialias: Any) -> str:
+    return _STROKE_KINDS[check_choice("antialias", antialias, ANTIALIASES, {"exact": "'area'"})]
+
+
 def may_be_numbers(name: str) -> bool:
     return name == "canvas" or PARTS[name].shared
 
@@ -79,7 +93,7 @@ def _leading_axes(name: str, shape: Shape) -> Shape:
     return shape[: len(shape) - part.axes]
 
 
-def _broadcast(name: str, shape: Shape, own: Shape, others: Shape, what: str) -> Shape:
+def broadcast_leading(name: str, shape: Shape, own: Shape, others: Shape, what: str) -> Shape:
     first, second = ((1,) * (max(len(own), len(others)) - len(axes)) + axes for axes in (own, others))
     both = tuple([m if n == 1 else n for n, m in zip(first, second, strict=True)])
     if not broadcasts(others, both):
@@ -95,7 +109,9 @@ def scene_layout(arguments: Mapping[str, Shape], size: Any) -> Scene:
     leading: Shape = ()
     for name, shape in arguments.items():
         if name != "canvas":
-            leading = _broadcast(name, shape, _leading_axes(name, shape), leading, "the shapes' (..., K)")
+            leading = broadcast_leading(
+                name, shape, _leading_axes(name, shape), leading, "the shapes' (..., K)"
+            )
     batch = leading[:-1]
     if "canvas" in arguments:
         canvas = arguments["canvas"]
@@ -108,7 +124,7 @@ def scene_layout(arguments: Mapping[str, Shape], size: Any) -> Scene:
                 f"canvas must have shape (..., 3, {size[0]}, {size[1]}) or broadcast to it, "
                 f"as one colour of shape (3, 1, 1) does; got {canvas}"
             )
-        batch = _broadcast("canvas", canvas, canvas[:-3], batch, "the shapes' batch")
+        batch = broadcast_leading("canvas", canvas, canvas[:-3], batch, "the shapes' batch")
     return Scene(batch, leading[-1], size)
 
 
@@ -130,4 +146,4 @@ def check_planes(image: Shape, target: Shape) -> None:
         raise ValueError(f"image must have shape (..., H, W), with at least one pixel; got {image}")
     if target[-2:] != image[-2:]:
         raise ValueError(f"target must have shape (..., {image[-2]}, {image[-1]}), like image; got {target}")
-    _broadcast("target", target, target[:-2], image[:-2], "the image's")
+    broadcast_leading("target", target, target[:-2], image[:-2], "the image's")

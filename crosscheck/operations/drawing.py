@@ -16,7 +16,7 @@ from crosscheck.operations.common import FLOAT_DTYPE, INDEXING, STRIDES
 from crosscheck.operations.operation import Operation
 from crosscheck.pictures import Picture
 from crosscheck.tolerance import Accuracy
-from gridtruth.drawing import SMOOTH_BELOW
+from gridtruth.drawing import ANTIALIASES, SMOOTH_BELOW
 
 PAINT = Option("paint", ("coverage", "colors", "layers"), primary=True)  # layers: opacity and a canvas
 BATCHED = Option("batched", (True, False), core=1)
@@ -24,6 +24,7 @@ SOFT = Option("soft", (False, True), free=True)
 # `aligned` shapes have edges on pixel borders and centres, where the right-hand derivative is the one.
 SHAPES = Option("shapes", ("anywhere", "aligned", "wild"), core=2, free=True)
 CUBIC = Option("cubic", (True, False))
+ANTIALIAS = Option("antialias", ANTIALIASES, core=1)
 _SHARED = (PAINT, FLOAT_DTYPE, BATCHED, INDEXING, SOFT, SHAPES, STRIDES)
 
 _SIZE = (7, 10)  # two tiles or more of every kind but rectangles, whose tests have larger canvases
@@ -104,7 +105,7 @@ def _build(shaper: Shaper, choice: Choice, scene: Scene, rng: np.random.Generato
     compute, reach = common.compute_dtype(choice), 2.0 * max(scene.size)
     call = Call(
         {**args, "size": scene.size},
-        {**kwargs, **common.keywords(choice, INDEXING)},
+        {**kwargs, **common.keywords(choice, INDEXING, ANTIALIAS)},
         # An angle moves an edge by as much as the radius.
         accuracy=Accuracy(compute, prod(scene.size), reach, 1.0, {"angles": 5.0}),
         result_dtypes=(choice["dtype"] if choice["paint"] == "layers" else compute,),
@@ -134,7 +135,7 @@ def _build_loss(choice: Choice, scene: Scene, rng: np.random.Generator) -> Call:
     return Call(args, {}, tuple(args), accuracy, (compute,), strides=choice["strides"])
 
 
-def _kind(name: str, shaper: Shaper, *options: Option, paint: str = "coverage") -> Operation:
+def _kind(name: str, shaper: Shaper, *options: Option, **glance: str) -> Operation:
     build = partial(_build, shaper)
     return Operation(
         f"draw.{name}",
@@ -143,7 +144,7 @@ def _kind(name: str, shaper: Shaper, *options: Option, paint: str = "coverage") 
         build,
         _allows,
         has_kernels=False,
-        glance={"paint": paint},
+        glance=glance,
     )
 
 
@@ -151,8 +152,8 @@ OPERATIONS = (
     _kind("rectangles", _rectangles, paint="layers"),
     _kind("polygons", _polygons),
     _kind("ellipses", _ellipses),
-    _kind("lines", partial(_strokes, "points")),
-    _kind("beziers", partial(_strokes, "controls"), CUBIC),
+    _kind("lines", partial(_strokes, "points"), ANTIALIAS),
+    _kind("beziers", partial(_strokes, "controls"), CUBIC, ANTIALIAS, antialias="area"),
     Operation(
         "draw.match_loss",
         (FLOAT_DTYPE, BATCHED, Option("sparse", (False, True), free=True), STRIDES),

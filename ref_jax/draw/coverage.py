@@ -1,4 +1,4 @@
-"""How much of one pixel one shape covers. `pixel` is its centre, and `side` is `1 + softness`."""
+"""How much of one pixel a filled shape covers. `pixel` is its centre, and `side` is `1 + softness`."""
 
 import chex
 import jax
@@ -84,47 +84,3 @@ def ellipse(pixel: Array, side: Array, centers: Array, radii: Array, angles: Arr
     to_tangent = jnp.where(central, radii.min(), (1 - level) / jnp.linalg.norm(scaled / level / radii))
     to_box = jnp.min(radii - point * jnp.sign(point)) + BOX_SLACK
     return ramp(jnp.minimum(to_tangent, to_box), side, recedes(centers - pixel))
-
-
-def nearest_on_segment(start: Array, end: Array) -> tuple[Array, Array]:
-    """How far along the segment, from 0 to 1, its point nearest to the origin lies, and that point."""
-    run = end - start
-    long = jnp.sum(run**2) > SHORTEST**2
-    t = jnp.where(long, jnp.clip(-jnp.sum(start * run) / jnp.where(long, jnp.sum(run**2), 1), 0, 1), 0)
-    return t, jnp.where(t == 1, end, start + t * run)
-
-
-def distance_to_segment(start: Array, end: Array) -> tuple[Array, Array]:
-    """The distance from the origin, and whether it grows as the segment moves on."""
-    t, _ = nearest_on_segment(stop_gradient(start), stop_gradient(end))
-    run, nearest, beside = end - start, (1 - t) * start + t * end, (t > 0) & (t < 1)
-    long = jnp.sum(run**2) > SHORTEST**2
-    normal = jnp.stack([run[1], -run[0]]) / jnp.linalg.norm(jnp.where(long, run, 1))
-    # Through the normal, whose direction is sound even where `nearest` is all rounding error.
-    across = (start[0] * run[1] - start[1] * run[0]) / jnp.linalg.norm(jnp.where(long, run, 1))
-    offset = jnp.where(beside, across * normal, nearest)
-    apart = jnp.sum(offset**2) > SHORTEST**2
-    distance = jnp.where(beside, jnp.abs(across), jnp.linalg.norm(jnp.where(apart, nearest, 1)))
-    # On the segment, every step leads away: in full where an end draws back, else by its part across.
-    draws_back = ~long | ((t == 0) & (run > 0)) | ((t == 1) & (run < 0))
-    leaving = jnp.sum(jnp.where(draws_back, 1, stop_gradient(jnp.abs(normal))) * change(nearest))
-    return jnp.where(apart, distance, leaving), ~apart | recedes(offset)
-
-
-def stroke(pixel: Array, side: Array, points: Array, width: Array) -> Array:
-    chex.assert_shape([pixel, side, points, width], [(2,), (), (None, 2), ()])
-    points = points - pixel
-    t, candidates = jax.vmap(nearest_on_segment)(points[:-1], points[1:])
-    # A joint is beaten where the other segment leads nearer, by a margin that float32 would not see.
-    beaten = jnp.pad((t[:-1] == 1) & (t[1:] > 0), (0, 1)) | jnp.pad((t[1:] == 0) & (t[:-1] < 1), (1, 0))
-    first = jnp.argmin(jnp.where(beaten, jnp.inf, jnp.sum(candidates**2, axis=-1)))
-    distance, grows = distance_to_segment(points[first], points[first + 1])
-    return ramp(width / 2 - distance, side, grows) - ramp(-width / 2 - distance, side, grows)
-
-
-def bezier_point(controls: Array, t: Array) -> Array:
-    """De Casteljau's construction."""
-    chex.assert_shape([controls, t], [(None, 2), ()])
-    while len(controls) > 1:
-        controls = controls[:-1] + t * (controls[1:] - controls[:-1])
-    return controls[0]

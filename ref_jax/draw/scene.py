@@ -15,7 +15,7 @@ from gridtruth import drawing as rules
 from gridtruth import dtypes, options
 from gridtruth.indexing import is_numbers
 from ref_jax.arguments import as_array
-from ref_jax.draw import coverage
+from ref_jax.draw import coverage, strokes
 from ref_jax.grids import pixel_grid
 from ref_jax.indexing import array_or_numbers
 from ref_jax.lifting import over_points
@@ -26,7 +26,8 @@ COVERAGE: dict[str, Callable[..., Array]] = {
     "rectangles": coverage.rectangle,
     "polygons": coverage.polygon,
     "ellipses": coverage.ellipse,
-    "strokes": coverage.stroke,
+    "strokes": strokes.stroke,
+    "area_strokes": strokes.area_stroke,
 }
 
 
@@ -54,7 +55,7 @@ def paint_shape(image: Array, shape: dict[str, Array], kind: str, xy: bool, segm
     side = 1 + shape.pop("softness")
     if "controls" in shape:
         steps = jnp.arange(segments + 1, dtype=image.dtype) / segments
-        shape["points"] = jax.vmap(coverage.bezier_point, (None, 0))(shape.pop("controls"), steps)
+        shape["points"] = jax.vmap(strokes.bezier_point, (None, 0))(shape.pop("controls"), steps)
 
     centres = pixel_grid(image.shape[1:], dtype=image.dtype) + 0.5
     alpha = colors[-1] * over_points(lambda pixel: COVERAGE[kind](pixel, side, **shape), centres)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jax import Array
 from jax.typing import ArrayLike
 
+from gridtruth.drawing import stroke_kind
 from gridtruth.indexing import check_count
 from ref_jax.draw.scene import Operand, draw
 
@@ -83,6 +84,7 @@ def lines(
     size: Sequence[int],
     *,
     width: Operand = 1.0,
+    antialias: str = "ramp",
     colors: Operand | None = None,
     canvas: Operand | None = None,
     softness: Operand = 0.0,
@@ -90,9 +92,15 @@ def lines(
 ) -> Array:
     """Draws polylines `(..., K, V, 2)` with round ends and joints. The rest is as in `rectangles`.
 
-    `width` is a number or `(..., K)`. A stroke that meets itself is still painted once.
+    A stroke that meets itself is still painted once.
+
+    Args:
+        width: a number or `(..., K)`.
+        antialias: `"ramp"` shades a pixel by its distance alone. `"area"` takes the share of its square that
+            the stroke covers, which costs more and keeps a thin stroke's ink at every angle.
     """
-    return draw("strokes", {"points": points, "width": width}, size, colors, canvas, softness, indexing)
+    kind = stroke_kind(antialias)
+    return draw(kind, {"points": points, "width": width}, size, colors, canvas, softness, indexing)
 
 
 def beziers(
@@ -101,6 +109,7 @@ def beziers(
     *,
     width: Operand = 1.0,
     segments: int = 16,
+    antialias: str = "ramp",
     colors: Operand | None = None,
     canvas: Operand | None = None,
     softness: Operand = 0.0,
@@ -108,7 +117,7 @@ def beziers(
 ) -> Array:
     """Draws quadratic or cubic Bézier curves `(..., K, 3 or 4, 2)`, each as `lines` of `segments` chords."""
     return draw(
-        "strokes",
+        stroke_kind(antialias),
         {"controls": controls, "width": width},
         size,
         colors,

@@ -36,3 +36,19 @@ def painted(kind, leading, size, seed=0):
         "canvas": rng.random((3, *size)),
         "softness": rng.uniform(0.1, 2, leading),
     }
+
+
+def degenerate(kind, dtype):
+    """Shapes on a lattice so coarse that points coincide and edges lie on pixel borders and centres."""
+    rng = np.random.default_rng(0)
+    scene = {
+        name: rng.choice([0, 4, 4.5, 8.5], array.shape)
+        for name, array in geometry(kind, (60, 1), (1, 1)).items()
+    }
+    first = next(iter(scene.values()))
+    first[:2], first[2:4] = 4.5, 0
+    first[4:8] *= 1e-20
+    first[8:12] += 1e-6 * rng.normal(size=first[8:12].shape)
+    first[12:16] *= 1e30
+    first[16:18, :, -1] = np.inf
+    return {name: array.astype(dtype) for name, array in scene.items()}

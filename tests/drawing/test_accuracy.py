@@ -6,24 +6,9 @@ import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage.draw import ellipse
 
+from tests.drawing.areas import SIZE, assert_near_the_true_area, shares
 from tests.drawing.scenes import star
 from tests.indexing.libraries import each_library
-
-SIZE = (19, 26)
-
-
-def shares(shape, side=1.0, size=SIZE):
-    rows, cols = np.indices(size) + 0.5
-    squares = shapely.box(rows - side / 2, cols - side / 2, rows + side / 2, cols + side / 2)
-    areas, met = np.zeros(size), shapely.intersects(shape, squares)
-    areas[met] = shapely.area(shapely.intersection(squares[met], shape))
-    return areas / side**2
-
-
-def assert_near_the_true_area(found, exact):
-    touched = (exact > 0) | (found > 0)
-    assert np.abs(found - exact)[touched].mean() < 0.03
-    assert found.sum() == pytest.approx(exact.sum(), rel=0.05)
 
 
 @each_library

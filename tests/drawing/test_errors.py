@@ -40,6 +40,8 @@ CASES = [
     (ValueError, "angles must have leading", "ellipses", (z((3, 2)), z(2), SIZE), {"angles": z(2)}),
     (ValueError, "V >= 2", "lines", (z((1, 1, 2)), SIZE), {}),
     (ValueError, "width must be at least 0", "lines", (z((1, 2, 2)), SIZE), {"width": float("nan")}),
+    (ValueError, "antialias must be one of", "lines", (z((1, 2, 2)), SIZE), {"antialias": "box"}),
+    (TypeError, "antialias must be a string", "beziers", (z((1, 3, 2)), SIZE), {"antialias": True}),
     (ValueError, "controls must have shape", "beziers", (z((1, 5, 2)), SIZE), {}),
     (ValueError, "segments must be", "beziers", (z((1, 4, 2)), SIZE), {"segments": 0}),
     (ValueError, "image must have shape", "match_loss", (z(4), z(4)), {}),

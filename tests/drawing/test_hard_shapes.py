@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.drawing.scenes import KINDS, geometry, painted
+from tests.drawing.scenes import KINDS, degenerate, painted
 from tests.indexing.libraries import JAX, TORCH, each_library, normal, right_hand_slopes
 
 SIZE = (18, 20)
@@ -46,22 +46,6 @@ def test_ink_of_a_box_on_whole_pixels_grows_by_its_sides(lib):
 def test_coincident_vertices_draw_a_dot(lib):
     dot = lib("draw.lines", np.full((1, 3, 2), 8.5), SIZE, width=6.0)
     assert_allclose(dot, np.clip(3.5 - np.hypot(*np.indices(SIZE) - 8), 0, 1), atol=1e-14)
-
-
-def degenerate(kind, dtype):
-    """Shapes on a lattice so coarse that points coincide and edges lie on pixel borders and centres."""
-    rng = np.random.default_rng(0)
-    scene = {
-        name: rng.choice([0, 4, 4.5, 8.5], array.shape)
-        for name, array in geometry(kind, (60, 1), SIZE).items()
-    }
-    first = next(iter(scene.values()))
-    first[:2], first[2:4] = 4.5, 0
-    first[4:8] *= 1e-20
-    first[8:12] += 1e-6 * rng.normal(size=first[8:12].shape)
-    first[12:16] *= 1e30
-    first[16:18, :, -1] = np.inf
-    return {name: array.astype(dtype) for name, array in scene.items()}
 
 
 @each_library

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.drawing.scenes import KINDS, geometry, painted
 from tests.indexing.libraries import JAX, TORCH, each_library, normal
 from torch_impl import draw
-from torch_impl.draw import painting, strokes
+from torch_impl.draw import painting, search
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -88,7 +88,7 @@ def test_types_and_that_half_is_computed_in_float32(lib, boxes, canvas, result):
 def test_binning_loses_nothing(kind, monkeypatch):
     """Over many tiles, groups of canvases and chunks of the search, against the dense oracle."""
     monkeypatch.setattr(painting, "_CPU_PIXELS", 2 * 37 * 50)
-    monkeypatch.setattr(strokes, "_CPU_DISTANCES", 1000)
+    monkeypatch.setattr(search, "_CPU_DISTANCES", 1000)
     scene = painted(kind, (3, 6), (37, 50))
     scene["softness"] = scene["softness"] ** 4
     options = {"size": (37, 50), **scene}

@@ -10,16 +10,17 @@ from torch_impl import draw
 SIZE = (7, 10)
 
 
-def drawing(kind):
+def drawing(kind, **options):
     scene = painted(kind, (2, 2), SIZE)
 
     def call(lib, *arrays):
-        return getattr(lib.draw, kind)(size=SIZE, **dict(zip(scene, arrays, strict=True)))
+        return getattr(lib.draw, kind)(size=SIZE, **dict(zip(scene, arrays, strict=True)), **options)
 
     return call, list(scene.values())
 
 
 CALLS = {kind: drawing(kind) for kind in KINDS}
+CALLS["lines by area"] = drawing("lines", antialias="area")
 CALLS["match_loss"] = (lambda lib, *planes: lib.draw.match_loss(*planes), [normal(2, 4, 5), normal(4, 5)])
 each_call = pytest.mark.parametrize(("call", "arrays"), CALLS.values(), ids=CALLS)
 pytestmark = pytest.mark.filterwarnings("error:There is a performance drop")

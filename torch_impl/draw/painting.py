@@ -4,15 +4,15 @@ A shape is one row of numbers: its colour, its opacity, the side of a pixel's sq
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from torch_impl.draw import fills, strokes
-from torch_impl.draw.tiles import Cover, Fragments, Tiling, ranges
+from torch_impl.draw.tiles import Cover, Fragments, Tiling
+from torch_impl.inner_autograd import differentiate, own_autograd, pull_back
+from torch_impl.ranges import ranges
 
 # Canvases are painted in groups of about this many pixels, which bounds the temporaries.
 _CPU_PIXELS = 2**19
@@ -29,6 +29,7 @@ KINDS = {
     "polygons": Kind(fills.polygons, 8),
     "ellipses": Kind(fills.ellipses, 8),
     "strokes": Kind(strokes.strokes, 4),
+    "area_strokes": Kind(strokes.area_strokes, 4),
 }
 
 
@@ -101,12 +102,7 @@ class Plan:
 
     def derivative(self, shapes: Tensor, directions: Sequence[Tensor]) -> Tensor:
         """`paint`, differentiated once along each direction."""
-        tiles = self.paint(shapes)
-        for direction in directions:
-            # Forward mode as the transpose of reverse mode, since the caller may hold the one dual level.
-            probe = torch.zeros_like(tiles, requires_grad=True)
-            tiles = _pull_back(_pull_back(tiles, shapes, probe, True), probe, direction, True)
-        return tiles
+        return differentiate(self.paint(shapes), shapes, directions)
 
     def _by_tile(self, padded: Tensor) -> Tensor:
         side, rows, cols = self.tiling
@@ -129,25 +125,12 @@ class Plan:
         return self._by_tile(images)[self.places]
 
 
-def _pull_back(output: Tensor, leaf: Tensor, cotangent: Tensor, again: bool) -> Tensor:
-    if not output.requires_grad:
-        return torch.zeros_like(leaf)
-    return torch.autograd.grad(output, leaf, cotangent, create_graph=again, materialize_grads=True)[0]
-
-
-@contextmanager
-def _own_autograd() -> Iterator[None]:
-    # Leaving inference mode also brings back the autograd that an operator's kernel runs beneath.
-    with torch.inference_mode(False), forward_ad._set_fwd_grad_enabled(False):
-        yield
-
-
 def _groups(jets: Tensor, images: Tensor, results: Tensor, kind: str) -> Iterator[tuple[Any, ...]]:
     """Per group of canvases with something on them: its plan, and its part of each tensor."""
     channels, height, width = images.shape[1:]
     step = max((_CPU_PIXELS if jets.is_cpu else _DEVICE_PIXELS) // (height * width), 1)
     for parts in zip(*(tensor.detach().split(step) for tensor in (jets, images, results)), strict=True):
-        with _own_autograd():
+        with own_autograd():
             plan = Plan(parts[0][:, 0], kind, channels, (height, width))
         if plan.layers.counts:
             yield plan, *parts
@@ -159,7 +142,7 @@ def paint(jets: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tensor
     """The images `(N, C, H, W)` of the shapes `jets[:, 0]`, differentiated along each of `jets[:, 1:]`."""
     images = jets.new_empty(len(jets), channels, *size)
     for plan, group, _, result in _groups(jets, images, images, kind):
-        with _own_autograd():
+        with own_autograd():
             shapes, *directions = (part.clone() for part in group.unbind(1))
             tiles = plan.derivative(shapes.requires_grad_(bool(directions)), directions).detach()
         plan.write(result, tiles)
@@ -170,9 +153,9 @@ def paint_gradient(jets: Tensor, weights: Tensor, kind: str) -> Tensor:
     """The gradient `(N, K, G)` by the shapes of `sum(weights * paint(jets))`."""
     gradient = jets.new_empty(len(jets), *jets.shape[2:])
     for plan, group, cotangent, result in _groups(jets, weights, gradient, kind):
-        with _own_autograd():
+        with own_autograd():
             shapes, *directions = (part.clone() for part in group.unbind(1))
             tiles = plan.derivative(shapes.requires_grad_(), directions)
-            found = _pull_back(tiles, shapes, plan.read(cotangent), False)
+            found = pull_back(tiles, shapes, plan.read(cotangent))
         result.copy_(found)
     return gradient

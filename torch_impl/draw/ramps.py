@@ -15,6 +15,17 @@ def ramp(t: Tensor, side: Tensor, falling: Tensor) -> Tensor:
     return torch.where(sloped, level, level.detach().clamp(0, 1))
 
 
+def slanted_ramp(t: Tensor, wide: Tensor, narrow: Tensor, falling: Tensor) -> Tensor:
+    """The share of a square behind a line `t` past its centre, given its sides' shadows on the normal.
+
+    That is `ramp(t, wide)`, with a parabola over the `narrow` stretch around each kink.
+    """
+    inward = wide / 2 - t.abs()
+    bent = 2 * inward.detach().abs() < narrow
+    tail = torch.where(bent, 2 * inward + narrow, 0).square() / (8 * wide * torch.where(bent, narrow, 1))
+    return torch.where(bent, torch.where(t > 0, 1 - tail, tail), ramp(t, wide, falling))
+
+
 def recedes(down: Tensor, right: Tensor) -> Tensor:
     """Whether a point at this offset from a pixel gets farther by a step down, or failing that, right."""
     return (down > 0) | ((down == 0) & (right > 0))

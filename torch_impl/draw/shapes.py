@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from gridtruth.drawing import stroke_kind
 from gridtruth.indexing import check_count
 from torch_impl.draw.scene import Operand, draw
 
@@ -82,6 +83,7 @@ def lines(
     size: Sequence[int],
     *,
     width: Operand = 1.0,
+    antialias: str = "ramp",
     colors: Operand | None = None,
     canvas: Operand | None = None,
     softness: Operand = 0.0,
@@ -89,9 +91,15 @@ def lines(
 ) -> Tensor:
     """Draws polylines `(..., K, V, 2)` with round ends and joints. The rest is as in `rectangles`.
 
-    `width` is a number or `(..., K)`. A stroke that meets itself is still painted once.
+    A stroke that meets itself is still painted once.
+
+    Args:
+        width: a number or `(..., K)`.
+        antialias: `"ramp"` shades a pixel by its distance alone. `"area"` takes the share of its square that
+            the stroke covers, which costs more and keeps a thin stroke's ink at every angle.
     """
-    return draw("strokes", {"points": points, "width": width}, size, colors, canvas, softness, indexing)
+    kind = stroke_kind(antialias)
+    return draw(kind, {"points": points, "width": width}, size, colors, canvas, softness, indexing)
 
 
 def beziers(
@@ -100,6 +108,7 @@ def beziers(
     *,
     width: Operand = 1.0,
     segments: int = 16,
+    antialias: str = "ramp",
     colors: Operand | None = None,
     canvas: Operand | None = None,
     softness: Operand = 0.0,
@@ -107,7 +116,7 @@ def beziers(
 ) -> Tensor:
     """Draws quadratic or cubic Bézier curves `(..., K, 3 or 4, 2)`, each as `lines` of `segments` chords."""
     return draw(
-        "strokes",
+        stroke_kind(antialias),
         {"controls": controls, "width": width},
         size,
         colors,

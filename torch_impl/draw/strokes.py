@@ -1,54 +1,13 @@
-"""Strokes: a search finds each pixel's nearest segment, and only the distance to it is differentiated."""
+"""Strokes: a search finds each pixel's segment, and only the coverage by that one is differentiated."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from gridtruth.drawing import SHORTEST
-from torch_impl.draw.ramps import change, ramp, recedes
-from torch_impl.draw.tiles import MARGIN, Cover, Fragments, Tiling, segment_spans
-
-# How many distances the search takes at once, which bounds its temporaries.
-_CPU_DISTANCES = 2**16
-_DEVICE_DISTANCES = 2**23
-
-
-def _squared_distances(segments: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
-    """From segments `(E, 4)` to the pixel centres of one tile each, as `(E, T * T)`."""
-    y0, x0, y1, x1 = segments[..., None, None].unbind(1)
-    rows, cols, rise, run = rows.unsqueeze(2), cols.unsqueeze(1), y1 - y0, x1 - x0
-    squared = rise.square() + run.square()
-    inverse = torch.where(squared > SHORTEST**2, 1 / squared, 0)
-    t = ((rows - y0) * (rise * inverse) + (cols - x0) * (run * inverse)).clamp_(0, 1)
-    # `lerp` is exact at both ends, so that segments which share a vertex tie.
-    down, right = torch.lerp(y0 - rows, y1 - rows, t), torch.lerp(x0 - cols, x1 - cols, t)
-    return down.square_().addcmul_(right, right).flatten(1)
-
-
-def _nearest_segments(points: Tensor, reach: Tensor, tiling: Tiling) -> tuple[Fragments, Tensor, Tensor]:
-    """The fragments of polylines `(M, V, 2)`, their pixels within reach, and each one's nearest segment."""
-    count, area = points.shape[1] - 1, tiling.side**2
-    # In float64: near a joint, float32 cannot tell which of two segments is the nearer.
-    segments = torch.cat([points[:, :-1], points[:, 1:]], dim=2).flatten(0, 1).double()
-    spans = segment_spans(segments[:, :2], segments[:, 2:], reach.repeat_interleave(count), tiling)
-    segment, row, col = spans.tiles()
-    keys = (segment // count * tiling.rows + row) * tiling.cols + col
-    keys, fragment = torch.unique(keys, return_inverse=True)
-    fragments = Fragments(
-        keys // (tiling.rows * tiling.cols), keys // tiling.cols % tiling.rows, keys % tiling.cols
-    )
-
-    # Non-negative floats order as their bits do. With the segment's number in the last bits, one minimum
-    # finds both the distance and the first segment that has it.
-    low_bits = 2 ** count.bit_length() - 1
-    best = keys.new_full((len(keys), area), torch.iinfo(torch.int64).max)
-    step = (_CPU_DISTANCES if points.is_cpu else _DEVICE_DISTANCES) // area
-    for which, *tile, into in zip(*(part.split(step) for part in (segment, row, col, fragment)), strict=True):
-        squares = _squared_distances(segments[which], *(tiling.centres(part, torch.float64) for part in tile))
-        ranks = squares.view(torch.int64).bitwise_and_(~low_bits).bitwise_or_((which % count).unsqueeze(1))
-        best.scatter_reduce_(0, into.unsqueeze(1).expand_as(ranks), ranks, "amin")
-    within = best.view(torch.float64) <= (reach[fragments.shape].double() + MARGIN).square().unsqueeze(1)
-    pixels = within.flatten().nonzero().squeeze(1)
-    return fragments, pixels, best.flatten()[pixels] & low_bits
+from gridtruth.drawing import LEAST_RUN, NEARER_WINS, SHORTEST
+from torch_impl.draw.ramps import change, ramp, recedes, slanted_ramp
+from torch_impl.draw.search import best_segments
+from torch_impl.draw.tiles import Cover, Fragments, Tiling
 
 
 def _distance(y0: Tensor, x0: Tensor, y1: Tensor, x1: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,26 +36,80 @@ def _distance(y0: Tensor, x0: Tensor, y1: Tensor, x1: Tensor) -> tuple[Tensor, T
     return distance, grows
 
 
+def _segments(geometry: Tensor, sides: Tensor) -> list[Tensor]:
+    """`(M, V - 1)` each: the rows and columns of the ends, half the width, and the square's side."""
+    y, x = geometry[:, :-1].unflatten(1, (-1, 2)).unbind(2)
+    return [
+        *torch.broadcast_tensors(
+            y[:, :-1], x[:, :-1], y[:, 1:], x[:, 1:], geometry[:, -1:] / 2, sides[:, None]
+        )
+    ]
+
+
+def _seen_from(columns: list[Tensor], segment: Tensor, row: Tensor, col: Tensor) -> list[Tensor]:
+    """The numbers of one segment per pixel, with its ends measured from that pixel's centre."""
+    y0, x0, y1, x1, *rest = (column.flatten().index_select(0, segment) for column in columns)
+    return [y0 - row, x0 - col, y1 - row, x1 - col, *rest]
+
+
 def strokes(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments, Cover]:
     """`geometry` holds a polyline's points, then its width."""
-    points, tile = geometry[:, :-1].unflatten(1, (-1, 2)), tiling.side
-    fragments, pixels, segment = _nearest_segments(points, (geometry[:, -1] + sides) / 2, tiling)
-    fragment = pixels // tile**2
-    shape = fragments.shape[fragment]
-    row = (fragments.row[fragment] * tile + pixels // tile % tile).to(geometry.dtype) + 0.5
-    col = (fragments.col[fragment] * tile + pixels % tile).to(geometry.dtype) + 0.5
-    start = shape * geometry.shape[1] + 2 * segment
+    hits = best_segments(geometry[:, :-1].unflatten(1, (-1, 2)), (geometry[:, -1] + sides) / 2, tiling)
 
     def cover(geometry: Tensor, sides: Tensor) -> Tensor:
-        numbers = geometry.flatten()
-        distance, grows = _distance(
-            *(numbers.index_select(0, start + index) - centre for index, centre in enumerate((row, col) * 2))
-        )
-        half, side = (geometry[:, -1] / 2).index_select(0, shape), sides.index_select(0, shape)
-        ink = ramp(half - distance, side, grows) - ramp(-half - distance, side, grows)
-        return ink.new_zeros(len(fragments.shape) * tile**2).index_copy(0, pixels, ink).view(-1, tile, tile)
+        y0, x0, y1, x1, half, side = _seen_from(_segments(geometry, sides), hits.segment, hits.row, hits.col)
+        distance, grows = _distance(y0, x0, y1, x1)
+        return hits.spread(ramp(half - distance, side, grows) - ramp(-half - distance, side, grows))
 
-    return fragments, cover
+    return hits.fragments, cover
+
+
+def _area_segments(geometry: Tensor, sides: Tensor) -> tuple[list[Tensor], Tensor]:
+    """`_segments` and what else `_area` reads; and which are only a repeated vertex of a longer stroke."""
+    y0, x0, y1, x1, half, side = columns = _segments(geometry, sides)
+    squared = (y1 - y0).square() + (x1 - x0).square()
+    long = squared > SHORTEST**2
+    length = torch.where(long, squared, 1).sqrt() * long
+    down, right = (step / length.clamp(min=LEAST_RUN) for step in (y1 - y0, x1 - x0))
+    slant = down.abs().minimum(right.abs())
+    # How far the stroke goes on beyond each segment. A wide cap is left to the band, which rounds it.
+    cap = half * (1 + half / (2 * side))
+    before = cap + pad(length, (1, -1)).cumsum(1)
+    after = cap + pad(length.flip(1), (1, -1)).cumsum(1).flip(1)
+    shadows = side * (1 - slant.square()).sqrt(), side * slant * (slant > SHORTEST)
+    return [*columns[:-1], down, right, before, after, *shadows], ~long & long.any(1, keepdim=True)
+
+
+def _area(numbers: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """A square's share within a segment's band, times that between the stroke's ends; and the distance."""
+    y0, x0, y1, x1, half, down, right, before, after, wide, narrow = numbers
+
+    def between(low: Tensor, high: Tensor, falling: Tensor) -> Tensor:
+        return slanted_ramp(high, wide, narrow, falling) - slanted_ramp(low, wide, narrow, falling)
+
+    distance, grows = _distance(y0, x0, y1, x1)
+    along = between(y0 * down + x0 * right - before, y1 * down + x1 * right + after, recedes(-down, -right))
+    return between(-half - distance, half - distance, grows) * along, distance
+
+
+def area_strokes(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments, Cover]:
+    """As `strokes`, but a pixel takes the most that any segment covers of its square."""
+    columns, repeated = _area_segments(geometry.double(), sides.double())
+    columns = [column.flatten() for column in columns]
+
+    def cost(segment: Tensor, row: Tensor, col: Tensor) -> Tensor:
+        share, distance = _area(_seen_from(columns, segment, row, col))
+        costs = 2 - share + NEARER_WINS * distance / sides[segment // repeated.shape[1]]
+        return costs.masked_fill_(repeated.flatten()[segment], torch.inf)
+
+    reach = geometry[:, -1] / 2 + sides * 0.5**0.5
+    hits = best_segments(geometry[:, :-1].unflatten(1, (-1, 2)), reach, tiling, cost)
+
+    def cover(geometry: Tensor, sides: Tensor) -> Tensor:
+        numbers = _seen_from(_area_segments(geometry, sides)[0], hits.segment, hits.row, hits.col)
+        return hits.spread(_area(numbers)[0])
+
+    return hits.fragments, cover
 
 
 def chords(controls: Tensor, segments: int) -> Tensor:
