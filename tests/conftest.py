@@ -1,4 +1,34 @@
+import gc
+import os
+import subprocess
+import sys
+
 import pytest
+
+# The tests' JAX programs are tiny, so compiling them is most of the suite's time. These flags cut it to a
+# third. test_default_compiler.py runs the tests that are sensitive to optimisation again, without them.
+QUICK_XLA = (
+    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
+
+
+def pytest_configure(config):
+    """`XLA_FLAGS` that is set already, even to nothing, is left alone. Child processes inherit it."""
+    on_gpu = config.getoption("markexpr").startswith("cuda")
+    if "XLA_FLAGS" not in os.environ and not on_gpu and _xla_knows(QUICK_XLA):
+        os.environ["XLA_FLAGS"] = QUICK_XLA
+    # Tracing makes many short-lived objects, and each full collection walks the frameworks' modules.
+    gc.set_threshold(50_000)
+
+
+def _xla_knows(flags):
+    """XLA's flags come and go with its versions, and an unknown one aborts the process."""
+    script = "import jaxlib.xla_client as x; x.CompileOptions().executable_build_options.debug_options"
+    environment = {**os.environ, "XLA_FLAGS": flags}
+    return (
+        subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True).returncode == 0
+    )
 
 
 def pytest_runtest_setup(item):
