@@ -5,28 +5,20 @@ derivative by a component of `p`. `pull` is linear in `f`, `push` is its adjoint
 
     d pull(f, p, k) = pull(df, p, k) + sum over e of dp[e] * pull(f, p, k + e)
     d push(v, p, k) = push(dv, p, k) + sum over e of push(v * dp[e], p, k + e)
-
-The rules are installed as the operators' own autograd kernels. The public routes lose tangents without a
-word: `register_autograd` has no forward mode, and compiled or exported graphs drop an outer `Function`.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from torch_impl._backends import forced, forcing
+from torch_impl._ops.functions import as_kernel, below_autograd, remember, tangent_rule
 from torch_impl._ops.library import OPS
 from torch_impl.spec import Spec, compute_dtype, parse
 from torch_impl.stencil import is_defined
-
-_callers_modes: ContextVar[tuple[bool, bool]] = ContextVar("reverse_and_forward_mode")
 
 
 def _pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> Tensor:
@@ -68,43 +60,14 @@ def _add(total: Tensor | None, term: Tensor) -> Tensor:
     return term if total is None else total + term
 
 
-def _remember(ctx: Any, *tensors: Tensor | None) -> None:
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
-    ctx.backend = forced.get()
-    # A missing tangent must stay None: as zeros, it would meet infinite pixels.
-    ctx.set_materialize_grads(False)
-
-
-@contextmanager
-def _tangent_rule(ctx: Any) -> Iterator[list[Any]]:
-    """The saved tensors less their tangents, with forward mode on so that an outer `jvp` sees the rule."""
-    with forward_ad._set_fwd_grad_enabled(True):
-        yield [
-            None if saved is None else forward_ad.unpack_dual(saved, level=0).primal
-            for saved in ctx.saved_tensors
-        ]
-
-
-def _below_autograd(op: Any, *args: Any) -> Any:
-    # A Function's forward runs with both modes off. The transforms further out must see the caller's.
-    reverse, forward = _callers_modes.get()
-    with (
-        torch.set_grad_enabled(reverse),
-        forward_ad._set_fwd_grad_enabled(forward),
-        torch._C._AutoDispatchBelowAutograd(),
-    ):
-        return op(*args)
-
-
 class Pull(_SingleLevelFunction):
     @staticmethod
     def forward(
         ctx: Any, image: Tensor, coords: Tensor, fill: Tensor | None, spec: str, dtype: torch.dtype
     ) -> Tensor:
-        _remember(ctx, image, coords, fill)
+        remember(ctx, image, coords, fill)
         ctx.spec, ctx.dtype = spec, dtype
-        values = _below_autograd(OPS.pull.default, image, coords, fill, spec, dtype)
+        values = below_autograd(OPS.pull.default, image, coords, fill, spec, dtype)
         if not dtype.is_floating_point:
             ctx.mark_non_differentiable(values)
         return values
@@ -139,7 +102,7 @@ class Pull(_SingleLevelFunction):
         if not ctx.dtype.is_floating_point:
             return None
         spec, tangent = parse(ctx.spec), None
-        with _tangent_rule(ctx) as (image, coords, fill):
+        with tangent_rule(ctx) as (image, coords, fill):
             if d_image is None and d_fill is not None:
                 d_image = fill.new_zeros(()).expand(image.shape)
             if d_image is not None:
@@ -154,9 +117,9 @@ class Pull(_SingleLevelFunction):
 class Push(_SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: str) -> Tensor:
-        _remember(ctx, values, coords)
+        remember(ctx, values, coords)
         ctx.spec, ctx.shape = spec, shape
-        return _below_autograd(OPS.push.default, values, coords, shape, spec)
+        return below_autograd(OPS.push.default, values, coords, shape, spec)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -177,7 +140,7 @@ class Push(_SingleLevelFunction):
     @staticmethod
     def jvp(ctx: Any, d_values: Tensor | None, d_coords: Tensor | None, *_: None) -> Tensor | None:
         spec = parse(ctx.spec)
-        with _tangent_rule(ctx) as (values, coords):
+        with tangent_rule(ctx) as (values, coords):
             tangent = None if d_values is None else _push(d_values, coords, ctx.shape, spec)
             for component, step in enumerate(() if d_coords is None else d_coords.unbind(-1)):
                 moved = values.to(compute_dtype(values, coords)) * step.unsqueeze(1)
@@ -189,7 +152,7 @@ class Prefilter(_SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, image: Tensor, mode: str, paddings: str, transposed: bool) -> Tensor:
         ctx.options, ctx.transposed, ctx.backend = (mode, paddings), transposed, forced.get()
-        return _below_autograd(OPS.prefilter.default, image, mode, paddings, transposed)
+        return below_autograd(OPS.prefilter.default, image, mode, paddings, transposed)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -202,24 +165,11 @@ class Prefilter(_SingleLevelFunction):
             return OPS.prefilter.default(d_image, *ctx.options, ctx.transposed)
 
 
-def _kernel(function: Any) -> Callable[..., Tensor]:
-    def kernel(*args: Any) -> Tensor:
-        token = _callers_modes.set((torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()))
-        transformed = torch._C._are_functorch_transforms_active()
-        try:
-            with enable_single_level_autograd_function() if transformed else nullcontext():
-                return function.apply(*args)
-        finally:
-            _callers_modes.reset(token)
-
-    return kernel
-
-
 def _refuse_derivative(ctx: Any, *grads: Tensor) -> None:
     raise RuntimeError("gridtruth::pull_backward is first order only; differentiate gridtruth::pull instead")
 
 
 def register(library: torch.library.Library) -> None:
     for name, function in (("pull", Pull), ("push", Push), ("prefilter", Prefilter)):
-        library.impl(name, _kernel(function), "Autograd")
+        library.impl(name, as_kernel(function), "Autograd")
     torch.library.register_autograd("gridtruth::pull_backward", _refuse_derivative, lib=library)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torch_impl.ranges import ranges
+
 # Added to every reach: a pixel that a shape is about to enter has a derivative.
 MARGIN = 1 / 64
 
@@ -50,13 +52,6 @@ class Spans(NamedTuple):
     def tiles(self) -> Fragments:
         span, col = ranges(self.first, self.stop)
         return Fragments(self.owner[span], self.row[span], col)
-
-
-def ranges(first: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
-    """Every `range(first[i], stop[i])` end to end, as the `i` and the value of each element."""
-    counts = (stop - first).clamp(min=0)
-    owner = torch.repeat_interleave(counts)
-    return owner, torch.arange(len(owner), device=owner.device) + (first + counts - counts.cumsum(0))[owner]
 
 
 def segment_spans(starts: Tensor, ends: Tensor, reach: Tensor, tiling: Tiling) -> Spans:

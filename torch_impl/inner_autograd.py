@@ -1,0 +1,30 @@
+"""Autograd inside an operator's kernel, for the kernels that are made of tensor operations."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+
+@contextmanager
+def own_autograd() -> Iterator[None]:
+    # Leaving inference mode also brings back the autograd that an operator's kernel runs beneath.
+    with torch.inference_mode(False), forward_ad._set_fwd_grad_enabled(False):
+        yield
+
+
+def pull_back(output: Tensor, leaf: Tensor, cotangent: Tensor, again: bool = False) -> Tensor:
+    if not output.requires_grad:
+        return torch.zeros_like(leaf)
+    return torch.autograd.grad(output, leaf, cotangent, create_graph=again, materialize_grads=True)[0]
+
+
+def differentiate(output: Tensor, leaf: Tensor, directions: Sequence[Tensor]) -> Tensor:
+    """`output`, differentiated once along each of the directions that `leaf` may move in."""
+    for direction in directions:
+        # Forward mode as the transpose of reverse mode, since the caller may hold the one dual level.
+        probe = torch.zeros_like(output, requires_grad=True)
+        output = pull_back(pull_back(output, leaf, probe, again=True), probe, direction, again=True)
+    return output
