@@ -1,13 +1,15 @@
 """The oracle, and the library for JAX users: each operation written for one point and lifted by `vmap`."""
 
-from ref_jax import draw
+from ref_jax import draw, mesh
 from ref_jax.dropins import affine_grid, grid_sample, map_coordinates
 from ref_jax.grids import inside, pixel_grid, to_normalized, to_pixels
 from ref_jax.indexing import assign, crop, paste
+from ref_jax.mesh.rendering import Rendering, soft_rasterize
 from ref_jax.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
 from ref_jax.warping import forward_warp, warp
 
 __all__ = [
+    "Rendering",
     "Taps",
     "affine_grid",
     "assign",
@@ -17,9 +19,11 @@ __all__ = [
     "grid_sample",
     "inside",
     "map_coordinates",
+    "mesh",
     "paste",
     "pixel_grid",
     "sample",
+    "soft_rasterize",
     "spatial_gradient",
     "splat",
     "spline_filter",

@@ -1,15 +1,17 @@
 """The PyTorch port: the functions of `ref_jax`, on two primitives with a kernel for each device."""
 
-from torch_impl import draw
+from torch_impl import draw, mesh
 from torch_impl._backends import BackendError, backends, instruction_sets, record_kernels, use_backend
 from torch_impl.dropins import affine_grid, grid_sample, map_coordinates
 from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
 from torch_impl.indexing import assign, crop, paste
+from torch_impl.mesh.rendering import Rendering, soft_rasterize
 from torch_impl.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
 from torch_impl.warping import forward_warp, warp
 
 __all__ = [
     "BackendError",
+    "Rendering",
     "Taps",
     "affine_grid",
     "assign",
@@ -21,10 +23,12 @@ __all__ = [
     "inside",
     "instruction_sets",
     "map_coordinates",
+    "mesh",
     "paste",
     "pixel_grid",
     "record_kernels",
     "sample",
+    "soft_rasterize",
     "spatial_gradient",
     "splat",
     "spline_filter",

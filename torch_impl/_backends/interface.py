@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from torch_impl._backends.meshes import bands
+from torch_impl._backends.meshes.settings import Settings
 from torch_impl.spec import Spec, compute_dtype
 
 
@@ -68,3 +70,16 @@ class Backend(ABC):
             for component in range(coords.shape[-1]):
                 self.pull(slopes, image, coords, fill, spec.derivative(component))
                 grad_coords[..., component] = torch.where(slopes == 0, 0, slopes * grad).sum(1)
+
+    def rasterize(
+        self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
+    ) -> None:
+        """Renders faces `(B, 1, F, G)`. All is contiguous and float32 or float64, but for int32 `winners`.
+
+        `F` may be 0. Only `portable` is given jets with directions.
+        """
+        bands.rasterize(rgba, depth, winners, jets, settings)
+
+    def rasterize_gradient(self, gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
+        """Writes the gradient `(B, F, G)` of `sum(weights * rgba)`."""
+        bands.rasterize_gradient(gradient, jets, weights, settings)

@@ -1,0 +1,222 @@
+"""The options, shapes and limits of `soft_rasterize` and the mesh helpers."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from gridtruth import dtypes
+from gridtruth.drawing import broadcast_leading
+from gridtruth.options import check_choice, check_flag
+from gridtruth.shapes import Shape
+
+DISTANCES = ("euclidean", "barycentric", "hard")
+RGB_RULES = ("softmax", "hard")
+ALPHA_RULES = ("prod", "sum", "hard")
+TEXTURE_TYPES = ("surface", "vertex")
+
+# A face whose doubled area is under this is left out.
+LEAST_AREA = 1e-10
+# So is one with a coordinate beyond this, so that no product of two overflows in float32.
+FARTHEST = 1e15
+# A vertex with less depth than this lies in the camera's plane, where there is no perspective.
+LEAST_DEPTH = 1e-10
+# A length under this counts as this, where it is divided by.
+LEAST_LENGTH = 1e-15
+# Clamped barycentrics sum to 1 or more. Under this, rounding on a sliver has left them no meaning.
+LEAST_SUM = 1e-3
+# `sigma_val` and `gamma_val` are raised to this, which keeps gradients finite in float32.
+LEAST_SOFTNESS = 1e-20
+# The most that `s / sigma` is taken to be, and its value under `hard`: the probability is then exactly 1.
+CERTAIN = 1e4
+LARGEST_IMAGE = 2**15
+# A camera whose `up` is within about this angle of its line of sight takes another.
+LEAST_TILT = 1e-5
+
+_LARGEST_NUMBER = 1e30
+
+Color = tuple[float, ...]
+
+
+class Rules(NamedTuple):
+    dist_func: str
+    aggr_func_rgb: str
+    aggr_func_alpha: str
+    texture_type: str
+    fill_back: bool
+
+
+class Numbers(NamedTuple):
+    near: float
+    far: float
+    eps: float
+    sigma: float
+    dist_eps: float
+    gamma: float
+    depth_background: float
+    red: float
+    green: float
+    blue: float
+
+    @property
+    def background(self) -> Color:
+        return self.red, self.green, self.blue
+
+
+def check_rules(dist_func: Any, rgb: Any, alpha: Any, texture_type: Any, fill_back: Any) -> Rules:
+    return Rules(
+        check_choice("dist_func", dist_func, DISTANCES, {}),
+        check_choice("aggr_func_rgb", rgb, RGB_RULES, {}),
+        check_choice("aggr_func_alpha", alpha, ALPHA_RULES, {"product": "'prod'"}),
+        check_choice("texture_type", texture_type, TEXTURE_TYPES, {"face": "'surface'"}),
+        check_flag("fill_back", fill_back),
+    )
+
+
+def check_numbers(
+    near: Any, far: Any, eps: Any, sigma: Any, dist_eps: Any, gamma: Any, depth: Any, color: Any
+) -> Numbers:
+    near, far, eps = _finite("near", near), _finite("far", far), _finite("eps", eps)
+    if not near < far:
+        raise ValueError(f"far must be greater than near, {near!r}; got {far!r}")
+    dist_eps = _number("dist_eps", dist_eps)
+    if not 0 < dist_eps < 0.5:
+        raise ValueError(f"dist_eps must lie between 0 and 0.5, both excluded; got {dist_eps!r}")
+    red, green, blue = [_finite("background_color", part) for part in check_triple("background_color", color)]
+    depth = far if depth is None else _number("depth_background", depth)
+    sigma, gamma = _softness("sigma_val", sigma), _softness("gamma_val", gamma)
+    return Numbers(near, far, eps, sigma, dist_eps, gamma, depth, red, green, blue)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Arrays as Python's numbers and lists, unless that would drop a derivative."""
+    if getattr(value, "requires_grad", False) or type(value).__name__.endswith("Tracer"):
+        raise TypeError(
+            f"{name} must be constant, as it has no derivative; got a {type(value).__name__} that is traced "
+            "or requires one. Pass plain numbers"
+        )
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _number(name: str, value: Any) -> float:
+    value = value if isinstance(value, (int, float)) else _plain(name, value)
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number; got {value!r}")
+    return float(value)
+
+
+def _finite(name: str, value: Any) -> float:
+    number = _number(name, value)
+    if not -_LARGEST_NUMBER <= number <= _LARGEST_NUMBER:
+        raise ValueError(f"{name} must be finite, and at most 1e30 in size; got {number!r}")
+    return number
+
+
+def _softness(name: str, value: Any) -> float:
+    number = _finite(name, value)
+    if not number > 0:
+        raise ValueError(f"{name} must be greater than 0; got {number!r}")
+    return max(number, LEAST_SOFTNESS)
+
+
+def check_triple(name: str, value: Any) -> Color:
+    numbers = value if isinstance(value, (tuple, list)) else _plain(name, value)
+    if not isinstance(numbers, (tuple, list)):
+        raise TypeError(f"{name} must be three numbers; got {value!r}")
+    if len(numbers) != 3:
+        raise ValueError(f"{name} must be three numbers; got {len(numbers)}")
+    return tuple([_number(name, number) for number in numbers])
+
+
+def check_image_size(image_size: Any) -> int:
+    if isinstance(image_size, bool) or not isinstance(image_size, Integral):
+        raise TypeError(f"image_size must be one integer, as the image is square; got {image_size!r}")
+    if not 1 <= int(image_size) <= LARGEST_IMAGE:
+        raise ValueError(f"image_size must be from 1 to {LARGEST_IMAGE}; got {image_size!r}")
+    return int(image_size)
+
+
+def check_scene(face_vertices: Shape, textures: Shape, face_normals: Shape | None, texture_type: str) -> int:
+    """Returns the length of the batch. An argument whose own is 1 is shared."""
+    if len(face_vertices) != 4 or face_vertices[2:] != (3, 3):
+        hint = ""
+        if len(face_vertices) == 3 and face_vertices[1:] == (3, 3):
+            hint = ". For one mesh, pass face_vertices[None]"
+        elif len(face_vertices) in (2, 3) and face_vertices[-1] == 3:
+            hint = ". From vertices and faces, make it with mesh.face_vertices"
+        raise ValueError(f"face_vertices must have shape (B, F, 3, 3); got {face_vertices}{hint}")
+    faces = face_vertices[1]
+    form = f"(B, {faces}, {'3' if texture_type == 'vertex' else 'R * R'}, 3)"
+    fits = len(textures) == 4 and textures[1] == faces and textures[3] == 3
+    if not fits or not (textures[2] == 3 if texture_type == "vertex" else _is_square(textures[2])):
+        hint = ". For a colour per vertex, pass texture_type='vertex'" if fits and textures[2] == 3 else ""
+        raise ValueError(
+            f"textures must have shape {form} for texture_type {texture_type!r}; got {textures}{hint}"
+        )
+    if face_normals is not None and face_normals[1:] != (faces, 3):
+        raise ValueError(f"face_normals must have shape (B, {faces}, 3); got {face_normals}")
+    batch = face_vertices[0]
+    for name, shape in (("textures", textures), ("face_normals", face_normals)):
+        if shape is not None and shape[0] != 1:
+            if batch != 1 and shape[0] != batch:
+                raise ValueError(f"{name} must have a batch of 1 or {batch}; got shape {shape}")
+            batch = shape[0]
+    return batch
+
+
+def _is_square(texels: int) -> bool:
+    return texels > 0 and any(side * side == texels for side in range(1, texels + 1))
+
+
+def rendering_dtypes(face_vertices: str, textures: str) -> tuple[str, str]:
+    """The types to compute in and to return."""
+    compute = dtypes.compute_dtype(face_vertices, textures)
+    return compute, face_vertices if face_vertices == textures else compute
+
+
+def check_mesh(vertices: Shape, faces: Shape, faces_dtype: str) -> None:
+    if faces_dtype not in dtypes.INTEGERS:
+        raise TypeError(f"faces must hold integers; got {faces_dtype}")
+    if len(vertices) < 2:
+        raise ValueError(f"vertices must have shape (..., V, C); got {vertices}")
+    if len(faces) < 2 or faces[-1] != 3:
+        raise ValueError(f"faces must have shape (..., F, 3), as all are triangles; got {faces}")
+    _check_leading("faces", faces, faces[:-2], vertices[:-2])
+
+
+def check_indices(least: int, most: int, vertices: int) -> None:
+    if least < 0 or most >= vertices:
+        hint = ". They count from 0" if (least, most) == (1, vertices) else ""
+        raise ValueError(f"faces must hold indices from 0 to {vertices - 1}; got {least} to {most}{hint}")
+
+
+def check_triangles(face_vertices: Shape) -> None:
+    if face_vertices[-2:] != (3, 3):
+        raise ValueError(f"face_vertices must have shape (..., 3, 3); got {face_vertices}")
+
+
+def check_camera(vertices: Shape, settings: Sequence[tuple[str, Shape]], axes: Shape) -> None:
+    """`settings` holds the name and shape of each argument of the camera, which ends in `axes`."""
+    if len(vertices) < 2 or vertices[-1] != 3:
+        raise ValueError(f"vertices must have shape (..., V, 3); got {vertices}")
+    others = vertices[:-2]
+    for name, shape in settings:
+        own = shape[: len(shape) - len(axes)]
+        if shape[len(own) :] != axes:
+            raise ValueError(f"{name} must have shape (..., 3); got {shape}")
+        others = _check_leading(name, shape, own, others)
+
+
+def check_setting(name: str, value: Any, is_array: Callable[[Any], bool]) -> None:
+    """An argument of the camera that is not an array: a number, or a flat sequence of numbers or arrays."""
+    parts = value if isinstance(value, (tuple, list)) else [value]
+    if not all(isinstance(part, Real) or (is_array(part) and part.ndim == 0) for part in parts):
+        raise TypeError(f"{name} must be an array of the framework in use, or plain numbers; got {value!r}")
+
+
+def check_field_of_view(fov: Any) -> None:
+    if isinstance(fov, Real) and not 0 < float(fov) < 180:
+        raise ValueError(f"fov must lie between 0 and 180 degrees, both excluded; got {fov!r}")
+
+
+def _check_leading(name: str, shape: Shape, own: Shape, others: Shape) -> Shape:
+    return broadcast_leading(name, shape, own, others, "those of the other arguments")

@@ -1,0 +1,91 @@
+"""Gathering, normals and a camera. Leading axes broadcast, and all is differentiable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from gridtruth import dtypes, meshes
+from ref_jax.arguments import as_array, is_array, widen
+
+Vector = ArrayLike | Sequence[float]
+
+
+def face_vertices(vertices: ArrayLike, faces: ArrayLike) -> Array:
+    """Positions or colours `(..., V, C)` at the corners of `faces` `(..., F, 3)`: `(..., F, 3, C)`.
+
+    An index out of range is an error, or gives NaN where `faces` is traced.
+    """
+    values, indices = as_array("vertices", vertices, dtypes.FLOATS), as_array("faces", faces, dtypes.PIXELS)
+    meshes.check_mesh(values.shape, indices.shape, indices.dtype.name)
+    if indices.size and not isinstance(faces, jax.core.Tracer):
+        known = jax.device_get(faces)
+        meshes.check_indices(int(known.min()), int(known.max()), values.shape[-2])
+
+    def gather(values: Array, indices: Array) -> Array:
+        return values.at[indices].get(mode="fill", wrap_negative_indices=False)
+
+    return jnp.vectorize(gather, signature="(v,c),(f,k)->(f,k,c)")(values, indices)
+
+
+def face_normals(face_vertices: ArrayLike) -> Array:
+    """Unit vectors `(..., 3)` along `(v1 - v0) x (v2 - v0)`; 0 for a face with no area, or not finite."""
+    given = as_array("face_vertices", face_vertices, dtypes.FLOATS)
+    meshes.check_triangles(given.shape)
+    v = widen(given)
+    v = jnp.where((abs(v) <= meshes.FARTHEST).all((-2, -1), keepdims=True), v, 0)
+    first, second = v[..., 1, :] - v[..., 0, :], v[..., 2, :] - v[..., 0, :]
+    # Under `jit`, a fused multiply-add leaves the cross product of equal edges a rounding away from 0.
+    repeated = (first == second).all(-1, keepdims=True)
+    return _unit(jnp.where(repeated, 0, jnp.cross(first, second))).astype(given.dtype)
+
+
+def look_at(vertices: ArrayLike, eye: Vector, at: Vector = (0, 0, 0), up: Vector = (0, 1, 0)) -> Array:
+    """Right-handed `vertices` `(..., V, 3)` as seen from `eye`: x to the right, y up and z ahead."""
+    given = as_array("vertices", vertices, dtypes.FLOATS)
+    points = widen(given)
+    camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
+    meshes.check_camera(points.shape, [(name, value.shape) for name, value in camera.items()], (3,))
+    ahead = _unit(camera["at"] - camera["eye"])
+    side = jnp.cross(ahead, _unit(camera["up"]))
+    # Looking along `up`, any upright will do.
+    other = jnp.cross(ahead, jax.nn.one_hot(abs(ahead).argmin(-1), 3, dtype=ahead.dtype))
+    right = _unit(jnp.where(abs(side).max(-1, keepdims=True) < meshes.LEAST_TILT, other, side))
+    offsets = points - camera["eye"][..., None, :]
+    parts = [(offsets * axis[..., None, :]).sum(-1) for axis in (right, jnp.cross(right, ahead), ahead)]
+    return jnp.stack(jnp.broadcast_arrays(*parts), axis=-1).astype(given.dtype)
+
+
+def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
+    """Projects the result of `look_at`, so that `fov` degrees span the image. z stays as it is.
+
+    A vertex at or behind the camera has no image: its x and y are NaN, so its faces are left out.
+    """
+    given = as_array("vertices", vertices, dtypes.FLOATS)
+    meshes.check_field_of_view(fov)
+    points = widen(given)
+    degrees = _setting("fov", fov, points)
+    meshes.check_camera(points.shape, [("fov", degrees.shape)], ())
+    z = points[..., 2:]
+    ahead = z >= meshes.LEAST_DEPTH
+    half_width = jnp.tan(jnp.radians(degrees) / 2)[..., None, None] * jnp.where(ahead, z, 1)
+    xy = jnp.where(ahead, jnp.where(ahead, points[..., :2], 0) / half_width, jnp.nan)
+    return jnp.concatenate([xy, jnp.broadcast_to(z, (*xy.shape[:-1], 1))], axis=-1).astype(given.dtype)
+
+
+def _setting(name: str, value: Any, like: Array) -> Array:
+    if is_array(value):
+        return as_array(name, value, dtypes.POSITIONS).astype(like.dtype)
+    meshes.check_setting(name, value, is_array)
+    return jnp.array(value, like.dtype)
+
+
+def _unit(vectors: Array) -> Array:
+    """0 stays 0. Scaling first keeps the squares from overflowing or vanishing."""
+    scale = jax.lax.stop_gradient(abs(vectors).max(-1, keepdims=True))
+    empty = scale < meshes.LEAST_LENGTH
+    scaled = jnp.where(empty, 1, vectors / jnp.where(empty, 1, scale))
+    return jnp.where(empty, 0, scaled / jnp.linalg.norm(scaled, axis=-1, keepdims=True))

@@ -1,0 +1,1 @@
+"""What the backends' rasterizers share, and the `portable` one."""

@@ -1,0 +1,158 @@
+"""The `portable` rasterizer. It lists the fragments of one band of rows at a time, and combines them.
+
+Its derivatives, of any order, come from autograd.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from torch_impl._backends.meshes.boxes import Boxes, pixel_centres
+from torch_impl._backends.meshes.fragments import color_of, cover, depth_of, is_eligible
+from torch_impl._backends.meshes.settings import GEOMETRY, Settings
+from torch_impl.inner_autograd import differentiate, own_autograd, pull_back
+
+# A band has about this many pixels and pairs of a pixel and a box, which bounds the temporaries.
+_CPU_PAIRS = 2**17
+_DEVICE_PAIRS = 2**22
+
+
+class Band(NamedTuple):
+    rows: slice
+    chosen: Tensor  # the faces that reach it
+    boxes: Boxes  # theirs, with rows counted from the band's top
+
+
+def _bands(faces: Tensor, centres: Tensor, settings: Settings) -> Iterator[Band]:
+    boxes = Boxes.of(faces, centres, settings)
+    widths = boxes.right - boxes.left
+    steps = (
+        widths.new_zeros(settings.size + 1)
+        .index_add(0, boxes.top, widths)
+        .index_add(0, boxes.bottom, -widths)
+    )
+    work = (steps[:-1].cumsum(0) + settings.size).cumsum(0)
+    heights = (work // (_CPU_PAIRS if faces.is_cpu else _DEVICE_PAIRS)).unique(return_counts=True)[1]
+    top = 0
+    for height in heights.tolist():
+        chosen = ((boxes.top < top + height) & (boxes.bottom > top)).nonzero().squeeze(1)
+        first, stop, left, right = (ends[chosen] for ends in boxes)
+        within = Boxes((first - top).clamp(min=0), (stop - top).clamp(max=height), left, right)
+        yield Band(slice(top, top + height), chosen, within)
+        top += height
+
+
+class Drawn(NamedTuple):
+    rgba: Tensor  # (4, rows * S)
+    depth: Tensor
+    winner: Tensor  # among all the faces, or -1
+
+
+def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Settings) -> Drawn:
+    """`faces` holds the band's own, out of `count`."""
+    face, row, col = band.boxes.cells()
+    px, py, corners = centres[col], -centres[band.rows][row], faces[:, :GEOMETRY].T
+    pixel, pixels = row * settings.size + col, len(centres[band.rows]) * settings.size
+
+    def coordinate(axis: int) -> Tensor:
+        return corners[axis::3].index_select(1, face)
+
+    with torch.no_grad():
+        live = cover(coordinate(0), coordinate(1), px, py, settings).live(settings).nonzero().squeeze(1)
+    face, pixel = face[live], pixel[live]
+    coverage, z = cover(coordinate(0), coordinate(1), px[live], py[live], settings), coordinate(2)
+    logit = coverage.logit(settings)
+    alpha = _alpha(logit, pixel, pixels, count, settings.rules.aggr_func_alpha)
+
+    eligible = is_eligible(coverage, z, settings).nonzero().squeeze(1)
+    face, pixel, logit = face[eligible], pixel[eligible], logit.index_select(0, eligible)
+    clamped = coverage.weights.index_select(1, eligible).clamp(0, 1)
+    depth, color = depth_of(clamped, z.index_select(1, eligible)), color_of(clamped, faces, face, settings)
+
+    # Fragments are in the order of the faces, so the first of the nearest wins.
+    none = len(face)
+    contending = torch.where(coverage.covers[eligible], depth.detach(), torch.inf)
+    nearest = _least(contending, pixel, pixels, torch.inf)
+    tied = (contending == nearest[pixel]) & (contending < torch.inf)
+    first = _least(torch.where(tied, torch.arange(none, device=face.device), none), pixel, pixels, none)
+    background = faces.new_tensor(settings.constants[-3:]).unsqueeze(1)
+    if settings.rules.aggr_func_rgb == "hard":
+        rgb = torch.cat([color, background], dim=1).index_select(1, first)
+    else:
+        rgb = _blend(color, background, logit, depth, pixel, pixels, settings)
+    return Drawn(
+        torch.cat([rgb, alpha.unsqueeze(0)]),
+        torch.where(first < none, nearest, settings.constants.depth_background),
+        torch.cat([band.chosen[face], face.new_full((1,), -1)])[first],
+    )
+
+
+def _least(values: Tensor, pixel: Tensor, pixels: int, start: float) -> Tensor:
+    return values.new_full((pixels,), start).scatter_reduce(0, pixel, values.detach(), "amin")
+
+
+def _alpha(logit: Tensor, pixel: Tensor, pixels: int, count: int, rule: str) -> Tensor:
+    zeros = logit.new_zeros(pixels)
+    if rule == "prod":
+        # Not `expm1`, whose derivative PyTorch takes from its result, and so loses near an alpha of 1.
+        return 1 - zeros.index_add(0, pixel, logsigmoid(-logit)).exp()
+    if rule == "sum":
+        return zeros.index_add(0, pixel, logsigmoid(logit).exp()) / max(count, 1)
+    return zeros.index_add(0, pixel, (logit.sigmoid() > 0.5).to(logit.dtype)).clamp(max=1)
+
+
+def _blend(
+    color: Tensor,
+    background: Tensor,
+    logit: Tensor,
+    depth: Tensor,
+    pixel: Tensor,
+    pixels: int,
+    settings: Settings,
+) -> Tensor:
+    gain, backdrop = settings.constants.depth_gain, settings.constants.backdrop
+    nearest = _least(depth, pixel, pixels, backdrop)
+    costs, cost_of_background = (
+        (depth - nearest[pixel]) * gain - logsigmoid(logit),
+        (backdrop - nearest) * gain,
+    )
+    least = cost_of_background.scatter_reduce(0, pixel, costs.detach(), "amin")
+    weights, weight_of_background = (least[pixel] - costs).exp(), (least - cost_of_background).exp()
+    total = weight_of_background.index_add(0, pixel, weights)
+    # Shares first: where one fragment has all the weight, its gradient by depth then cancels exactly.
+    shares = weights / total.index_select(0, pixel)
+    return (background * (weight_of_background / total)).index_add(1, pixel, color * shares)
+
+
+def _traverse(jets: Tensor, settings: Settings, record: bool) -> Iterator[tuple[int, Band, Tensor, Drawn]]:
+    """Per band: its item, its faces as a leaf, and its picture, differentiated along the jets' directions."""
+    centres = pixel_centres(settings.size, jets)
+    for item, jet in enumerate(jets.detach()):
+        for band in _bands(jet[0], centres, settings):
+            faces, *directions = (part.index_select(0, band.chosen) for part in jet)
+            faces.requires_grad_(record or bool(directions))
+            drawn = _draw(faces, jets.shape[2], band, centres, settings)
+            yield item, band, faces, drawn._replace(rgba=differentiate(drawn.rgba, faces, directions))
+
+
+def rasterize(rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings) -> None:
+    with own_autograd():
+        parts = [
+            (item, band.rows, [part.detach() for part in drawn])
+            for item, band, _, drawn in _traverse(jets, settings, record=False)
+        ]
+    for item, rows, drawn in parts:
+        for result, part in zip((rgba, depth, winners), drawn, strict=True):
+            result[item, :, rows] = part.view(result.shape[1], -1, settings.size)
+
+
+def rasterize_gradient(gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
+    with own_autograd():
+        total = torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
+        for item, band, faces, drawn in _traverse(jets, settings, record=True):
+            cotangent = weights.detach()[item, :, band.rows].flatten(1)
+            total[item].index_add_(0, band.chosen, pull_back(drawn.rgba, faces, cotangent))
+    gradient.copy_(total)

@@ -1,0 +1,48 @@
+"""The pixels that each face may touch. Nothing here is differentiated."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gridtruth import meshes
+from torch_impl._backends.meshes.settings import GEOMETRY, Settings
+from torch_impl.ranges import ranges
+
+
+def pixel_centres(size: int, like: Tensor) -> Tensor:
+    """x by column, which is also -y by row. Divided on the host, since a GPU would multiply by `1 / size`."""
+    return (torch.arange(1 - size, size, 2, dtype=like.dtype, device="cpu") / size).to(like.device)
+
+
+class Boxes(NamedTuple):
+    """Per face, a range of rows and one of columns, less their ends. Both are empty if it is left out."""
+
+    top: Tensor
+    bottom: Tensor
+    left: Tensor
+    right: Tensor
+
+    @classmethod
+    def of(cls, faces: Tensor, centres: Tensor, settings: Settings) -> "Boxes":
+        """For rows `(M, G)`."""
+        corners, margin = faces[:, :GEOMETRY].unflatten(1, (3, 3)), settings.constants.margin
+        x, y = corners[..., 0], corners[..., 1]
+        ahead, behind = (x[:, 1] - x[:, 0]) * (y[:, 2] - y[:, 0]), (y[:, 1] - y[:, 0]) * (x[:, 2] - x[:, 0])
+        least = (2 * torch.finfo(faces.dtype).eps * (ahead.abs() + behind.abs())).clamp(min=meshes.LEAST_AREA)
+        drawn = (corners.abs() <= meshes.FARTHEST).flatten(1).all(1) & ((ahead - behind).abs() >= least)
+        ends = []
+        for along in (-y, x):
+            ends.append(torch.searchsorted(centres, along.amin(1) - margin))
+            ends.append(torch.searchsorted(centres, along.amax(1) + margin, right=True))
+        drawn &= (ends[0] < ends[1]) & (ends[2] < ends[3])
+        return cls(*(end * drawn for end in ends))
+
+    def in_tiles(self, side: int) -> "Boxes":
+        return Boxes(self.top // side, -(-self.bottom // side), self.left // side, -(-self.right // side))
+
+    def cells(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The face, row and column of every cell of every box, in the order of the faces."""
+        face, row = ranges(self.top, self.bottom)
+        run, col = ranges(self.left[face], self.right[face])
+        return face[run], row[run], col

@@ -1,0 +1,48 @@
+"""A rendering's options, in the form that kernels use."""
+
+from math import log, log1p, sqrt
+from typing import NamedTuple
+
+from gridtruth.meshes import Numbers, Rules
+
+# A face is one row of numbers: three vertices of x, y and z, then its colours or texels.
+GEOMETRY = 9
+
+
+class Constants(NamedTuple):
+    """In the order of `Constants` in csrc/mesh/call.h, and of the Triton kernels' reads."""
+
+    near: float
+    far: float
+    cutoff: float  # tau: a fragment is culled at this squared distance
+    margin: float  # around a face's box
+    edge_gain: float  # 1 / sigma
+    depth_gain: float  # a weight's exponent falls by this much per unit of depth
+    backdrop: float  # the background weighs as much as a covering fragment at this depth
+    depth_background: float
+    red: float
+    green: float
+    blue: float
+
+
+class Settings(NamedTuple):
+    size: int
+    rules: Rules
+    constants: Constants
+
+    @classmethod
+    def of(cls, size: int, rules: Rules, numbers: Numbers) -> "Settings":
+        span = numbers.far - numbers.near
+        cutoff = numbers.sigma * (log1p(-numbers.dist_eps) - log(numbers.dist_eps))
+        constants = Constants(
+            numbers.near,
+            numbers.far,
+            cutoff,
+            0.0 if rules.dist_func == "hard" else sqrt(cutoff),
+            1 / numbers.sigma,
+            1 / (numbers.gamma * span),
+            numbers.far - 2 * numbers.eps * span,
+            numbers.depth_background,
+            *numbers.background,
+        )
+        return cls(size, rules, constants)

@@ -1,0 +1,5 @@
+"""What stands between a mesh and `soft_rasterize`: gathering, normals and a camera."""
+
+from torch_impl.mesh.geometry import face_normals, face_vertices, look_at, perspective
+
+__all__ = ["face_normals", "face_vertices", "look_at", "perspective"]

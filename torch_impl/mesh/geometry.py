@@ -1,0 +1,97 @@
+"""Gathering, normals and a camera. Leading axes broadcast, and all is differentiable."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridtruth import dtypes, meshes
+from torch_impl._ops import is_plain
+from torch_impl.arguments import check_device, check_tensor, widen
+
+Vector = Tensor | Sequence[float]
+
+
+def face_vertices(vertices: Tensor, faces: Tensor) -> Tensor:
+    """Positions or colours `(..., V, C)` at the corners of `faces` `(..., F, 3)`: `(..., F, 3, C)`."""
+    check_tensor("vertices", vertices, dtypes.FLOATS)
+    faces_dtype = check_tensor("faces", faces, dtypes.PIXELS)
+    meshes.check_mesh(tuple(vertices.shape), tuple(faces.shape), faces_dtype)
+    check_device("faces", faces, "vertices", vertices)
+    indices = faces.long().flatten(-2).unsqueeze(-1)
+    if is_plain(indices) and indices.is_cpu and indices.numel():
+        meshes.check_indices(int(indices.min()), int(indices.max()), vertices.shape[-2])
+    leading = torch.broadcast_shapes(vertices.shape[:-2], faces.shape[:-2])
+    corners = vertices.expand(*leading, -1, -1).gather(-2, indices.expand(*leading, -1, vertices.shape[-1]))
+    return corners.unflatten(-2, faces.shape[-2:])
+
+
+def face_normals(face_vertices: Tensor) -> Tensor:
+    """Unit vectors `(..., 3)` along `(v1 - v0) x (v2 - v0)`; 0 for a face with no area, or not finite."""
+    check_tensor("face_vertices", face_vertices, dtypes.FLOATS)
+    meshes.check_triangles(tuple(face_vertices.shape))
+    corners = widen(face_vertices)
+    usable = (corners.abs() <= meshes.FARTHEST).flatten(-2).all(-1)
+    first, second, third = torch.where(usable[..., None, None], corners, 0).unbind(-2)
+    return _unit(_cross(second - first, third - first)).to(face_vertices.dtype)
+
+
+def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = (0, 1, 0)) -> Tensor:
+    """Right-handed `vertices` `(..., V, 3)` as seen from `eye`: x to the right, y up and z ahead."""
+    check_tensor("vertices", vertices, dtypes.FLOATS)
+    points = widen(vertices)
+    camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
+    meshes.check_camera(tuple(points.shape), [(name, tuple(v.shape)) for name, v in camera.items()], (3,))
+    ahead = _unit(camera["at"] - camera["eye"])
+    side = _cross(ahead, _unit(camera["up"]))
+    # Looking along `up`, any upright will do.
+    upright = torch.arange(3, device=points.device) == ahead.abs().argmin(-1, keepdim=True)
+    aligned = side.abs().amax(-1, keepdim=True) < meshes.LEAST_TILT
+    right = _unit(torch.where(aligned, _cross(ahead, upright.to(ahead.dtype)), side))
+    axes = torch.stack(torch.broadcast_tensors(right, _cross(right, ahead), ahead), dim=-2)
+    # No matrix product, which autocast and TF32 would narrow.
+    offsets = points - camera["eye"].unsqueeze(-2)
+    return (offsets.unsqueeze(-2) * axes.unsqueeze(-3)).sum(-1).to(vertices.dtype)
+
+
+def perspective(vertices: Tensor, fov: Tensor | float = 60.0) -> Tensor:
+    """Projects the result of `look_at`, so that `fov` degrees span the image. z stays as it is.
+
+    A vertex at or behind the camera has no image: its x and y are NaN, so its faces are left out.
+    """
+    check_tensor("vertices", vertices, dtypes.FLOATS)
+    meshes.check_field_of_view(fov)
+    points = widen(vertices)
+    degrees = _setting("fov", fov, points)
+    meshes.check_camera(tuple(points.shape), [("fov", tuple(degrees.shape))], ())
+    xy, z = points.split([2, 1], dim=-1)
+    seen = z >= meshes.LEAST_DEPTH
+    focal = (degrees * (math.pi / 360)).tan().reciprocal()[..., None, None]
+    xy = torch.where(seen, focal * (torch.where(seen, xy, 0) / torch.where(seen, z, 1)), torch.nan)
+    return torch.cat([xy, z.expand(*xy.shape[:-1], 1)], dim=-1).to(vertices.dtype)
+
+
+def _setting(name: str, value: Any, like: Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        check_tensor(name, value, dtypes.POSITIONS)
+        check_device(name, value, "vertices", like)
+        return value.to(like.dtype)
+    meshes.check_setting(name, value, lambda part: isinstance(part, Tensor))
+    if isinstance(value, (tuple, list)):
+        return torch.stack([_setting(name, part, like) for part in value]) if value else like.new_empty(0)
+    return like.new_full((), float(value))
+
+
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    """Unlike `torch.cross`, it broadcasts across ranks, and gives exactly 0 for equal vectors."""
+    return (a * b.roll(-1, -1) - a.roll(-1, -1) * b).roll(-1, -1)
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    """0 stays 0. Scaling first keeps the squares from overflowing or vanishing."""
+    largest = vectors.detach().abs().amax(-1, keepdim=True)
+    empty = largest < meshes.LEAST_LENGTH
+    scaled = vectors / largest.masked_fill(empty, torch.inf)
+    return scaled * scaled.square().sum(-1, keepdim=True).masked_fill(empty, 1).rsqrt()
