@@ -156,7 +156,7 @@ def check_size(name: str, size: Any, least: int = 1, allocated: bool = True) -> 
 
 
 def _is_length(value: Any) -> bool:
-    symbolic = type(value).__name__ in ("SymInt", "_DimExpr")
+    symbolic = type(value).__name__ in ("SymInt", "_DimExpr", "RuntimeLength")
     return symbolic or (isinstance(value, int) and not isinstance(value, bool))
 
 

@@ -1,11 +1,13 @@
 """Each implementation behind one NumPy interface, so that a test is written once."""
 
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from importlib.util import find_spec
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import torch
 
 import ref_jax
@@ -30,6 +32,12 @@ def to_numpy(value):
 
 
 class Subject:
+    has_splines = True
+
+    def array(self, value):
+        """A NumPy array as this implementation takes it."""
+        return value
+
     def __getattr__(self, name):
         if name.startswith("_"):
             raise AttributeError(name)
@@ -54,6 +62,8 @@ class Torch(Subject):
         # Unforced, the cpu backend hands over what it cannot serve.
         self._context = partial(torch_impl.use_backend, backend) if backend == "portable" else nullcontext
 
+    array = staticmethod(to_torch)
+
     def call(self, name, *args, **options):
         options = {key: to_torch(value) for key, value in options.items()}
         with self._context():
@@ -67,4 +77,41 @@ class Torch(Subject):
         return to_numpy(torch.autograd.grad(result, tensors, cotangent))
 
 
+class TensorFlow(Subject):
+    """Imported when first called. A test that asks it for a spline is skipped."""
+
+    has_splines = False
+
+    def call(self, name, *args, **options):
+        if name == "spline_filter":
+            pytest.skip("tf_impl has no splines")
+        with _tf_impl() as tf_impl:
+            return to_numpy(getattr(tf_impl, name)(*args, **options))
+
+    def gradients(self, function, *arrays, cotangent=None):
+        import tensorflow as tf
+
+        tensors = [tf.constant(array) for array in arrays]
+        with _tf_impl() as tf_impl, tf.GradientTape() as tape:
+            tape.watch(tensors)
+            result = function(tf_impl, *tensors)
+        found = tape.gradient(
+            result, tensors, None if cotangent is None else tf.cast(cotangent, result.dtype)
+        )
+        assert all(isinstance(gradient, tf.Tensor) for gradient in found)  # neither None nor IndexedSlices
+        return to_numpy(tuple(found))
+
+
+@contextmanager
+def _tf_impl():
+    import tf_impl
+
+    try:
+        yield tf_impl
+    except tf_impl.NoSplinesError:
+        pytest.skip("tf_impl has no splines")
+
+
 SUBJECTS = {"jax": Jax(), "portable": Torch("portable"), "cpu": Torch("cpu")}
+if find_spec("tensorflow"):
+    SUBJECTS["tensorflow"] = TensorFlow()

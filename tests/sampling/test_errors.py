@@ -101,6 +101,8 @@ CASES = [
 def test_same_error_everywhere(name, args, options, kind, words):
     messages = set()
     for subject in SUBJECTS.values():
+        if name == "spline_filter" and not subject.has_splines:
+            continue
         with pytest.raises(kind, match=words) as error:
             subject.call(name, *args, **options)
         messages.add(str(error.value))
@@ -108,8 +110,9 @@ def test_same_error_everywhere(name, args, options, kind, words):
 
 
 def test_a_size_that_cannot_be_allocated(lib):
-    with pytest.raises(RuntimeError, match=r"(?i)memory"):
+    with pytest.raises(Exception, match=r"(?i)memory|OOM") as error:
         lib.splat(COORDS[:, 0], COORDS, (2**22, 2**22))
+    assert isinstance(error.value, RuntimeError) or error.typename == "ResourceExhaustedError"
 
 
 def test_tensors_on_different_devices():

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ref_jax
 import torch_impl
 from gridtruth.options import GRID_SAMPLE_MODES, GRID_SAMPLE_PADDINGS, MODES, PADDINGS
-from tests.sampling.subjects import Jax
 
 A = np.float32([2, 3, 7, 13])
 B = np.float32([[2, 3], [7, 13]])
@@ -121,7 +120,7 @@ def test_integer_image_has_a_gradient(lib):
     image = A.astype(np.int32)
     assert lib.sample(image, at(1.5)) == 5
     assert lib.spatial_gradient(image, at(1.5)) == 4
-    pixels = image if isinstance(lib, Jax) else torch.from_numpy(image)
+    pixels = lib.array(image)
     assert lib.gradients(lambda lib, coords: lib.sample(pixels, coords), at(1.5))[0] == 4
 
 

@@ -1,0 +1,24 @@
+"""The sampler in plain TensorFlow ops: the sampling functions and drop-ins of `ref_jax`, less the splines."""
+
+from tf_impl import layers
+from tf_impl.dropins import affine_grid, grid_sample, map_coordinates
+from tf_impl.grids import inside, pixel_grid, to_normalized, to_pixels
+from tf_impl.kernels import NoSplinesError
+from tf_impl.sampling import Taps, sample, spatial_gradient, splat, taps
+
+__all__ = [
+    "NoSplinesError",
+    "Taps",
+    "affine_grid",
+    "grid_sample",
+    "inside",
+    "layers",
+    "map_coordinates",
+    "pixel_grid",
+    "sample",
+    "spatial_gradient",
+    "splat",
+    "taps",
+    "to_normalized",
+    "to_pixels",
+]

@@ -1,0 +1,222 @@
+"""PyTorch's and SciPy's functions: their treatment of a coordinate, then `pull`."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import Tensor
+
+from gridtruth import dtypes, options, shapes
+from tf_impl import kernels
+from tf_impl.arguments import (
+    Fill,
+    Size,
+    TensorLike,
+    as_coords,
+    as_fill,
+    as_positions,
+    as_tensor,
+    components,
+    compute_dtype,
+    is_array,
+    public,
+    to_planes,
+    widen,
+)
+from tf_impl.grids import normalize, unnormalize
+from tf_impl.lengths import (
+    Length,
+    as_number,
+    as_size,
+    count_of,
+    require_pixels,
+    require_shape,
+    reshape,
+    shape_of,
+    value_of,
+    values_of,
+)
+from tf_impl.primitives import Points, pull
+from tf_impl.stencil import keep, stencil
+
+_TORCH_MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
+
+# SciPy's `constant` and `wrap` move the position, and then take mirrored taps.
+_SCIPY_PADDINGS = {
+    "constant": "mirror",
+    "grid-constant": "zeros",
+    "nearest": "border",
+    "reflect": "reflect",
+    "grid-mirror": "reflect",
+    "mirror": "mirror",
+    "wrap": "mirror",
+    "grid-wrap": "wrap",
+}
+
+
+def _fmod(x: Tensor, divisor: Tensor | float) -> Tensor:
+    """The remainder with the sign of `x`, which unlike TensorFlow's own is exact for negative `x`."""
+    sign = _sign(x >= 0, x.dtype)
+    return sign * (sign * x % divisor)
+
+
+def _sign(positive: Tensor, dtype: tf.DType) -> Tensor:
+    return 2 * tf.cast(positive, dtype) - 1
+
+
+def _reflect(p: Tensor, low: float, span: Tensor) -> Tensor:
+    """`p` folded into `[low, low + span]` by mirrors at both ends."""
+    phase = _sign(p >= low, p.dtype) * (p - low) % tf.maximum(2 * span, 1)
+    return tf.where((p >= low) & (p < low + span), p, low + tf.where(phase < span, phase, 2 * span - phase))
+
+
+def _torch_position(x: Tensor, length: Length, mode: str, padding: str, corners: bool) -> Tensor:
+    """A normalized coordinate in pixels, folded as PyTorch does. One that is not finite stays as it is."""
+    finite, reflects = tf.math.is_finite(x), padding in ("reflect", "mirror")
+    p = keep(finite, x)
+    p = unnormalize(_fmod(p, 4.0) if reflects else p, length, corners)  # a period, so that no x overflows
+    if mode != "bicubic" and padding != "zeros":
+        last = as_number(length - 1, p.dtype)
+        if reflects:
+            p = _reflect(p, 0.0, last) if corners else _reflect(p, -0.5, last + 1)
+        # The slope is 0 on the edges too.
+        p = tf.where(p < last, keep(p > 0, p), last)
+    return tf.where(finite, p, tf.stop_gradient(x))
+
+
+@public
+def grid_sample(
+    input: TensorLike,
+    grid: TensorLike,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+    *,
+    channels_last: bool = False,
+) -> Tensor:
+    """`torch.nn.functional.grid_sample`, in values and gradients.
+
+    `input` is `(N, C, H, W)` or `(N, C, D, H, W)`, or with `channels_last` `(N, H, W, C)` or
+    `(N, D, H, W, C)`. `grid` holds normalized `(x, y[, z])` positions. Either batch may be 1.
+    """
+    image, grid = as_tensor("input", input, dtypes.PIXELS), as_tensor("grid", grid, dtypes.POSITIONS)
+    channels_last = options.check_flag("channels_last", channels_last)
+    image_shape, grid_shape = shape_of(image), shape_of(grid)
+    layout = shapes.grid_sample_layout(image_shape, grid_shape, channels_last)
+    corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
+    if grid.shape[-1] is None:
+        grid = tf.ensure_shape(grid, (*grid.shape[:-1], len(layout.size)))
+    rule = "grid must start with the batch size of input, or with 1"
+    images, grids = batches = image_shape[0], grid_shape[0]
+    grid = require_shape(grid, batches, [(images, images), (images, 1), (1, grids)], rule)
+    grid = widen(require_pixels(grid, "input", layout.size), image)
+
+    padding = padding_mode if padding_mode != "reflection" else "mirror" if corners else "reflect"
+    size = values_of(layout.size)
+    positions = [
+        _torch_position(x, length, mode, padding, corners)
+        for x, length in zip(components(grid, reverse=True), size, strict=True)
+    ]
+    found = stencil(size, positions, _TORCH_MODES[mode], [padding] * len(size), grid.dtype.name, True)
+    points = Points(found, value_of(grids), count_of(layout.points))
+    result = dtypes.result_dtype(image.dtype.name, grid.dtype.name, mode == "nearest")
+    planes = to_planes(image, images, layout.size, layout)
+    values = pull(planes, points, None, grid.dtype.name if result in dtypes.FLOATS else result)
+    shape = layout._replace(batch=shape_of(values)[0]).result_shape
+    return tf.cast(reshape(values, values_of(shape)), result)
+
+
+@public
+def affine_grid(
+    theta: TensorLike, size: Size, align_corners: bool | None = None, *, channels_last: bool = False
+) -> Tensor:
+    """`torch.nn.functional.affine_grid`: the grid `(N, *S, D)` of the matrices `theta`, `(N, D, D + 1)`.
+
+    `size` may be `tf.shape(image)`, or `image.shape` if only its batch and channels are unknown.
+    """
+    theta = as_tensor("theta", theta, dtypes.FLOATS)
+    channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(theta)
+    size = shapes.check_size("size", as_size("size", size, unused=(0, -1 if channels_last else 1)), least=0)
+    spatial = shapes.affine_grid_size(shape, size, channels_last)
+    corners = options.check_align_corners(align_corners)
+    ndim, any_batch = len(spatial), value_of(size[0]) is None
+    expected = (shape[0] if any_batch else size[0], ndim, ndim + 1)
+    rule = f"theta must have shape (N, {ndim}, {ndim + 1}), with the N of size"
+    matrices = widen(require_pixels(require_shape(theta, shape, [expected], rule), "size", spatial))
+
+    # Sums, as a matrix product would be narrowed by TF32. Each axis in turn spreads the grid along itself.
+    batch, lengths = value_of(shape[0]), values_of(spatial)
+    *columns, grid = tf.unstack(reshape(matrices, (batch, 1, 1, ndim, ndim + 1)), axis=-1)
+    for done, (column, length) in enumerate(zip(columns, lengths[::-1], strict=True)):
+        x = normalize(tf.cast(tf.range(as_number(length, tf.int64)), grid.dtype), length, corners)
+        grid = reshape(grid, (batch, 1, prod(lengths[ndim - done :]), ndim)) + x[:, None, None] * column
+    return tf.cast(reshape(grid, (batch, *lengths, ndim)), theta.dtype)
+
+
+def _scipy_position(p: Tensor, length: Length, order: int, mode: str) -> Tensor:
+    last = as_number(length - 1, p.dtype)
+    if mode == "wrap":  # the first and the last pixel overlap
+        rest = _fmod(p, tf.maximum(last, 1))
+        return tf.where(p < 0, rest + last, tf.where(p > last, rest, p))
+    # Folding before rounding decides which way a tie goes.
+    if order == 0 and _SCIPY_PADDINGS[mode] == "reflect":
+        return _reflect(p, -0.5, last + 1)
+    if order == 0 and mode == "mirror":
+        phase = _fmod(p, tf.maximum(2 * last, 1))
+        return tf.where((phase > last) & (phase < last + 1), phase, _reflect(p, 0.0, last))
+    return p
+
+
+@public
+def map_coordinates(
+    input: TensorLike,
+    coordinates: TensorLike | Sequence[Any],
+    order: int = 3,
+    mode: str = "constant",
+    cval: Fill = 0.0,
+    prefilter: bool = True,
+) -> Tensor:
+    """`scipy.ndimage.map_coordinates` of `order` 0 or 1, differentiable.
+
+    `coordinates` is `(D, *P)`, or one tensor per axis. `order` keeps SciPy's default, so it must be given.
+    """
+    image = as_tensor("input", input, dtypes.PIXELS)
+    if isinstance(coordinates, (tuple, list)):
+        coordinates = _stack_rows(coordinates)
+    coordinates = as_coords("coordinates", coordinates, components=0)
+    layout = shapes.map_coordinates_layout(shape_of(image), shape_of(coordinates))
+    kernel = options.check_map_coordinates_options(order, mode)
+    options.check_flag("prefilter", prefilter)
+    kernels.check_order(order)
+    result = dtypes.result_dtype(image.dtype.name, coordinates.dtype.name, kernel == "nearest")
+    compute = compute_dtype(image, coordinates)
+    dtype = compute if result in dtypes.FLOATS else result
+    fill = as_fill("cval", cval, layout, dtype)
+
+    size, count = values_of(layout.size), count_of(layout.points)
+    coordinates = as_positions(require_pixels(coordinates, "input", layout.size), image)
+    rows = zip(tf.unstack(reshape(coordinates, (len(size), count))), size, strict=True)
+    paddings = [_SCIPY_PADDINGS[mode]] * len(size)
+    if mode == "constant":
+        cuts = [((p < 0) | (p > as_number(length - 1, p.dtype)), p) for p, length in rows]
+        found = stencil(size, [keep(~cut, p) for cut, p in cuts], kernel, paddings, compute)
+        found = found._replace(outside=reduce(tf.logical_or, [cut for cut, _ in cuts]))
+    else:
+        found = stencil(
+            size, [_scipy_position(p, n, order, mode) for p, n in rows], kernel, paddings, compute
+        )
+    values = pull(to_planes(image, 1, layout.size, layout), Points(found, 1, count), fill, dtype)
+    return tf.cast(reshape(values, values_of(layout.points)), result)
+
+
+def _stack_rows(rows: Sequence[Any]) -> Tensor:
+    # float64 holds Python's numbers exactly.
+    arrays = [row if is_array(row) else np.array(row, np.float64) for row in rows]
+    tensors = [as_tensor("coordinates", row, dtypes.POSITIONS) for row in arrays]
+    shapes.check_rows([shape_of(row) for row in tensors])
+    if len({row.dtype for row in tensors}) > 1:
+        tensors = [widen(row, *tensors) for row in tensors]
+    return tf.stack(tensors)

@@ -1,0 +1,215 @@
+"""Sampling at pixel coordinates, its two derivatives and its adjoint."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+from tensorflow import Tensor
+
+from gridtruth import dtypes, options, shapes
+from gridtruth.shapes import Layout
+from tf_impl import kernels, primitives
+from tf_impl.arguments import (
+    Fill,
+    Size,
+    TensorLike,
+    as_coords,
+    as_fill,
+    as_positions,
+    as_tensor,
+    components,
+    compute_dtype,
+    public,
+    to_planes,
+)
+from tf_impl.lengths import (
+    Shape,
+    as_size,
+    count_of,
+    require_pixels,
+    require_shape,
+    reshape,
+    shape_of,
+    value_of,
+    values_of,
+)
+from tf_impl.masking import masked_pull, masked_slopes
+from tf_impl.primitives import Points
+from tf_impl.stencil import stencil
+
+
+class Taps(NamedTuple):
+    indices: Tensor  # (*P, T, D)
+    weights: Tensor  # (*P, T)
+
+
+@public
+def sample(
+    image: TensorLike,
+    coords: TensorLike,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: TensorLike | None = None,
+    prefilter: bool = True,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """The image's values at `coords`, where the centre of pixel `i` is `i`.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`.
+        coords: `(*P, D)`; for a batch `(D,)`, `(P, D)` or `(N or 1, *P, D)`.
+        mode: `nearest`, `linear`, `cubic` or `catmull_rom`.
+        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
+        fill: what lies outside under `zeros`: a number, or one value per channel.
+        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
+        prefilter: has no effect, as only splines are prefiltered.
+        indexing: `"xy"` if the components of a position come last axis first.
+        channels_last: true if channels come last, in the image and in the result.
+
+    Returns:
+        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type.
+    """
+    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, False)
+
+
+@public
+def spatial_gradient(
+    image: TensorLike,
+    coords: TensorLike,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: TensorLike | None = None,
+    prefilter: bool = True,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
+    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, True)
+
+
+def _sample(
+    image: TensorLike,
+    coords: TensorLike,
+    mode: str,
+    padding: str | Sequence[str],
+    fill: Fill,
+    mask: TensorLike | None,
+    prefilter: bool,
+    indexing: str,
+    channels_last: bool,
+    gradient: bool,
+) -> Tensor:
+    image, coords = as_tensor("image", image, dtypes.PIXELS), as_coords("coords", coords)
+    channels_last, coords_shape = options.check_flag("channels_last", channels_last), shape_of(coords)
+    layout = shapes.sample_layout(shape_of(image), coords_shape, channels_last)
+    paddings = options.check_rule(mode, padding, len(layout.size))
+    options.check_flag("prefilter", prefilter)
+    xy = options.check_indexing(indexing)
+    kernels.check_mode(mode)
+    result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, mode == "nearest" and not gradient)
+    dtype = compute_dtype(image, coords) if result in dtypes.FLOATS else result
+    fills = as_fill("fill", fill, layout, dtype)
+    masks = None if mask is None else _mask_planes(mask, mode, paddings, layout)
+
+    coords = require_pixels(coords, "image", layout.size)
+    points = _points(coords, coords_shape, image, layout, mode, paddings, xy)
+    planes, shape = to_planes(image, layout.batch, layout.size, layout), values_of(layout.result_shape)
+    if not gradient:
+        if masks is None:
+            values = primitives.pull(planes, points, fills, dtype)
+        else:
+            values = masked_pull(planes, points, fills, masks, dtype)
+        return tf.cast(reshape(values, shape), result)
+    if masks is None:
+        slopes = primitives.pull_slopes(planes, points, fills, dtype)
+    else:
+        slopes = masked_slopes(planes, points, masks, dtype)
+    return tf.cast(reshape(tf.stack(slopes[::-1] if xy else slopes, axis=-1), (*shape, len(slopes))), result)
+
+
+def _mask_planes(mask: TensorLike, mode: str, paddings: Sequence[str], layout: Layout) -> Tensor:
+    mask = as_tensor("mask", mask, dtypes.PIXELS)
+    options.check_mask_rule(mode, paddings)
+    shape = shape_of(mask)
+    shapes.check_mask_shape(shape, layout)
+    accepted = [layout.size, (layout.batch, *layout.size), (1, *layout.size)]
+    mask = require_shape(mask, shape, accepted, "mask must have the image's spatial shape")
+    batch = shape[0] if len(shape) > len(layout.size) else 1
+    return to_planes(mask, batch, layout.size, layout._replace(channels=1))
+
+
+def _points(
+    coords: Tensor, shape: Shape, other: Tensor, layout: Layout, mode: str, paddings: Sequence[str], xy: bool
+) -> Points:
+    """The taps of `coords`, which have that `shape`, with weights as wide as the `other` argument."""
+    batch = shape[:1] if layout.batched_coords else (1,)
+    rule = "coords must start with the batch size of the image, or with 1"
+    coords = require_shape(coords, batch, [(layout.batch,), (1,)], rule)
+    positions = components(as_positions(coords, other), xy)
+    found = stencil(values_of(layout.size), positions, mode, paddings, compute_dtype(coords, other))
+    return Points(found, value_of(batch[0]), count_of(layout.points))
+
+
+@public
+def taps(
+    size: Size,
+    coords: TensorLike,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    indexing: str = "ij",
+) -> Taps:
+    """The pixels that each point reads and their weights: the derivative of `sample` by the image.
+
+    A tap that falls on the fill has weight 0 and a legal index.
+    """
+    coords = as_coords("coords", coords)
+    shape = shape_of(coords)
+    size = shapes.check_positions("coords", shape, as_size("size", size))
+    paddings, xy = options.check_rule(mode, padding, len(size)), options.check_indexing(indexing)
+    kernels.check_mode(mode)
+
+    positions = components(as_positions(require_pixels(coords, "size", size)), xy)
+    found = stencil(values_of(size), positions, mode, paddings, compute_dtype(coords))
+    indices, weights = found.indices(), found.pixel_weights()
+    indices = tf.transpose(tf.stack(indices[::-1] if xy else indices))
+    each = (*values_of(shape[:-1]), weights.shape[0])
+    return Taps(reshape(indices, (*each, len(size))), reshape(tf.transpose(weights), each))
+
+
+@public
+def splat(
+    values: TensorLike,
+    coords: TensorLike,
+    shape: Size,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """Adds `values` into an image of zeros at `coords`: the exact adjoint of `sample` at `fill=0`.
+
+    `shape` is the whole image's, and `values` has the shape that sampling such an image would give.
+    """
+    values, coords = as_tensor("values", values, dtypes.PIXELS), as_coords("coords", coords)
+    channels_last = options.check_flag("channels_last", channels_last)
+    values_shape, coords_shape = shape_of(values), shape_of(coords)
+    shape = shapes.check_size("shape", as_size("shape", shape), least=0)
+    layout = shapes.splat_layout(values_shape, coords_shape, shape, channels_last)
+    paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
+    kernels.check_mode(mode)
+
+    rule = "values must have the shape that sampling an image of that shape at coords gives"
+    values = require_shape(values, values_shape, [layout.result_shape], rule)
+    points = _points(
+        require_pixels(coords, "shape", layout.size), coords_shape, values, layout, mode, paddings, xy
+    )
+    planes = to_planes(tf.cast(values, compute_dtype(values, coords)), layout.batch, layout.points, layout)
+    image = reshape(primitives.push(planes, points, count_of(layout.size)), values_of(shape))
+    return tf.cast(image, dtypes.result_dtype(values.dtype.name, coords.dtype.name, False))
