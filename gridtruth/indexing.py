@@ -1,5 +1,6 @@
 """The shapes, types and options that `crop`, `paste`, `assign`, `warp` and `forward_warp` accept."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -38,6 +39,12 @@ def is_numbers(value: Any) -> bool:
     """Whether this is a Python number or a flat sequence of them, which may stand for a small array."""
     items = value if isinstance(value, (tuple, list)) else [value]
     return all(isinstance(item, Real) for item in items)
+
+
+def check_items(name: str, items: Sequence[Shape]) -> None:
+    """The shapes of the arrays and numbers in a sequence that stands for one array."""
+    if any(shape != items[0] for shape in items):
+        raise ValueError(f"{name} must hold items of one shape; got shapes {tuple(items)}")
 
 
 def check_count(name: str, count: Any) -> int:

@@ -1,7 +1,6 @@
 """Slicing and assignment at real-valued positions, with gradients by those positions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import chex
 import jax
@@ -15,17 +14,8 @@ from gridtruth import indexing as rules
 from ref_jax.arguments import Fill, as_array, from_batch, to_batch
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_batch, over_points
+from ref_jax.operands import array_or_numbers
 from ref_jax.sampling import sample, splat
-
-
-def array_or_numbers(name: str, value: Any, accepted: Sequence[str]) -> tuple[Any, Array]:
-    """The value for `jnp.asarray`, and as an array whose type counts: numbers never widen a result."""
-    if rules.is_numbers(value):
-        return value, jnp.asarray(value, "float32")
-    if isinstance(value, (tuple, list)) and any(isinstance(item, jax.Array) for item in value):
-        value = jnp.asarray(value)  # `jit` turns each number of a sequence into an array
-    array = as_array(name, value, accepted)
-    return array, array
 
 
 def cell_point(box: Array, index: Array, counts: tuple[int, ...]) -> Array:
@@ -89,6 +79,11 @@ def crop(
     return crops[0] if boxes.ndim == 1 else crops
 
 
+def blank(pixels: Array, unseen: Array) -> Array:
+    """As in a masked assignment, a NaN that is covered or transparent is gone."""
+    return jnp.where(unseen & ~jnp.isfinite(pixels), 0, pixels)
+
+
 def paste(
     canvas: ArrayLike,
     patch: ArrayLike,
@@ -122,9 +117,10 @@ def paste(
     def in_item(canvas: Array, patch: Array, position: Array, alpha: Array) -> Array:
         chex.assert_shape(alpha, patch.shape[1:])
         hidden = splat(alpha, grid + position, onto.size, indexing=indexing)
-        ink = splat(alpha * patch, grid + position, (len(patch), *onto.size), indexing=indexing)
-        # As in an assignment, a NaN that is wholly covered is gone.
-        return jnp.where((hidden == 1) & ~jnp.isfinite(canvas), 0, canvas) * (1 - hidden) + ink
+        ink = splat(
+            alpha * blank(patch, alpha == 0), grid + position, (len(patch), *onto.size), indexing=indexing
+        )
+        return blank(canvas, hidden == 1) * (1 - hidden) + ink
 
     pasted = over_batch(
         in_item,

@@ -66,6 +66,7 @@ def softmax_splat(channel: Array, coords: Array, importance: Array) -> Array:
     indices, weights = taps(channel.shape, coords)
     destination = tuple(jnp.moveaxis(indices, -1, 0))
     lands = weights > rules.NEGLIGIBLE_WEIGHT[weights.dtype.name]
+    importance = jnp.where(importance == jnp.inf, jnp.finfo(importance.dtype).max, importance)
     channel, importance = channel[..., None], importance[..., None]
 
     rivals = jnp.where(lands, stop_gradient(importance), -jnp.inf)

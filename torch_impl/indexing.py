@@ -1,7 +1,6 @@
 """Slicing and assignment at real-valued positions, with gradients by those positions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,27 +9,8 @@ from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
 from torch_impl.arguments import DTYPES, Fill, check_device, check_tensor, from_batch, to_batch
 from torch_impl.grids import pixel_grid
+from torch_impl.operands import as_operand, check_operand
 from torch_impl.sampling import sample, splat
-
-
-def check_operand(name: str, value: Any, accepted: Sequence[str], owner_name: str, owner: Tensor) -> str:
-    """Checks a tensor, or numbers that stand for one, and names its type. Numbers never widen a result."""
-    if not isinstance(value, Tensor) and rules.is_numbers(value):
-        return "float32"
-    dtype = check_tensor(name, value, accepted)
-    if value.ndim:  # PyTorch lets a scalar on the CPU meet any tensor
-        check_device(name, value, owner_name, owner)
-    return dtype
-
-
-def as_operand(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
-    if isinstance(value, Tensor):
-        return value.to(device, dtype)
-    if isinstance(value, (tuple, list)):
-        items = [as_operand(item, dtype, device) for item in value]
-        return torch.stack(items) if items else torch.empty(0, dtype=dtype, device=device)
-    # Made on the device, as a copy from the host would synchronise. A product overflows where `full` raises.
-    return torch.ones((), dtype=dtype, device=device) * float(value)
 
 
 def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
@@ -106,10 +86,15 @@ def crop(
     return values[(0,) * (3 - boxes.ndim)].contiguous()
 
 
+def _blank(pixels: Tensor, unseen: Tensor) -> Tensor:
+    """As in a masked assignment, a NaN that is covered or transparent is gone."""
+    return torch.where(unseen & ~pixels.isfinite(), 0, pixels)
+
+
 def paste(
     canvas: Tensor,
     patch: Tensor,
-    position: Tensor | Sequence[float],
+    position: Tensor | Sequence[Tensor | float],
     *,
     alpha: Tensor | float | None = None,
     indexing: str = "ij",
@@ -147,12 +132,10 @@ def paste(
     grid = pixel_grid(piece.size, indexing=indexing, dtype=dtype, device=device)
     coords = grid + position.reshape(-1, *[1] * ndim, ndim)
     alphas = alpha.expand(onto.batch, *piece.size).unsqueeze(1)
-    inks = alphas * to_batch(patch, piece).to(dtype)
+    inks = alphas * _blank(to_batch(patch, piece).to(dtype), alphas == 0)
     hidden = splat(alphas, coords, (onto.batch, 1, *onto.size), indexing=indexing)
     ink = splat(inks, coords, (onto.batch, piece.channels, *onto.size), indexing=indexing)
-    beneath = to_batch(canvas, onto).to(dtype)
-    # As in an assignment, a NaN that is wholly covered is gone.
-    beneath = torch.where((hidden == 1) & ~beneath.isfinite(), 0, beneath)
+    beneath = _blank(to_batch(canvas, onto).to(dtype), hidden == 1)
     return from_batch(beneath * (1 - hidden) + ink, onto).to(DTYPES[result]).contiguous()
 
 

@@ -76,6 +76,7 @@ def _softmax_splat(
     flat = components[0]
     for component, length in zip(components[1:], size[1:], strict=True):
         flat = flat * length + component
+    importance = importance.masked_fill(importance == math.inf, torch.finfo(importance.dtype).max)
     pixels, importance = images.flatten(2), importance.expand(images.shape[0], *size).flatten(1)
     flat, weights = (part.flatten(1, -2).expand(images.shape[0], -1, -1) for part in (flat, weights))
 

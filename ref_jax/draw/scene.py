@@ -17,8 +17,8 @@ from gridtruth.indexing import is_numbers
 from ref_jax.arguments import as_array
 from ref_jax.draw import coverage, strokes
 from ref_jax.grids import pixel_grid
-from ref_jax.indexing import array_or_numbers
 from ref_jax.lifting import over_points
+from ref_jax.operands import array_or_numbers
 
 Operand = ArrayLike | Sequence[float]
 

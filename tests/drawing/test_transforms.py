@@ -6,6 +6,7 @@ from tests.drawing.scenes import KINDS, geometry, painted
 from tests.indexing import transforms
 from tests.indexing.libraries import each_device, normal
 from torch_impl import draw
+from torch_impl.draw import painting
 
 SIZE = (7, 10)
 
@@ -42,6 +43,20 @@ def test_two_orders_match_finite_differences(call, arrays, device):
 @each_call
 def test_vmap(call, arrays, device):
     transforms.check_vmap(call, arrays, device)
+
+
+@each_call
+def test_off_the_cpu(call, arrays):
+    transforms.check_off_the_cpu(call, arrays)
+
+
+@pytest.mark.parametrize("kind", painting.KINDS)
+def test_painting_makes_every_tensor_on_the_device_of_the_shapes(kind):
+    jets = 1 + 5 * torch.rand(2, 2, 3, 3 + {"rectangles": 4, "polygons": 6}.get(kind, 5))
+    expected = painting.paint_gradient(jets, painting.paint(jets, kind, 1, SIZE), kind)
+    with torch.device("meta"):
+        found = painting.paint_gradient(jets, painting.paint(jets, kind, 1, SIZE), kind)
+    assert_close(found, expected)
 
 
 @each_call

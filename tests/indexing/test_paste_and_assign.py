@@ -102,3 +102,10 @@ def test_rounding_inside_a_patch_does_not_choose_the_gradient(lib):
     coords = np.stack(np.mgrid[:12, :12], -1).astype("float32") + np.float32([1.3, 2.1])
     canvas, values = normal(16, 16).astype("float32"), normal(12, 12).astype("float32")
     assert_array_equal(lib.gradients("assign", canvas, coords, values)[0][2:13, 3:14], 0)
+
+
+@each_library
+def test_a_transparent_nan_is_not_pasted(lib):
+    args, alpha = (np.ones(4), np.array([np.nan, 5, np.inf]), np.array([0.5])), np.array([0.0, 1, 0])
+    assert_array_equal(lib("paste", *args, alpha=alpha), [1, 3, 3, 1])
+    assert all(np.isfinite(part).all() for part in lib.gradients("paste", *args, alpha=alpha).values())

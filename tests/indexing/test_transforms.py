@@ -51,6 +51,10 @@ def test_vmap(call, arrays, device):
     transforms.check_vmap(call, arrays, device)
 
 
+def test_off_the_cpu(call, arrays):
+    transforms.check_off_the_cpu(call, arrays)
+
+
 def test_jax_vmap_and_jit(call, arrays):
     transforms.check_jax_vmap(call, arrays)
 

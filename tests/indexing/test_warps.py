@@ -103,3 +103,13 @@ def test_importance_of_minus_infinity_removes_a_pixel(lib):
     assert all(
         np.isfinite(part).all() for part in lib.gradients("forward_warp", image, flow, **options).values()
     )
+
+
+@each_library
+def test_infinite_importance_wins_outright(lib):
+    """As `1 / depth` gives at a depth of 0."""
+    image, flow = np.array([1.0, 2, 4, 8]), np.array([[1.0], [0], [-1], [0]])
+    options = {"indexing": "ij", "reduce": "softmax", "importance": np.array([np.inf, 1e300, np.inf, -1e308])}
+    assert_array_equal(lib("forward_warp", image, flow, **options), [0, 2.5, 0, 8])
+    gradients = lib.gradients("forward_warp", image, flow, **options)
+    assert all(np.isfinite(part).all() for part in gradients.values())

@@ -77,3 +77,10 @@ def check_compile(call, arrays, device, backend):
     results = [function(*tensors), torch.compile(function, fullgraph=True, backend=backend)(*tensors)]
     assert_close(*results)
     assert_close(*(torch.autograd.grad(result.square().sum(), tensors) for result in results))
+
+
+def check_off_the_cpu(call, arrays):
+    """A tensor made without naming its device would fail beside `meta` tensors, as it would on CUDA."""
+    tensors = [tensor.requires_grad_() for tensor in _tensors(arrays, "meta")]
+    result = call(torch_impl, *tensors)
+    assert all(part.is_meta for part in (result, *torch.autograd.grad(result.sum(), tensors)))

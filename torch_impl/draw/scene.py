@@ -9,12 +9,13 @@ from torch import Tensor
 
 from gridtruth import drawing as rules
 from gridtruth import dtypes, options
+from gridtruth.indexing import is_numbers
 from torch_impl.arguments import DTYPES, check_tensor
 from torch_impl.draw import ops
 from torch_impl.draw.strokes import chords
-from torch_impl.indexing import as_operand, check_operand
+from torch_impl.operands import as_operand, check_operand
 
-Operand = Tensor | float | Sequence[float]
+Operand = Tensor | float | Sequence[Tensor | float]
 
 
 def _columns(name: str, values: Tensor, xy: bool, segments: int) -> Tensor:
@@ -51,7 +52,7 @@ def draw(
         dtype = check_operand(
             name, value, dtypes.PIXELS if name in optional else dtypes.POSITIONS, first_name, first
         )
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor) or not is_numbers(value):
             types[name] = dtype
     compute, result = rules.scene_dtypes(types)
     tensors = {name: as_operand(value, DTYPES[compute], first.device) for name, value in given.items()}
