@@ -1,6 +1,8 @@
 """Which cases `crosscheck run` takes, and which implementations face each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from crosscheck.cases.case import Case, Only, choose, matching, narrow
@@ -57,13 +59,26 @@ def schedule(
             depth, options = "values", [_at_a_glance(option, operation.glance) for option in options]
             taking = [s for s in taking if (s.framework, s.device) != ("jax", "cpu")] or taking
         cases = choose(operation, options, "strict", depth, seed)
-        facing = {subject: _share(subject, cases, full or len(subjects) == 1) for subject in taking}
-        tasks += [Task(case, [s for s, ids in facing.items() if case.id in ids]) for case in cases]
+        everything = full or len(subjects) == 1
+        facing = {}
+        for subject in taking:
+            own = [case for case in cases if _takes(subject, case)]
+            if len(own) < len(cases) and (everything or not own):
+                # The cases that it must leave out hold pairs of values that it has, too.
+                narrowed = _within(options, subject.limits(operation) or {})
+                own = choose(operation, narrowed, "strict", depth, seed) if narrowed else []
+            facing[subject] = _share(subject, own, everything)
+        every = {case.id: case for case in chain(cases, *(own.values() for own in facing.values()))}
+        for case in every.values():
+            chosen = [
+                s if everything else _spared(s, case, own) for s, own in facing.items() if case.id in own
+            ]
+            tasks.append(Task(case, chosen))
         for index, case in enumerate(_on_pictures(operation, options, pictures, full, turn, seed)):
             # A light subject takes the first picture of `sample` alone, unless it is on an accelerator.
             first = full or (index == 0 and bool(operation.identities))
             chosen = [s for s in facing if not s.interpreted and (first or not s.light or s.device != "cpu")]
-            tasks.append(Task(case, [subject for subject in chosen if not _is_oracle(subject, case)]))
+            tasks.append(Task(case, [s for s in chosen if _takes(s, case) and not _is_oracle(s, case)]))
     return [task for task in tasks if task.subjects]
 
 
@@ -78,10 +93,29 @@ def _at_a_glance(option: Option, glance: Choice) -> Option:
 
 def takers(operation: Operation, subjects: Sequence[Subject]) -> list[Subject]:
     """The subjects that have the operation. Plain tensor operations need one backend per device."""
-    having = [subject for subject in subjects if subject.function(operation.name) is not None]
+    having = [subject for subject in subjects if subject.limits(operation) is not None]
     if operation.has_kernels:
         return having
     return list({(s.framework, s.device): s for s in reversed(having)}.values())[::-1]
+
+
+def _takes(subject: Subject, case: Case) -> bool:
+    return all(
+        case.options[name] in values for name, values in (subject.limits(case.operation) or {}).items()
+    )
+
+
+def _within(options: Sequence[Option], limits: Mapping[str, tuple]) -> list[Option] | None:
+    """None if the limits leave an option no value."""
+    narrowed = [
+        o.restricted(value for value in o.values if value in limits.get(o.name, o.values)) for o in options
+    ]
+    return narrowed if all(option.values for option in narrowed) else None
+
+
+def _spared(subject: Subject, case: Case, own: Mapping[str, Case]) -> Subject:
+    """TensorFlow traces each dense Jacobian anew, so it takes those of an operation's first case alone."""
+    return replace(subject, dense=subject.framework != "tensorflow" or case.id == next(iter(own)))
 
 
 def _is_oracle(subject: Subject, case: Case) -> bool:
@@ -89,16 +123,15 @@ def _is_oracle(subject: Subject, case: Case) -> bool:
     return (subject.framework, subject.device, case.options.get("dtype")) == ("jax", "cpu", "float64")
 
 
-def _share(subject: Subject, cases: Sequence[Case], everything: bool) -> set[str]:
-    """The ids of the cases that a subject faces. A light one gets few that hold each primary value."""
+def _share(subject: Subject, cases: Sequence[Case], everything: bool) -> dict[str, Case]:
+    """The cases that a subject faces, by id. A light one gets few that hold each primary value."""
     cases = [case for case in cases if not _is_oracle(subject, case)]
     if everything or not subject.light:
-        return {case.id for case in cases}
+        return {case.id: case for case in cases}
     if cases and subject.framework == "jax" and subject.device == "cpu" and not cases[0].operation.convention:
         # The oracle's own source, in which `sample` has had every mode already: only the type is new.
-        return set(
-            {case.options.get("dtype") in ("float16", "bfloat16"): case.id for case in cases[::-1]}.values()
-        )
+        firsts = {case.options.get("dtype") in ("float16", "bfloat16"): case for case in cases[::-1]}
+        return {case.id: case for case in firsts.values()}
     values = {
         case.id: {(o.name, case.options[o.name]) for o in case.operation.options if o.primary}
         for case in cases
@@ -108,7 +141,7 @@ def _share(subject: Subject, cases: Sequence[Case], everything: bool) -> set[str
         best = max(values, key=lambda case: len(values[case] & wanted))
         chosen.add(best)
         wanted -= values[best]
-    return chosen
+    return {case.id: case for case in cases if case.id in chosen}
 
 
 def _on_pictures(

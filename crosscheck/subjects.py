@@ -2,19 +2,21 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from operator import attrgetter
 
 from crosscheck import frameworks
-from crosscheck.errors import UsageError
+from crosscheck.errors import UsageError, summarize
 from crosscheck.frameworks.base import Framework, split_device
+from crosscheck.operations.operation import Operation
 
-_PACKAGES = {"jax": "ref_jax", "torch": "torch_impl"}
-BACKENDS = ("jax", "portable", "cpu", "triton")
+_PACKAGES = {"jax": "ref_jax", "torch": "torch_impl", "tensorflow": "tf_impl"}
+BACKENDS = ("jax", "portable", "cpu", "triton", "tensorflow")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Subject:
     instruction_set: str | None = None
     # Slow, or the same source as another subject: a default run gives it each value, not each pair.
     light: bool = False
+    # False in a task where it is spared the dense Jacobians; the gradients are still taken.
+    dense: bool = field(default=True, compare=False)
 
     @property
     def label(self) -> str:
@@ -44,8 +48,15 @@ class Subject:
     def adapter(self) -> Framework:
         return _adapter(self.framework, self.device)
 
+    def limits(self, operation: Operation) -> Mapping[str, tuple] | None:
+        """None if it lacks the operation. Otherwise its values of the options that it has in part."""
+        if self.framework == "tensorflow":  # from the table, as importing TensorFlow takes seconds
+            return operation.in_tensorflow
+        return None if self.function(operation.name) is None else {}
+
     def function(self, name: str) -> Callable | None:
         """None if the implementation does not offer it. A name may be dotted: `draw.lines`."""
+        self.adapter()  # which says so if the framework cannot be loaded
         try:
             function = attrgetter(name)(import_module(_PACKAGES[self.framework]))
         except AttributeError:
@@ -58,7 +69,7 @@ class Subject:
     def running(self) -> Iterator[set[str]]:
         """Forces the backend, and collects the labels of the kernels that run."""
         if self.backend is None:
-            yield {"XLA"} if self.framework == "jax" else set()
+            yield {"XLA" if self.framework == "jax" else "eager"}
             return
         import torch_impl
 
@@ -76,7 +87,37 @@ def _adapter(framework: str, device: str) -> Framework:
         from crosscheck.frameworks.torch_adapter import TorchFramework
 
         return TorchFramework(device, vectorize=True)
+    if framework == "tensorflow":
+        return _tensorflow_adapter(device)
     return frameworks.load(framework, device)
+
+
+def _tensorflow_adapter(device: str) -> Framework:
+    frameworks.share_gpu_memory()
+    with _no_native_logs():
+        try:
+            from crosscheck.frameworks.tensorflow_adapter import TensorFlowFramework
+
+            import_module("tf_impl")
+        except Exception as error:
+            raise UsageError(
+                f"TensorFlow is installed but does not load: {summarize(error)}. "
+                "Mend it, or choose the others with --backend"
+            ) from error
+        return TensorFlowFramework(device, vectorize=True)
+
+
+@contextmanager
+def _no_native_logs() -> Iterator[None]:
+    """Starting without a GPU, TensorFlow logs an error that is none, whatever its log level."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _interpreting() -> bool:
@@ -95,6 +136,11 @@ def discover(backends: Sequence[str] = (), devices: Sequence[str] = ()) -> tuple
     missing: dict[str, str] = {}
     for device in dict.fromkeys(devices or ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]):
         found, absent = _on_device(device)
+        if not backends or "tensorflow" in backends:
+            if why := _without_tensorflow(device):
+                absent["tensorflow"] = why
+            else:
+                found.append(Subject("tensorflow", device, light=True))
         if not found:
             raise UsageError(f"--device {device}: {'; '.join(absent.values())}")
         subjects += found
@@ -116,12 +162,24 @@ def discover(backends: Sequence[str] = (), devices: Sequence[str] = ()) -> tuple
     return list(dict.fromkeys(chosen)), []
 
 
+def _without_tensorflow(device: str) -> str | None:
+    """Why TensorFlow cannot run on a device. It always has the CPU, so for that it need not be imported."""
+    if find_spec("tensorflow") is None:
+        return "TensorFlow: not installed; it comes with the extra `tensorflow`"
+    try:
+        if device != "cpu":
+            _adapter("tensorflow", device)
+    except UsageError as error:
+        return str(error)
+    return None
+
+
 def _on_device(device: str) -> tuple[list[Subject], dict[str, str]]:
-    """The subjects on one device, and by backend why the others are not."""
+    """The JAX and PyTorch subjects on one device, and by backend why the others are not."""
     import torch_impl
 
     kind, subjects, missing = split_device(device)[0], [], {}
-    for framework in _PACKAGES:
+    for framework in ("jax", "torch"):
         try:
             _adapter(framework, device)
         except UsageError as error:

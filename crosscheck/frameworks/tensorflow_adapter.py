@@ -10,12 +10,16 @@ from crosscheck.call import Call
 from crosscheck.errors import UsageError
 from crosscheck.frameworks.base import Arrays, Cotangents, Framework, Pullback, reject_result, split_device
 
+_MOST_PLAIN_ROWS = 100  # that take less time than tracing them does
+
 
 class TensorFlowFramework(Framework):
     name = "tensorflow"
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, vectorize: bool = False) -> None:
+        """With `vectorize`, the rows of a Jacobian go through `vectorized_map`, as in `tape.jacobian`."""
         super().__init__(device)
+        self._vectorize = vectorize
         kind, index = split_device(device)
         found = tf.config.list_logical_devices("GPU" if kind == "cuda" else kind.upper())
         if index >= len(found):
@@ -33,12 +37,20 @@ class TensorFlowFramework(Framework):
             with tf.GradientTape(persistent=True) as tape:
                 tape.watch(leaves)
                 parts = _apply(function, call, tensors)
-            count = len(next(cotangent for cotangent in cotangents if cotangent is not None))
-            each = [
-                _gradients(tape, parts, leaves, [c if c is None else c[row] for c in cotangents])
-                for row in range(count)
-            ]
-        gradients = {name: np.stack([np.asarray(row[name]) for row in each]) for name in leaves}
+            stacks = {part: stack for part, stack in enumerate(cotangents) if stack is not None}
+
+            def backward(row: Any) -> dict[str, Any]:
+                return _gradients(tape, parts, leaves, [row.get(part) for part in range(len(parts))])
+
+            count = len(next(iter(stacks.values())))
+            plain = len(parts) if self._vectorize and count > _MOST_PLAIN_ROWS else count
+            each = [backward({part: stack[row] for part, stack in stacks.items()}) for row in range(plain)]
+            gradients = {name: np.stack([np.asarray(row[name]) for row in each]) for name in leaves}
+            if plain < count:
+                others = {part: stack[plain:] for part, stack in stacks.items()}
+                mapped = tf.function(lambda: tf.vectorized_map(backward, others, False), autograph=False)
+                rest = mapped.get_concrete_function()()  # a plain call would warn of retracing
+                gradients = {name: np.concatenate([gradients[name], rest[name]]) for name in leaves}
         return Pullback([np.asarray(part) for part in parts], gradients)
 
     def pushforward(self, function: Callable, call: Call, tangents: Arrays) -> list[np.ndarray]:

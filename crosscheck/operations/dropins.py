@@ -109,6 +109,7 @@ GRID_SAMPLE = Operation(
         {"mode": "nearest", "padding_mode": "zeros", "dtype": "float32"},
     ),
     convention=_grid_convention,
+    in_tensorflow={},
 )
 
 
@@ -134,6 +135,7 @@ AFFINE_GRID = Operation(
     common.staging(),
     _build_affine_grid,
     has_kernels=False,
+    in_tensorflow={},
 )
 
 
@@ -213,4 +215,5 @@ MAP_COORDINATES = Operation(
     promised=lambda c: not (_inexact_in_scipy(c) and (c.get("shape") == "thin" or c.get("ndim", 1) > 2)),
     on_pictures=({"order": 3, "mode": "mirror", "dtype": "float32"}, {"order": 1, "mode": "constant"}),
     convention=_map_convention,
+    in_tensorflow={"order": (0, 1)},
 )

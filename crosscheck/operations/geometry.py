@@ -65,9 +65,15 @@ INSIDE = Operation(
     common.staging(saturates=lambda choice: True),
     _build_inside,
     has_kernels=False,
+    in_tensorflow={},
 )
 PIXEL_GRID = Operation(
-    "pixel_grid", (NDIM, SHAPE, INDEXING), common.staging(), _build_pixel_grid, has_kernels=False
+    "pixel_grid",
+    (NDIM, SHAPE, INDEXING),
+    common.staging(),
+    _build_pixel_grid,
+    has_kernels=False,
+    in_tensorflow={},
 )
 TO_PIXELS = Operation(
     "to_pixels",
@@ -75,6 +81,7 @@ TO_PIXELS = Operation(
     common.staging(),
     lambda choice, scene, rng: _build_conversion(choice, scene, to_pixels=True),
     has_kernels=False,
+    in_tensorflow={},
 )
 TO_NORMALIZED = replace(
     TO_PIXELS,

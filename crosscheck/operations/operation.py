@@ -1,6 +1,6 @@
 """An entry of the table of operations: all that the harness knows about one function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,6 +50,8 @@ class Operation:
     jacobian_by: str | None = None  # if the result is itself a Jacobian of `sample`: by which argument
     # For samplers: the fields of the `Diagnosis` that a right implementation gets with these options.
     convention: Callable[[Choice], dict] | None = None
+    # None if `tf_impl` lacks the function. Otherwise its values of the options that it has in part.
+    in_tensorflow: Mapping[str, tuple] | None = None
 
     @property
     def defaults(self) -> Choice:

@@ -24,6 +24,7 @@ LAYOUT = Option(
 FILL = Option("fill", ("zero", "scalar", "channels"), core=1, label="fill_{}")
 MASK = Option("mask", (False, True), core=1, diverts=(True,))
 
+_NO_SPLINES = {"mode": tuple(mode for mode in MODES if mode not in SPLINES)}
 _PER_AXIS = ("wrap", "zeros", "mirror", "border")
 _ON_PICTURES: tuple[Choice, ...] = (
     {"mode": "linear", "padding": "zeros", "dtype": "float32"},
@@ -232,6 +233,7 @@ SAMPLE = Operation(
     on_pictures=_ON_PICTURES,
     every_picture=True,
     convention=_convention,
+    in_tensorflow=_NO_SPLINES,
 )
 SPATIAL_GRADIENT = Operation(
     "spatial_gradient",
@@ -243,6 +245,7 @@ SPATIAL_GRADIENT = Operation(
     on_pictures=_ON_PICTURES,
     every_picture=True,
     jacobian_by="coords",
+    in_tensorflow=_NO_SPLINES,
 )
 TAPS = Operation(
     "taps",
@@ -256,6 +259,7 @@ TAPS = Operation(
     on_pictures=_ON_PICTURES,
     every_picture=True,
     jacobian_by="image",
+    in_tensorflow=_NO_SPLINES,
 )
 SPLAT = Operation(
     "splat",
@@ -265,6 +269,7 @@ SPLAT = Operation(
     _allows,
     follows=True,
     on_pictures=_ON_PICTURES[2:],
+    in_tensorflow=_NO_SPLINES,
 )
 SPLINE_FILTER = Operation(
     "spline_filter",
