@@ -72,8 +72,10 @@ def crop(
     images = to_batch(image if samples == 1 else image.astype(compute), layout)
     values = sample(images, coords, mode=mode, padding=padding, fill=fill)
     if samples > 1:
-        values = values.reshape(*values.shape[:3], *(n for length in size for n in (length, samples)))
-        values = values.mean(axis=range(4, values.ndim, 2)).astype(result)
+        for axis, length in enumerate(size, start=3):
+            cut = (*values.shape[:axis], length, samples, *values.shape[axis + 1 :])
+            values = values.reshape(cut).mean(axis + 1)
+        values = values.astype(result)
     chex.assert_shape(values, (layout.batch, layout.channels, None, *size))
     crops = jax.vmap(lambda one: from_batch(one, layout), 2, int(layout.leading == 2))(values)
     return crops[0] if boxes.ndim == 1 else crops

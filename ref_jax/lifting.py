@@ -11,23 +11,28 @@ from jax import Array
 from gridtruth.options import SPLINES
 from ref_jax import splines
 from ref_jax.point import Rule, point_taps, sample_point
+from ref_jax.sharding import split_alike, unsplit
 
 
 def over_points(function: Callable, coords: Array) -> Array:
     """Applies a function of one position to coords `(*P, D)`."""
-    results = jax.vmap(function)(coords.reshape(-1, coords.shape[-1]))
-    return jax.tree.map(lambda result: result.reshape(coords.shape[:-1] + result.shape[1:]), results)
+    # Axis by axis: flattening would gather an axis that is split over devices.
+    for _ in coords.shape[:-1]:
+        function = jax.vmap(function)
+    return function(coords)
 
 
 def over_batch(function: Callable, *arrays: Array | None) -> Array:
     """`vmap` over the first axis, where an array with one item is shared rather than repeated."""
-    shared = [array is None or len(array) == 1 for array in arrays]
-    items = [
-        array[0] if one and array is not None else array for array, one in zip(arrays, shared, strict=True)
-    ]
-    if all(shared):
-        return function(*items)[None]
-    return jax.vmap(function, in_axes=[None if one else 0 for one in shared])(*items)
+    shared = [array[0] if array is not None and len(array) == 1 else None for array in arrays]
+    mapped = [array if one is None else None for array, one in zip(arrays, shared, strict=True)]
+
+    def in_item(items: list[Array | None]) -> Array:
+        return function(*(item if one is None else one for item, one in zip(items, shared, strict=True)))
+
+    if all(array is None for array in mapped):
+        return in_item(mapped)[None]
+    return jax.vmap(in_item)(split_alike(mapped))
 
 
 @partial(jax.jit, static_argnames=["rule", "prefilter", "gradient"])
@@ -74,7 +79,8 @@ def splat_batch(values: Array, coords: Array, size: tuple[int, ...], rule: Rule)
         shares = weights * jnp.where(
             (weights == 0) & ~jnp.isfinite(channel[..., None]), 0, channel[..., None]
         )
-        image = jnp.zeros(grown, rule.dtype).at[tuple(jnp.moveaxis(indices, -1, 0))].add(shares)
+        pixels = jnp.zeros(grown, rule.dtype).at[tuple(jnp.moveaxis(indices, -1, 0))]
+        image = pixels.add(shares, out_sharding=unsplit(shares))
         if rule.mode not in SPLINES:
             return image
         no_fill = jnp.zeros((), rule.dtype)

@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 
 from ref_jax.kernels import KERNELS
 from ref_jax.padding import fold, period
+from ref_jax.sharding import gather
 
 
 class Rule(NamedTuple):
@@ -113,8 +114,7 @@ def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, ru
     taps = stencil(image.shape, point, defined, rule)
 
     def read(array: Array, tap: Tap, outside: Array | int) -> Array:
-        pixel = array.at[tap.indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        return jnp.where(tap.on_fill, outside, pixel)
+        return jnp.where(tap.on_fill, outside, gather(array, tap.indices))
 
     pixels = [read(image, tap, fill) for tap in taps]
     if rule.mode == "nearest":

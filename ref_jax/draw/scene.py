@@ -19,6 +19,7 @@ from ref_jax.draw import coverage, strokes
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_points
 from ref_jax.operands import array_or_numbers
+from ref_jax.sharding import split_alike
 
 Operand = ArrayLike | Sequence[float]
 
@@ -71,7 +72,13 @@ def paint_batch(canvases: Array, shapes: dict[str, Array], kind: str, xy: bool, 
     def step(image: Array, shape: dict[str, Array]) -> tuple[Array, None]:
         return paint_shape(image, shape, kind, xy, segments), None
 
-    return jax.vmap(lambda canvas, item: jax.lax.scan(step, canvas, item)[0])(canvases, shapes)
+    def in_item(canvas: Array, item: dict[str, Array]) -> Array:
+        # Under `shard_map`, what `scan` carries must vary over the devices from the start if a shape does.
+        for array in item.values():
+            canvas -= jnp.zeros_like(array.sum())
+        return jax.lax.scan(step, canvas, item)[0]
+
+    return jax.vmap(in_item)(*split_alike((canvases, shapes)))
 
 
 def draw(

@@ -1,0 +1,38 @@
+"""What JAX asks to be told where a mesh has explicit axes. Without one, none of it changes a program."""
+
+from typing import Any
+
+import jax
+from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
+
+
+def unsplit(*arrays: Array) -> NamedSharding | None:
+    """The `out_sharding` of a gather or a scatter with these operands. `vmap` adds the axes that it maps."""
+    meshes = [jax.typeof(array).sharding.mesh for array in arrays]
+    return next((NamedSharding(mesh, PartitionSpec()) for mesh in meshes if mesh.explicit_axes), None)
+
+
+def gather(array: Array, indices: tuple[Array, ...]) -> Array:
+    """`array[indices]`, for indices that are known to be legal."""
+    sharding = unsplit(array, *indices)
+    # With scalar indices JAX takes a slice, and drops `out_sharding`.
+    pixels = array.at[indices if sharding is None else tuple(index[None] for index in indices)]
+    found = pixels.get(mode="promise_in_bounds", wrap_negative_indices=False, out_sharding=sharding)
+    return found if sharding is None else found[0]
+
+
+def split_alike(arrays: Any) -> Any:
+    """A tree of arrays with their first axes split as any one's is, which `vmap` requires."""
+    shardings = [jax.typeof(array).sharding for array in jax.tree.leaves(arrays)]
+    split = next((sharding for sharding in shardings if sharding.spec[0] is not None), None)
+    if split is None:
+        return arrays
+
+    def follow(array: Array) -> Array:
+        first, *rest = jax.typeof(array).sharding.spec
+        if first == split.spec[0]:
+            return array
+        return jax.sharding.reshard(array, NamedSharding(split.mesh, PartitionSpec(split.spec[0], *rest)))
+
+    return jax.tree.map(follow, arrays)

@@ -1,0 +1,133 @@
+"""Runs `ref_jax` over four host devices. JAX counts its devices once, so this needs a process of its own."""
+
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import ref_jax
+from ref_jax import draw
+
+DEVICES = 4
+BATCH, POINTS = 4 * 17, 4 * 19  # lengths that nothing else in a program has
+WHOLE, FIRST, SECOND, THIRD, FOURTH = P(), *(P(*[None] * axis, "x") for axis in range(4))
+
+
+class Program(NamedTuple):
+    function: Callable
+    shapes: tuple
+    specs: tuple
+    result: P
+
+
+def by_batch(function, *shapes):
+    return Program(function, tuple((BATCH, *shape) for shape in shapes), (FIRST,) * len(shapes), FIRST)
+
+
+def by_points(function):
+    """Along the inner axis of the points, which no reshape could merge with the outer one."""
+    return Program(function, ((2, *IMAGE), (2, 3, POINTS, 2)), (WHOLE, THIRD), FOURTH)
+
+
+def splat(values, coords):
+    return ref_jax.splat(values, coords, (len(values), *IMAGE))
+
+
+def splat_by_points(values, coords):
+    image = splat(values, coords)
+    return jax.lax.psum(image, "x") if jax.sharding.get_abstract_mesh().manual_axes else image
+
+
+IMAGE, COORDS, FLOW = (3, 6, 7), (3, 5, 2), (6, 7, 2)
+SAMPLERS = {
+    "grid_sample": lambda image, coords: ref_jax.grid_sample(image, coords / 3 - 1),
+    "nearest": partial(ref_jax.sample, mode="nearest", fill=(1, 2, 3)),
+    "cubic": partial(ref_jax.sample, mode="cubic", padding="reflect"),
+    "spline": partial(ref_jax.sample, mode="spline3"),
+    "mask": lambda image, coords: ref_jax.sample(image, coords, mask=image[:, 0] > 0),
+    "spatial_gradient": ref_jax.spatial_gradient,
+}
+PROGRAMS = {
+    **{f"{name} by batch": by_batch(function, IMAGE, COORDS) for name, function in SAMPLERS.items()},
+    **{f"{name} by points": by_points(function) for name, function in SAMPLERS.items()},
+    "shared coords by batch": Program(ref_jax.sample, ((BATCH, *IMAGE), (5, 2)), (FIRST, WHOLE), FIRST),
+    "map_coordinates by points": Program(
+        ref_jax.map_coordinates, ((6, 7), (2, 3, POINTS)), (WHOLE, THIRD), SECOND
+    ),
+    "taps by points": Program(lambda at: ref_jax.taps((6, 7), at)[1], ((3, POINTS, 2),), (SECOND,), SECOND),
+    "splat by batch": by_batch(splat, (3, 3, 5), COORDS),
+    "splat by points": Program(splat_by_points, ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE),
+    "affine_grid by batch": by_batch(lambda theta: ref_jax.affine_grid(theta, (len(theta), *IMAGE)), (2, 3)),
+    "crop by batch": by_batch(partial(ref_jax.crop, size=(2, 3), samples=2), IMAGE, (2, 4)),
+    "paste by batch": by_batch(ref_jax.paste, IMAGE, (3, 2, 2), (2,)),
+    "assign by batch": by_batch(partial(ref_jax.assign, values=1.0), IMAGE, COORDS),
+    "warp by batch": by_batch(partial(ref_jax.warp, indexing="xy"), IMAGE, FLOW),
+    "forward_warp by batch": by_batch(
+        lambda image, flow, importance: ref_jax.forward_warp(
+            image, flow, indexing="xy", reduce="softmax", importance=importance
+        ),
+        *(IMAGE, FLOW, (6, 7)),
+    ),
+    "rectangles by batch": by_batch(partial(draw.rectangles, size=(6, 7), colors=(1, 0, 1)), (2, 4)),
+    "polygons by batch": by_batch(partial(draw.polygons, size=(6, 7)), (2, 3, 2)),
+    "ellipses by batch": by_batch(partial(draw.ellipses, size=(6, 7)), (2, 2), (2, 2)),
+    "lines by batch": by_batch(partial(draw.lines, size=(6, 7)), (2, 3, 2)),
+    "beziers by batch": by_batch(partial(draw.beziers, size=(6, 7), antialias="area"), (2, 3, 2)),
+    "match_loss by batch": by_batch(draw.match_loss, IMAGE, IMAGE),
+}
+
+
+def start():
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", DEVICES)
+    jax.config.update("jax_enable_x64", True)
+
+
+def _arguments(program):
+    rng = np.random.default_rng(0)
+    return [rng.uniform(-1, 7, shape) for shape in program.shapes]
+
+
+def _with_gradients(function):
+    def both(*arguments):
+        result, pull_back = jax.vjp(function, *arguments)
+        return result, *pull_back(result)
+
+    return jax.jit(both)
+
+
+@cache
+def on_one_device(name):
+    """The result, then the gradient by each argument."""
+    program = PROGRAMS[name]
+    return jax.device_get(_with_gradients(program.function)(*_arguments(program)))
+
+
+def _lowered(name, style):
+    program, kind = PROGRAMS[name], AxisType.Auto if style == "auto" else AxisType.Explicit
+    mesh, function = jax.make_mesh((DEVICES,), ("x",), axis_types=(kind,)), program.function
+    if style == "shard_map":
+        function = jax.shard_map(function, mesh=mesh, in_specs=program.specs, out_specs=program.result)
+    arguments = jax.device_put(_arguments(program), [NamedSharding(mesh, spec) for spec in program.specs])
+    with jax.set_mesh(mesh):
+        return _with_gradients(function).lower(*arguments), arguments
+
+
+def result_spec(name, style):
+    """What JAX infers before it compiles."""
+    return tuple(_lowered(name, style)[0].out_info[0].sharding.spec)
+
+
+def on_all_devices(name, style):
+    """What `on_one_device` gives; then one device's collectives, and the lengths of its arrays' axes."""
+    lowered, arguments = _lowered(name, style)
+    compiled = lowered.compile()
+    text = compiled.as_text()
+    collectives = re.findall(r" (all-gather|all-reduce|all-to-all|collective-\w+|reduce-scatter)[-(]", text)
+    lengths = {int(n) for shape in re.findall(r"\w\[([\d,]+)\]\{", text) for n in shape.split(",")}
+    return jax.device_get(compiled(*arguments)), set(collectives), lengths
