@@ -11,15 +11,18 @@ from jax import Array
 from gridtruth.options import SPLINES
 from ref_jax import splines
 from ref_jax.point import Rule, point_taps, sample_point
-from ref_jax.sharding import split_alike, unsplit
+from ref_jax.sharding import may_be_split, split_alike, unsplit
 
 
 def over_points(function: Callable, coords: Array) -> Array:
     """Applies a function of one position to coords `(*P, D)`."""
-    # Axis by axis: flattening would gather an axis that is split over devices.
-    for _ in coords.shape[:-1]:
-        function = jax.vmap(function)
-    return function(coords)
+    if may_be_split(coords):  # flattening would gather a split axis
+        for _ in coords.shape[:-1]:
+            function = jax.vmap(function)
+        return function(coords)
+    # One axis is quicker to trace, and XLA's CPU reductions crash at high ranks.
+    results = jax.vmap(function)(coords.reshape(-1, coords.shape[-1]))
+    return jax.tree.map(lambda result: result.reshape(coords.shape[:-1] + result.shape[1:]), results)
 
 
 def over_batch(function: Callable, *arrays: Array | None) -> Array:

@@ -1,10 +1,16 @@
-"""What JAX asks to be told where a mesh has explicit axes. Without one, none of it changes a program."""
+"""What keeps arrays split over a mesh of devices. Without a mesh, none of it changes a program."""
 
 from typing import Any
 
 import jax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
+
+
+def may_be_split(array: Array) -> bool:
+    """Along an automatic mesh axis, only the compiler knows whether it is."""
+    meshes = jax.typeof(array).sharding.mesh, jax.sharding.get_abstract_mesh()
+    return any(mesh.auto_axes or mesh.explicit_axes for mesh in meshes)
 
 
 def unsplit(*arrays: Array) -> NamedSharding | None:
