@@ -24,7 +24,7 @@ def public(function: _Function) -> _Function:
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__tf_tensor__")
+    return isinstance(value, (np.ndarray, np.generic, tf.Variable)) or hasattr(value, "__tf_tensor__")
 
 
 def as_tensor(name: str, value: Any, accepted: Sequence[str]) -> Tensor:

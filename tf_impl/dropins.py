@@ -160,7 +160,10 @@ def _scipy_position(p: Tensor, length: Length, order: int, mode: str) -> Tensor:
     last = as_number(length - 1, p.dtype)
     if mode == "wrap":  # the first and the last pixel overlap
         rest = _fmod(p, tf.maximum(last, 1))
-        return tf.where(p < 0, rest + last, tf.where(p > last, rest, p))
+        # A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
+        rounded = (rest < 0) & (rest + last == last)
+        shift = tf.where(rounded, last * (1 - np.finfo(p.dtype.name).eps), last)
+        return tf.where(p < 0, rest + shift, tf.where(p > last, rest, p))
     # Folding before rounding decides which way a tie goes.
     if order == 0 and _SCIPY_PADDINGS[mode] == "reflect":
         return _reflect(p, -0.5, last + 1)

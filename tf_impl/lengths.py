@@ -1,5 +1,6 @@
 """Axis lengths that a traced function learns only as it runs, and the checks that must wait for them."""
 
+import re
 from collections.abc import Sequence
 from math import prod
 from typing import Any, TypeAlias
@@ -119,7 +120,10 @@ def _known_equal(a: Any, b: Any) -> bool:
 
 
 def _require(tensor: Tensor, holds: Tensor, rule: str, got: Tensor) -> Tensor:
-    with tf.control_dependencies(
-        [tf.raw_ops.Assert(condition=holds, data=[f"{rule}; got", got], summarize=9)]
-    ):
+    assertion = tf.raw_ops.Assert(condition=holds, data=[f"{rule}; got", got], summarize=9)
+    # XLA ignores assertions, but not a wrong shape, and its error quotes the op's name.
+    with tf.control_dependencies([assertion]):
+        empty = tf.zeros(tf.cast(~holds, tf.int32)[None])
+        empty = tf.ensure_shape(empty, (0,), name=re.sub(r"\W+", "_", rule))
+    with tf.control_dependencies([empty]):
         return tf.identity(tensor)
