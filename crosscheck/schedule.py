@@ -84,11 +84,8 @@ def schedule(
 
 def _at_a_glance(option: Option, glance: Choice) -> Option:
     wanted = glance.get(option.name)
-    return (
-        option
-        if option.free
-        else option.restricted([wanted] if wanted in option.values else option.values[:1])
-    )
+    values = [value for value in option.values if value in (wanted if isinstance(wanted, tuple) else [wanted])]
+    return option if option.free else option.restricted(values or option.values[:1])
 
 
 def takers(operation: Operation, subjects: Sequence[Subject]) -> list[Subject]:

@@ -41,7 +41,8 @@ class Operation:
     # True if another operation's identities check this one's values on every pair of options already.
     follows: bool = False
     # For operations built on others: a default run of several operations fixes the options that need
-    # compiling to these, or to their defaults. `--full`, or naming the operation alone, covers them all.
+    # compiling to these values (one, or a tuple), or else to their defaults. `--full`, or naming the
+    # operation alone, covers them all.
     glance: Choice | None = None
     # Makes two results comparable element by element, where one answer can be written in several ways.
     align: Callable[[Call, Parts, Parts], tuple[Parts, Parts]] | None = None
