@@ -1,88 +1,19 @@
-// The Python module. It takes raw strided buffers, so one build serves every version of PyTorch.
-#include <nanobind/nanobind.h>
+// The Python module, and the sampler's part of it.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <string>
 #include <vector>
 
+#include "bindings.h"
 #include "schedule.h"
-
-namespace nb = nanobind;
 
 namespace gridtruth {
 namespace {
 
 constexpr int64_t kMaxLength = int64_t(1) << 29;
-
-void require(bool holds, const char* what) {
-  if (!holds) throw nb::value_error(what);
-}
-
-struct InstructionSet {
-  std::string name;
-  const Kernels *narrow, *wide;
-};
-
-const std::vector<InstructionSet>& instruction_sets() {
-  static const auto usable = [] {
-    std::vector<InstructionSet> sets{{"baseline", &baseline_float, &baseline_double}};
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-    sets.push_back({"avx2", &avx2_float, &avx2_double});
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw")) {
-      sets.push_back({"avx512", &avx512_float, &avx512_double});
-    }
-#endif
-    return sets;
-  }();
-  return usable;
-}
-
-// From Python: None, or (address, dtype, shape, strides).
-struct Buffer {
-  char* data = nullptr;
-  Dtype dtype = Dtype::f32;
-  int rank = 0;
-  int64_t shape[kMaxRank], strides[kMaxRank];
-
-  explicit Buffer(nb::handle description) {
-    if (description.is_none()) return;
-    auto fields = nb::cast<nb::tuple>(description);
-    auto lengths = nb::cast<nb::tuple>(fields[2]), steps = nb::cast<nb::tuple>(fields[3]);
-    data = reinterpret_cast<char*>(nb::cast<uintptr_t>(fields[0]));
-    dtype = Dtype(nb::cast<int>(fields[1]));
-    require(data, "a tensor has no storage");
-    require(lengths.size() >= 2 && lengths.size() <= kMaxRank, "a tensor has too few or too many axes");
-    rank = int(lengths.size());
-    for (int axis = 0; axis < rank; ++axis) {
-      shape[axis] = nb::cast<int64_t>(lengths[axis]);
-      strides[axis] = nb::cast<int64_t>(steps[axis]);
-    }
-  }
-
-  int64_t batch_stride(const Call& call) const {
-    require(shape[0] == 1 || shape[0] == call.batch, "the batch sizes differ");
-    return shape[0] == 1 ? 0 : strides[0];
-  }
-
-  // A fresh result otherwise takes a page fault every 4 kB, which can cost more than computing it.
-  void prefer_huge_pages() const {
-#ifdef MADV_HUGEPAGE
-    constexpr uintptr_t kHugePage = 1 << 21;
-    uintptr_t bytes = kDtypeBytes[int(dtype)];
-    for (int axis = 0; axis < rank; ++axis) bytes *= shape[axis];
-    if (!data || bytes < 2 * kHugePage) return;
-    uintptr_t begin = (uintptr_t(data) + kHugePage - 1) & -kHugePage,
-              end = (uintptr_t(data) + bytes) & -kHugePage;
-    madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
-  }
-};
 
 Image as_image(const Buffer& buffer, const Call& call, int64_t channels, int ndim) {
   if (!buffer.data) return {};
@@ -246,6 +177,7 @@ NB_MODULE(_gridtruth_cpu, module) {
   module.def("forward", run_forward, any, any, any, any, any, any, any, any);
   module.def("backward", run_backward, any, any, any, any, any, any, any, any, any);
   module.def("prefilter", run_prefilter);
+  mesh::bind(module);
   module.def("instruction_sets", [] {
     std::vector<std::string> names;
     for (const InstructionSet& set : instruction_sets()) names.push_back(set.name);

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from crosscheck.errors import UsageError
-from crosscheck.operations import drawing, dropins, geometry, indexing, sampling
+from crosscheck.operations import drawing, dropins, geometry, indexing, meshes, sampling
 from crosscheck.operations.operation import Operation
 
 OPERATIONS = {
@@ -23,6 +23,7 @@ OPERATIONS = {
         dropins.MAP_COORDINATES,
         *indexing.OPERATIONS,
         *drawing.OPERATIONS,
+        *meshes.OPERATIONS,
     )
 }
 

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from gridtruth.dtypes import PIXELS
+from gridtruth.meshes import ALPHA_RULES, DISTANCES
 from gridtruth.options import PADDINGS
 from torch_impl import kernels
 from torch_impl._backends.interface import Backend
+from torch_impl._backends.meshes.settings import Settings
 from torch_impl.spec import FOLDS, UNITS, Spec, compute_dtype
 
 try:
@@ -139,3 +141,23 @@ class Cpu(Backend):
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         threads = torch.get_num_threads()
         native.prefilter(self.instruction_set, threads, _buffer(lines), poles, PADDINGS.index(padding))
+
+    def _run_mesh(self, kernel: Any, jets: Tensor, settings: Settings, *tensors: Tensor) -> None:
+        rules = settings.rules
+        codes = (
+            DISTANCES.index(rules.dist_func),
+            ALPHA_RULES.index(rules.aggr_func_alpha),
+            rules.aggr_func_rgb == "hard",
+            rules.fill_back,
+            settings.texture_side(jets.shape[-1]),
+        )
+        inputs = jets.new_tensor([settings.constants]), jets[:, 0] if jets.numel() else None
+        kernel(self.instruction_set, torch.get_num_threads(), codes, *map(_buffer, (*inputs, *tensors)))
+
+    def rasterize(
+        self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
+    ) -> None:
+        self._run_mesh(native.rasterize, jets, settings, rgba, depth, winners)
+
+    def rasterize_gradient(self, gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
+        self._run_mesh(native.rasterize_gradient, jets, settings, weights, gradient)

@@ -1,6 +1,6 @@
 """The `portable` rasterizer. It lists the fragments of one band of rows at a time, and combines them.
 
-Its derivatives, of any order, come from autograd.
+The images of a batch count as one, stacked from top to bottom. Derivatives, of any order, come from autograd.
 """
 
 from collections.abc import Iterator
@@ -27,14 +27,14 @@ class Band(NamedTuple):
 
 
 def _bands(faces: Tensor, centres: Tensor, settings: Settings) -> Iterator[Band]:
-    boxes = Boxes.of(faces, centres, settings)
+    """For faces `(B, F, G)`."""
+    size, rows = settings.size, len(faces) * settings.size
+    boxes = Boxes.of(faces.flatten(0, 1), centres, settings)
+    above = torch.arange(0, rows, size, device=faces.device).repeat_interleave(faces.shape[1])
+    boxes = boxes._replace(top=boxes.top + above, bottom=boxes.bottom + above)
     widths = boxes.right - boxes.left
-    steps = (
-        widths.new_zeros(settings.size + 1)
-        .index_add(0, boxes.top, widths)
-        .index_add(0, boxes.bottom, -widths)
-    )
-    work = (steps[:-1].cumsum(0) + settings.size).cumsum(0)
+    steps = widths.new_zeros(rows + 1).index_add(0, boxes.top, widths).index_add(0, boxes.bottom, -widths)
+    work = (steps[:-1].cumsum(0) + size).cumsum(0)
     heights = (work // (_CPU_PAIRS if faces.is_cpu else _DEVICE_PAIRS)).unique(return_counts=True)[1]
     top = 0
     for height in heights.tolist():
@@ -48,14 +48,14 @@ def _bands(faces: Tensor, centres: Tensor, settings: Settings) -> Iterator[Band]
 class Drawn(NamedTuple):
     rgba: Tensor  # (4, rows * S)
     depth: Tensor
-    winner: Tensor  # among all the faces, or -1
+    winner: Tensor  # among its item's faces, or -1
 
 
 def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Settings) -> Drawn:
-    """`faces` holds the band's own, out of `count`."""
-    face, row, col = band.boxes.cells()
-    px, py, corners = centres[col], -centres[band.rows][row], faces[:, :GEOMETRY].T
-    pixel, pixels = row * settings.size + col, len(centres[band.rows]) * settings.size
+    """`faces` holds the band's own. Each item has `count`."""
+    size, (face, row, col) = settings.size, band.boxes.cells()
+    px, py, corners = centres[col], -centres[(row + band.rows.start) % size], faces[:, :GEOMETRY].T
+    pixel, pixels = row * size + col, (band.rows.stop - band.rows.start) * size
 
     def coordinate(axis: int) -> Tensor:
         return corners[axis::3].index_select(1, face)
@@ -73,20 +73,20 @@ def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Sett
     depth, color = depth_of(clamped, z.index_select(1, eligible)), color_of(clamped, faces, face, settings)
 
     # Fragments are in the order of the faces, so the first of the nearest wins.
-    none = len(face)
+    none, constants = len(face), settings.constants
     contending = torch.where(coverage.covers[eligible], depth.detach(), torch.inf)
     nearest = _least(contending, pixel, pixels, torch.inf)
     tied = (contending == nearest[pixel]) & (contending < torch.inf)
     first = _least(torch.where(tied, torch.arange(none, device=face.device), none), pixel, pixels, none)
-    background = faces.new_tensor(settings.constants[-3:]).unsqueeze(1)
+    background = faces.new_tensor([[constants.red], [constants.green], [constants.blue]])
     if settings.rules.aggr_func_rgb == "hard":
         rgb = torch.cat([color, background], dim=1).index_select(1, first)
     else:
         rgb = _blend(color, background, logit, depth, pixel, pixels, settings)
     return Drawn(
         torch.cat([rgb, alpha.unsqueeze(0)]),
-        torch.where(first < none, nearest, settings.constants.depth_background),
-        torch.cat([band.chosen[face], face.new_full((1,), -1)])[first],
+        torch.where(first < none, nearest, constants.depth_background),
+        torch.cat([band.chosen[face] % max(count, 1), face.new_full((1,), -1)])[first],
     )
 
 
@@ -127,32 +127,28 @@ def _blend(
     return (background * (weight_of_background / total)).index_add(1, pixel, color * shares)
 
 
-def _traverse(jets: Tensor, settings: Settings, record: bool) -> Iterator[tuple[int, Band, Tensor, Drawn]]:
-    """Per band: its item, its faces as a leaf, and its picture, differentiated along the jets' directions."""
-    centres = pixel_centres(settings.size, jets)
-    for item, jet in enumerate(jets.detach()):
-        for band in _bands(jet[0], centres, settings):
-            faces, *directions = (part.index_select(0, band.chosen) for part in jet)
-            faces.requires_grad_(record or bool(directions))
-            drawn = _draw(faces, jets.shape[2], band, centres, settings)
-            yield item, band, faces, drawn._replace(rgba=differentiate(drawn.rgba, faces, directions))
+def _traverse(jets: Tensor, settings: Settings, record: bool) -> Iterator[tuple[Band, Tensor, Drawn]]:
+    """Per band: its faces as a leaf, and its picture, differentiated along the jets' directions."""
+    centres, stacked = pixel_centres(settings.size, jets), jets.detach().transpose(0, 1).flatten(1, 2)
+    for band in _bands(jets.detach()[:, 0], centres, settings):
+        faces, *directions = (part.index_select(0, band.chosen) for part in stacked)
+        faces.requires_grad_(record or bool(directions))
+        drawn = _draw(faces, jets.shape[2], band, centres, settings)
+        yield band, faces, drawn._replace(rgba=differentiate(drawn.rgba, faces, directions))
 
 
 def rasterize(rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings) -> None:
     with own_autograd():
-        parts = [
-            (item, band.rows, [part.detach() for part in drawn])
-            for item, band, _, drawn in _traverse(jets, settings, record=False)
-        ]
-    for item, rows, drawn in parts:
-        for result, part in zip((rgba, depth, winners), drawn, strict=True):
-            result[item, :, rows] = part.view(result.shape[1], -1, settings.size)
+        bands = [[part.detach() for part in drawn] for *_, drawn in _traverse(jets, settings, record=False)]
+    for result, parts in zip((rgba, depth, winners), zip(*bands, strict=True), strict=True):
+        planes = result.transpose(0, 1)
+        planes.copy_(torch.cat(parts, dim=-1).view(planes.shape))
 
 
 def rasterize_gradient(gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
     with own_autograd():
-        total = torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
-        for item, band, faces, drawn in _traverse(jets, settings, record=True):
-            cotangent = weights.detach()[item, :, band.rows].flatten(1)
-            total[item].index_add_(0, band.chosen, pull_back(drawn.rgba, faces, cotangent))
-    gradient.copy_(total)
+        total = torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device).flatten(0, 1)
+        stacked = weights.detach().transpose(0, 1).flatten(1, 2)
+        for band, faces, drawn in _traverse(jets, settings, record=True):
+            total.index_add_(0, band.chosen, pull_back(drawn.rgba, faces, stacked[:, band.rows].flatten(1)))
+    gradient.copy_(total.view(gradient.shape))

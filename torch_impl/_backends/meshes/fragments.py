@@ -1,6 +1,5 @@
 """Pairs of a pixel and a face, in tensor operations. A face's vertex `k` is row `k` of a tensor `(3, M)`."""
 
-from math import isqrt
 from typing import NamedTuple
 
 import torch
@@ -70,7 +69,7 @@ def color_of(clamped: Tensor, faces: Tensor, face: Tensor, settings: Settings) -
     shares, texture = clamped / clamped.sum(0), faces[:, GEOMETRY:]
     if settings.rules.texture_type == "vertex":
         return (texture.T.index_select(1, face).unflatten(0, (3, 3)) * shares.unsqueeze(1)).sum(0)
-    side, (first, second, _) = isqrt(texture.shape[1] // 3), shares.detach()
+    side, (first, second, _) = settings.texture_side(faces.shape[1]), shares.detach()
     across, down = (side * first).floor().clamp(max=side - 1), (side * second).floor().clamp(max=side - 1)
     turned = (side * (first + second) - across - down > 1) & (across + down < side - 1)
     texel = down.long() * side + across.long()

@@ -1,8 +1,9 @@
 """A rendering's options, in the form that kernels use."""
 
-from math import log, log1p, sqrt
+from math import isqrt, log, log1p, sqrt
 from typing import NamedTuple
 
+from gridtruth import meshes
 from gridtruth.meshes import Numbers, Rules
 
 # A face is one row of numbers: three vertices of x, y and z, then its colours or texels.
@@ -10,7 +11,7 @@ GEOMETRY = 9
 
 
 class Constants(NamedTuple):
-    """In the order of `Constants` in csrc/mesh/call.h, and of the Triton kernels' reads."""
+    """In the order of `Constants` in csrc/mesh/call.h."""
 
     near: float
     far: float
@@ -23,6 +24,12 @@ class Constants(NamedTuple):
     red: float
     green: float
     blue: float
+    least_area: float = meshes.LEAST_AREA
+    farthest: float = meshes.FARTHEST
+    least_depth: float = meshes.LEAST_DEPTH
+    least_length: float = meshes.LEAST_LENGTH
+    least_sum: float = meshes.LEAST_SUM
+    certain: float = meshes.CERTAIN
 
 
 class Settings(NamedTuple):
@@ -46,3 +53,7 @@ class Settings(NamedTuple):
             *numbers.background,
         )
         return cls(size, rules, constants)
+
+    def texture_side(self, columns: int) -> int:
+        """R, for faces of so many columns; 0 for colours at the vertices."""
+        return 0 if self.rules.texture_type == "vertex" else isqrt((columns - GEOMETRY) // 3)

@@ -8,6 +8,8 @@ import triton
 from torch import Tensor
 
 from torch_impl._backends.interface import Backend
+from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.triton import mesh
 from torch_impl._backends.triton.launch import INTERPRETED, Buffer
 from torch_impl._backends.triton.prefilter import plan_prefilter
 from torch_impl._backends.triton.pull import plan_pull
@@ -83,6 +85,14 @@ class Triton(Backend):
         for pole in poles:
             plan_prefilter(*_buffers(lines), pole, padding)(target, source)
             source, target = target, source
+
+    def rasterize(
+        self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
+    ) -> None:
+        mesh.rasterize(rgba, depth, winners, jets, settings)
+
+    def rasterize_gradient(self, gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
+        mesh.rasterize_gradient(gradient, jets, weights, settings)
 
 
 def _push(

@@ -1,0 +1,183 @@
+// The backward pass, in two steps. Each tile is summed again, and leaves a record of each pixel. Each face
+// then gathers its own gradient from the records, so no two threads add to one number.
+#pragma once
+
+#include "tile.h"
+
+namespace gridtruth::mesh {
+namespace {
+
+struct Record {
+  Reals nearest, peak, rgb[3];
+  Reals by_rgb[3];  // the incoming gradient, over the total weight
+  Reals by_alpha;   // times the transparency, or over the count of faces
+  Ints winner;
+};
+static_assert(sizeof(Record) == kRecordPlanes * sizeof(Reals));
+
+INLINE Record* records_of(const Call& call, int64_t item, unsigned row, unsigned column) {
+  int64_t tile = (item * call.tiles + row / kTile) * call.tiles + column / kTile;
+  return static_cast<Record*>(call.records) + tile * kBlocks;
+}
+
+void record(const Call& call, const Tile& tile) {
+  if (tile.first == tile.last) return;  // no face will look here
+  Sums sums[kBlocks];
+  sum_tile(call, tile, sums);
+  const Real* weights = static_cast<const Real*>(call.weights);
+  for (int block = 0; block < kBlocks; ++block) {
+    const Sums& own = sums[block];
+    const Place place(call, tile, block);
+    Record& out = records_of(call, tile.item, tile.top, tile.left)[block];
+    out.nearest = own.nearest;
+    out.peak = own.peak;
+    out.winner = own.winner;
+    out.by_alpha = Reals{};
+    for (int i = 0; i < 3; ++i) {
+      out.rgb[i] = own.rgb[i] / own.total;
+      out.by_rgb[i] = place.read(weights, 4, i) / own.total;
+    }
+    if (call.alpha == Alpha::prod) out.by_alpha = place.read(weights, 4, 3) * exp_of(own.alpha);
+    if (call.alpha == Alpha::sum) out.by_alpha = place.read(weights, 4, 3) / Real(call.count);
+  }
+}
+
+// One face's gradient, lane by lane. `by_v` is the derivative of the loss by `v`.
+class FaceGradient {
+ public:
+  FaceGradient(const Call& call, const Face& face, Real* row) : call_(call), face_(face), row_(row) {}
+
+  INLINE void add(int32_t index, const Coverage& coverage, const Record& record) {
+    const Probability probability(coverage.logit);
+    Reals by_logit = record.by_alpha * probability.yes, by_w[3] = {};
+    if (call_.alpha == Alpha::sum) by_logit *= probability.no;
+    bool colors = face_.gives_color && add_color(index, coverage, probability, record, by_logit, by_w);
+
+    Reals twice_by_s = keep(coverage.live, by_logit) * (2 * constants(call_).edge_gain);
+    Ints unclaimed = coverage.live;
+    for (int k = 0; k < 3 && call_.distance != Distance::hard; ++k) {
+      Ints is_least = unclaimed & (coverage.measure[k] == coverage.least);
+      unclaimed &= ~is_least;
+      if (call_.distance == Distance::barycentric) {
+        by_w[k] += keep(is_least, twice_by_s * magnitude(coverage.least));
+      } else {
+        // The nearest point is a minimum, so its sliding along the edge changes nothing.
+        Reals pull = keep(is_least, select(coverage.covers, twice_by_s, -twice_by_s));
+        move(k, pull * (1 - coverage.share[k]), coverage.rx[k], coverage.ry[k]);
+        move(next(k), pull * coverage.share[k], coverage.rx[k], coverage.ry[k]);
+      }
+    }
+    if (colors || call_.distance == Distance::barycentric) add_barycentrics(coverage, by_w);
+  }
+
+  void write() const {
+    for (int column = 0; column < kGeometry; ++column) row_[column] = sum(geometry_[column]);
+    int colors = call_.texture_side == 0 ? 9 : call_.texture_side == 1 ? 3 : 0;
+    for (int column = 0; column < colors; ++column) row_[kGeometry + column] = sum(colors_[column]);
+  }
+
+ private:
+  static Real sum(Reals lanes) {
+    Real total = 0;
+    for (int lane = 0; lane < kLanes; ++lane) total += lanes[lane];
+    return total;
+  }
+
+  INLINE void move(int k, Reals amount, Reals x, Reals y) {
+    geometry_[3 * k] = multiply_add(amount, x, geometry_[3 * k]);
+    geometry_[3 * k + 1] = multiply_add(amount, y, geometry_[3 * k + 1]);
+  }
+
+  // False if the face has no weight in any of these pixels.
+  INLINE bool add_color(int32_t index, const Coverage& coverage, const Probability& probability,
+                        const Record& record, Reals& by_logit, Reals by_w[3]) {
+    const Surface surface(call_, face_, coverage);
+    const Real gain = constants(call_).depth_gain;
+    Reals weight = keep(record.winner == index, reals(1));
+    if (!call_.hard_rgb) {
+      Reals exponent = (record.nearest - surface.depth) * gain + probability.log_yes - record.peak;
+      weight = keep(surface.eligible, exp_of(lesser(exponent, Reals{})));
+    }
+    Ints weighs = weight > 0;
+    if (!bits(weighs)) return false;
+
+    Reals by_color[3], by_c[3] = {};
+    for (int i = 0; i < 3; ++i) by_color[i] = keep(weighs, record.by_rgb[i] * weight);
+    add_texture(surface, weighs, by_color, by_c);
+    if (!call_.hard_rgb) {
+      Reals color[3], by_exponent{};
+      surface.color(call_, face_, color);
+      for (int i = 0; i < 3; ++i) by_exponent += keep(weighs, by_color[i] * (color[i] - record.rgb[i]));
+      by_logit += by_exponent * probability.no;
+      Reals by_depth = by_exponent * -gain, depth = keep(weighs, surface.depth);
+      for (int k = 0; k < 3; ++k) {
+        Reals ratio = depth * face_.inverse_z[k];
+        geometry_[3 * k + 2] += by_depth * (ratio * ratio * surface.c[k]);
+        // Adding the same to each `by_c` changes nothing, and 1 makes them small.
+        by_c[k] += by_depth * (depth * (1 - ratio));
+      }
+    }
+    Reals mean = by_c[0] * surface.c[0] + by_c[1] * surface.c[1] + by_c[2] * surface.c[2];
+    for (int k = 0; k < 3; ++k) {
+      Ints unclamped = weighs & (coverage.w[k] >= 0) & (coverage.w[k] <= 1);
+      by_w[k] = keep(unclamped, (by_c[k] - mean) * surface.inverse_total);
+    }
+    return true;
+  }
+
+  INLINE void add_texture(const Surface& surface, Ints weighs, const Reals by_color[3], Reals by_c[3]) {
+    if (call_.texture_side == 0) {
+      for (int k = 0; k < 3; ++k) {
+        for (int i = 0; i < 3; ++i) {
+          colors_[3 * k + i] += by_color[i] * surface.c[k];
+          by_c[k] += by_color[i] * face_.texture[3 * k + i];
+        }
+      }
+    } else if (call_.texture_side == 1) {
+      for (int i = 0; i < 3; ++i) colors_[i] += by_color[i];
+    } else {
+      Ints texel = surface.texels(call_.texture_side);
+      for (unsigned lanes = bits(weighs); lanes; lanes &= lanes - 1) {
+        int lane = __builtin_ctz(lanes);
+        for (int i = 0; i < 3; ++i) row_[kGeometry + 3 * int64_t(texel[lane]) + i] += by_color[i][lane];
+      }
+    }
+  }
+
+  // w is a cross product over the area.
+  INLINE void add_barycentrics(const Coverage& coverage, const Reals by_w[3]) {
+    Reals by_area{};
+    for (int k = 0; k < 3; ++k) {
+      Reals by_cross = by_w[k] * face_.inverse_area;
+      by_area -= keep(by_w[k] != 0, by_cross * coverage.w[k]);
+      move(next(k), by_cross, coverage.dy[next(k + 1)], -coverage.dx[next(k + 1)]);
+      move(next(k + 1), by_cross, -coverage.dy[next(k)], coverage.dx[next(k)]);
+    }
+    for (int k = 0; k < 3; ++k) move(k, by_area, reals(-face_.ey[next(k)]), reals(face_.ex[next(k)]));
+  }
+
+  const Call& call_;
+  const Face& face_;
+  Real* row_;
+  Reals geometry_[kGeometry] = {}, colors_[9] = {};
+};
+
+void differentiate(const Call& shared, int64_t index, Box box) {
+  const Call call = shared;  // a copy that no store can alias
+  Real* row = static_cast<Real*>(call.gradient) + index * call.row;
+  std::memset(row, 0, call.row * sizeof(Real));
+  if (box.top == box.bottom) return;
+  const Face face(call, row_of(call, index));
+  const int64_t item = index / call.count;
+  FaceGradient gradient(call, face, row);
+  for_blocks(box, call.size, [&](int top, int left, Reals x, Reals y, Ints inside) {
+    const Coverage coverage(call, face, x, y, inside);
+    if (!bits(coverage.live)) return;
+    const Record& record = records_of(call, item, top, left)[block_in_tile(top, left)];
+    gradient.add(int32_t(index - item * call.count), coverage, record);
+  });
+  gradient.write();
+}
+
+}  // namespace
+}  // namespace gridtruth::mesh

@@ -1,0 +1,5 @@
+"""The rasterizer. A program takes one tile, and works through its faces several at a time."""
+
+from torch_impl._backends.triton.mesh.launches import rasterize, rasterize_gradient
+
+__all__ = ["rasterize", "rasterize_gradient"]

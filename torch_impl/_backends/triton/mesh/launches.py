@@ -1,0 +1,77 @@
+"""Sorts faces into tiles, and starts the kernels."""
+
+from typing import Any, NamedTuple
+
+import torch
+import triton.language as tl
+from torch import Tensor
+
+from torch_impl._backends.meshes.boxes import Boxes, pixel_centres
+from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.triton.launch import INTERPRETED, WARPS, Buffer, Launch
+from torch_impl._backends.triton.mesh.fragment import TILE, Rule
+from torch_impl._backends.triton.mesh.gradient import rasterize_gradient_kernel
+from torch_impl._backends.triton.mesh.tile import rasterize_kernel
+
+# One face to a warp. The interpreter's time goes by the number of steps instead.
+FACES_AT_A_TIME = 64 if INTERPRETED else WARPS
+
+
+class Bins(NamedTuple):
+    """The kernels' inputs, in their order."""
+
+    constants: Tensor
+    centres: Tensor
+    faces: Tensor  # (B * F, G)
+    entries: Tensor  # each tile's faces in turn, in their order
+    starts: Tensor  # of each tile's entries, and the end of the last
+
+
+def _bin(jets: Tensor, settings: Settings) -> Bins:
+    """The number of entries depends on the data, so this waits for the device."""
+    (batch, _, count, _), tiles = jets.shape, -(-settings.size // TILE.value)
+    faces, centres = jets.flatten(0, 2), pixel_centres(settings.size, jets)
+    face, row, col = Boxes.of(faces, centres, settings).in_tiles(TILE.value).cells()
+    tile, order = ((face // max(count, 1) * tiles + row) * tiles + col).sort(stable=True)
+    starts = torch.searchsorted(tile, torch.arange(batch * tiles * tiles + 1, device=tile.device))
+    return Bins(jets.new_tensor(settings.constants), centres, faces, face[order], starts)
+
+
+def _launch(
+    kernel: Any,
+    tensors: tuple[Tensor, ...],
+    bins: Bins,
+    count: int,
+    settings: Settings,
+    repeatable: bool = False,
+) -> None:
+    rules, columns = settings.rules, bins.faces.shape[1]
+    side = settings.texture_side(columns)
+    texture = "vertex" if side == 0 else "plain" if side == 1 else "texels"
+    hard_rgb = rules.aggr_func_rgb == "hard"
+    rule = Rule(
+        rules.dist_func,
+        rules.aggr_func_alpha,
+        hard_rgb,
+        rules.fill_back,
+        texture,
+        FACES_AT_A_TIME,
+        repeatable,
+    )
+    buffers = tuple(Buffer(each.dtype, (), ()) for each in (*tensors, *bins))
+    arguments = (settings.size, columns, side, count), tl.constexpr(rule)
+    Launch(kernel, len(bins.starts) - 1, buffers, arguments, wide=True)(*tensors, *bins)
+
+
+def rasterize(rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings) -> None:
+    _launch(rasterize_kernel, (rgba, depth, winners), _bin(jets, settings), jets.shape[2], settings)
+
+
+def rasterize_gradient(gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
+    bins, repeatable = _bin(jets, settings), torch.are_deterministic_algorithms_enabled()
+    by_face = gradient.zero_().flatten(0, 1)
+    # With a row to itself, each number is added to once. PyTorch then sums the rows in a fixed order.
+    target = by_face.new_zeros(len(bins.entries), by_face.shape[1]) if repeatable else by_face
+    _launch(rasterize_gradient_kernel, (target, weights), bins, jets.shape[2], settings, repeatable)
+    if repeatable:
+        by_face.index_add_(0, bins.entries, target)

@@ -1,0 +1,159 @@
+"""Combines the fragments of one tile, and the kernel that writes the result."""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from torch_impl._backends.triton.launch import device_function
+from torch_impl._backends.triton.mesh.fragment import TILE, Scene, constant, cover, probability, shade
+
+_NOBODY = tl.constexpr(2**31 - 1)
+
+
+class Tile(NamedTuple):
+    item: tl.tensor
+    pixel: tl.tensor  # within a plane
+    on_image: tl.tensor
+    entries: tl.tensor  # the faces of all tiles, by their index in the batch
+    first: tl.tensor  # where this tile's are
+    stop: tl.tensor
+
+
+class Sums(NamedTuple):
+    """A fragment weighs exp((nearest - depth) * depth_gain + log D - peak), and the heaviest exactly 1."""
+
+    alpha: tl.tensor  # the logarithm of the transparency, the sum of D, or the largest D
+    nearest: tl.tensor
+    peak: tl.tensor
+    total: tl.tensor
+    rgb: tl.tuple
+    depth: tl.tensor
+    winner: tl.tensor  # by its place among the tile's faces, or -1
+
+
+@device_function
+def locate(
+    constants: tl.tensor,
+    centres: tl.tensor,
+    faces: tl.tensor,
+    entries: tl.tensor,
+    starts: tl.tensor,
+    sizes: tl.tuple,
+) -> tl.tuple:
+    """This program's scene and tile."""
+    size, columns, side, _ = sizes
+    index, tiles = tl.program_id(0).to(tl.int64), (size + TILE - 1) // TILE
+    lane = tl.arange(0, TILE * TILE)[None, :]
+    row, col = index // tiles % tiles * TILE + lane // TILE, index % tiles * TILE + lane % TILE
+    x, y = tl.load(centres + tl.minimum(col, size - 1)), -tl.load(centres + tl.minimum(row, size - 1))
+    on_image, first, stop = (row < size) & (col < size), tl.load(starts + index), tl.load(starts + index + 1)
+    tile = Tile(index // (tiles * tiles), row * size + col, on_image, entries, first, stop)
+    return Scene(constants, faces, columns, side, x, y), tile
+
+
+@device_function
+def next_faces(tile: Tile, start: tl.tensor, RULE: tl.constexpr) -> tl.tuple:
+    """Their entries, their indices, and which are not just repeats of the last."""
+    entry = start + tl.arange(0, RULE.faces)[:, None]
+    return entry, tl.load(tile.entries + tl.minimum(entry, tile.stop - 1)), entry < tile.stop
+
+
+@device_function
+def _total(values: tl.tensor) -> tl.tensor:
+    return tl.sum(values, 0, keep_dims=True)
+
+
+@device_function
+def sum_tile(scene: Scene, tile: Tile, RULE: tl.constexpr) -> Sums:
+    """Each of the faces taken at a time has running sums of its own, so that warps meet only at the end."""
+    zeros = tl.full((RULE.faces, TILE * TILE), 0, scene.x.dtype)
+    gain = constant(scene, "depth_gain", RULE)
+    # The background starts in the first sums. Under hard RGB it is in all, and the winner's are chosen.
+    total = zeros + tl.where((tl.arange(0, RULE.faces)[:, None] == 0) | RULE.hard_rgb, 1.0, 0.0)
+    red, green = total * constant(scene, "red", RULE), total * constant(scene, "green", RULE)
+    blue = total * constant(scene, "blue", RULE)
+    alpha, peak = zeros, zeros
+    nearest, depth = zeros + constant(scene, "backdrop", RULE), zeros + float("inf")
+    winner = tl.full(zeros.shape, _NOBODY, tl.int32)
+
+    start = tile.first
+    while start < tile.stop:
+        entry, face, wanted = next_faces(tile, start, RULE)
+        row = scene.faces + face * scene.columns
+        coverage = cover(scene, row, wanted, RULE)
+        yes, _, log_yes, log_no = probability(coverage.logit)
+        if RULE.alpha == "hard":
+            alpha = tl.maximum(alpha, tl.where(coverage.live, yes, 0.0))
+        else:
+            alpha += tl.where(coverage.live, log_no if RULE.alpha == "prod" else yes, 0.0)
+        surface = shade(scene, row, coverage, RULE)
+        wins = surface.eligible & coverage.covers & (surface.depth < depth)
+        depth = tl.where(wins, surface.depth, depth)
+        winner = tl.where(wins, (entry - tile.first).to(tl.int32), winner)
+        if RULE.hard_rgb:
+            red, green = tl.where(wins, surface.color[0], red), tl.where(wins, surface.color[1], green)
+            blue = tl.where(wins, surface.color[2], blue)
+        else:
+            z = tl.where(surface.eligible, surface.depth, nearest)
+            closer = tl.minimum(z, nearest)
+            others = (closer - nearest) * gain + peak
+            own = tl.where(surface.eligible, (closer - z) * gain + log_yes, -float("inf"))
+            nearest, peak = closer, tl.maximum(own, others)
+            kept, weight = tl.exp(others - peak), tl.exp(own - peak)
+            total, red = total * kept + weight, red * kept + weight * surface.color[0]
+            green, blue = green * kept + weight * surface.color[1], blue * kept + weight * surface.color[2]
+        start += RULE.faces
+
+    least_depth = tl.min(depth, 0, keep_dims=True)
+    first = tl.min(tl.where(depth == least_depth, winner, _NOBODY), 0, keep_dims=True)
+    closest = tl.min(nearest, 0, keep_dims=True)
+    exponents = (closest - nearest) * gain + peak
+    highest = tl.max(exponents, 0, keep_dims=True)
+    if RULE.hard_rgb:
+        chosen = tl.arange(0, RULE.faces)[:, None] == first % RULE.faces
+        rgb = (
+            _total(tl.where(chosen, red, 0.0)),
+            _total(tl.where(chosen, green, 0.0)),
+            _total(tl.where(chosen, blue, 0.0)),
+        )
+        whole = tl.full(highest.shape, 1, highest.dtype)
+    else:
+        scale = tl.exp(exponents - highest)
+        whole = _total(total * scale)
+        rgb = _total(red * scale) / whole, _total(green * scale) / whole, _total(blue * scale) / whole
+    opacity = tl.max(alpha, 0, keep_dims=True) if RULE.alpha == "hard" else _total(alpha)
+    return Sums(opacity, closest, highest, whole, rgb, least_depth, tl.where(first == _NOBODY, -1, first))
+
+
+@triton.jit
+def rasterize_kernel(
+    rgba: tl.tensor,
+    depth: tl.tensor,
+    winners: tl.tensor,
+    constants: tl.tensor,
+    centres: tl.tensor,
+    faces: tl.tensor,
+    entries: tl.tensor,
+    starts: tl.tensor,
+    sizes: tl.tuple,
+    RULE: tl.constexpr,
+) -> None:
+    scene, tile = locate(constants, centres, faces, entries, starts, sizes)
+    sums = sum_tile(scene, tile, RULE)
+    plane, count = sizes[0] * sizes[0], sizes[3]
+    if RULE.alpha == "prod":
+        alpha = 1.0 - tl.exp(sums.alpha)
+    elif RULE.alpha == "sum":
+        alpha = sums.alpha / tl.maximum(count, 1).to(sums.alpha.dtype)
+    else:
+        alpha = (sums.alpha > 0.5).to(sums.alpha.dtype)
+    for channel in tl.static_range(3):
+        tl.store(rgba + (4 * tile.item + channel) * plane + tile.pixel, sums.rgb[channel], tile.on_image)
+    tl.store(rgba + (4 * tile.item + 3) * plane + tile.pixel, alpha, tile.on_image)
+    found, place = sums.winner >= 0, tile.item * plane + tile.pixel
+    tl.store(
+        depth + place, tl.where(found, sums.depth, constant(scene, "depth_background", RULE)), tile.on_image
+    )
+    face = tl.load(entries + tile.first + sums.winner, found, other=0) - tile.item * count
+    tl.store(winners + place, tl.where(found, face, -1).to(tl.int32), tile.on_image)
