@@ -93,12 +93,12 @@ def _arguments(program):
     return [rng.uniform(-1, 7, shape) for shape in program.shapes]
 
 
-def _with_gradients(function):
+def _with_gradients(function, **options):
     def both(*arguments):
         result, pull_back = jax.vjp(function, *arguments)
         return result, *pull_back(result)
 
-    return jax.jit(both)
+    return jax.jit(both, **options)
 
 
 @cache
@@ -113,9 +113,12 @@ def _lowered(name, style):
     mesh, function = jax.make_mesh((DEVICES,), ("x",), axis_types=(kind,)), program.function
     if style == "shard_map":
         function = jax.shard_map(function, mesh=mesh, in_specs=program.specs, out_specs=program.result)
-    arguments = jax.device_put(_arguments(program), [NamedSharding(mesh, spec) for spec in program.specs])
+    shardings = [NamedSharding(mesh, spec) for spec in program.specs]
+    arguments = jax.device_put(_arguments(program), shardings)
+    # A gradient that is 0 throughout, as under `nearest`, has no split for the compiler to infer.
+    options = {"out_shardings": (None, *shardings)} if style == "auto" else {}
     with jax.set_mesh(mesh):
-        return _with_gradients(function).lower(*arguments), arguments
+        return _with_gradients(function, **options).lower(*arguments), arguments
 
 
 def result_spec(name, style):
