@@ -6,6 +6,7 @@ python -m benchmarks.drawing [beziers] [rectangles] [recovery] [several] [accura
 import argparse
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.timing import cpu_name, peak_memory, race
+from gridtruth.drawing import ANTIALIASES
 from torch_impl import draw
 
 Size = tuple[int, int]
@@ -103,11 +105,13 @@ def beziers(count: int = 2048, size: Size = (1024, 1024), few: int = 4) -> None:
         _step(dense_beziers, controls[:few], size, colors[:few]),
     )
     torch.testing.assert_close(render(controls[:few], size, colors=colors[:few]), dense(), atol=1e-3, rtol=0)
-    times = race({"ours": ours, "dense": dense}, rounds=3)
+    by_area = _step(partial(render, antialias="area"), controls, size, colors)
+    times = race({"ours": ours, "by area": by_area, "dense": dense}, rounds=3)
     baseline = times["dense"] * count / few
     print(
         f"{count} Béziers on {size[0]}x{size[1]}: {times['ours']:.3f} s, peak {_megabytes(ours)}; dense "
-        f"{baseline:.0f} s, extrapolated from {few} curves; {baseline / times['ours']:.0f}x"
+        f"{baseline:.0f} s, extrapolated from {few} curves; {baseline / times['ours']:.0f}x; with "
+        f"antialias='area' {times['by area']:.3f} s, peak {_megabytes(by_area)}"
     )
 
 
@@ -220,11 +224,10 @@ def accuracy() -> None:
     rng, angles, size = np.random.default_rng(0), np.radians(np.arange(90)), (40, 40)
     middles, along = 20 + rng.random((90, 1, 2)), np.stack([np.cos(angles), np.sin(angles)], -1)[:, None]
     points = middles + along * [[-15], [15]]
-    for width in (0.1, 0.5, 1.0, 1.5, 4.0):
-        images = draw.lines(torch.tensor(points[:, None]), size, width=width)
-        _report_accuracy(
-            f"strokes of width {width}", images, shapely.buffer(shapely.linestrings(points), width / 2)
-        )
+    for antialias, width in product(ANTIALIASES, (0.1, 0.5, 1.0, 1.5, 4.0)):
+        images = draw.lines(torch.tensor(points[:, None]), size, width=width, antialias=antialias)
+        outlines = shapely.buffer(shapely.linestrings(points), width / 2)
+        _report_accuracy(f"strokes of width {width} by {antialias}", images, outlines)
     turn = np.linspace(0, 2 * np.pi, 200)[:, None]
     for a, b in ((2, 2), (16, 2), (12, 8)):
         images = draw.ellipses(torch.tensor(middles), (a, b), size, angles=torch.tensor(angles[:, None]))
