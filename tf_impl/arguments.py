@@ -100,10 +100,11 @@ def as_positions(coords: Tensor, *others: Tensor) -> Tensor:
     return tf.cast(coords, tf.float64) if wide_integers else widen(coords, *others)
 
 
-def components(coords: Tensor, reverse: bool) -> list[Tensor]:
-    """Coords `(..., D)` as one flat vector per axis of the image."""
-    vectors = tf.unstack(tf.reshape(coords, (-1, coords.shape[-1])), axis=1)
-    return vectors[::-1] if reverse else vectors
+def components(coords: Tensor, batch: Any, layout: Layout, reverse: bool) -> list[Tensor]:
+    """Coords with that `batch`, as one tensor `(batch, 1, prod(P), 1)` per axis of the image."""
+    shape = (value_of(batch), 1, count_of(layout.points), 1, len(layout.size))
+    positions = tf.unstack(reshape(coords, shape), axis=-1)
+    return positions[::-1] if reverse else positions
 
 
 def to_planes(tensor: Tensor, batch: Any, spread: Shape, layout: Layout) -> Tensor:

@@ -39,7 +39,7 @@ from tf_impl.lengths import (
     value_of,
     values_of,
 )
-from tf_impl.primitives import Points, pull
+from tf_impl.primitives import pull
 from tf_impl.stencil import keep, stencil
 
 _TORCH_MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
@@ -118,13 +118,12 @@ def grid_sample(
     size = values_of(layout.size)
     positions = [
         _torch_position(x, length, mode, padding, corners)
-        for x, length in zip(components(grid, reverse=True), size, strict=True)
+        for x, length in zip(components(grid, grids, layout, reverse=True), size, strict=True)
     ]
     found = stencil(size, positions, _TORCH_MODES[mode], [padding] * len(size), grid.dtype.name, True)
-    points = Points(found, value_of(grids), count_of(layout.points))
     result = dtypes.result_dtype(image.dtype.name, grid.dtype.name, mode == "nearest")
     planes = to_planes(image, images, layout.size, layout)
-    values = pull(planes, points, None, grid.dtype.name if result in dtypes.FLOATS else result)
+    values = pull(planes, found, None, grid.dtype.name if result in dtypes.FLOATS else result)
     shape = layout._replace(batch=shape_of(values)[0]).result_shape
     return tf.cast(reshape(values, values_of(shape)), result)
 
@@ -201,7 +200,7 @@ def map_coordinates(
 
     size, count = values_of(layout.size), count_of(layout.points)
     coordinates = as_positions(require_pixels(coordinates, "input", layout.size), image)
-    rows = zip(tf.unstack(reshape(coordinates, (len(size), count))), size, strict=True)
+    rows = zip(tf.unstack(reshape(coordinates, (len(size), 1, 1, count, 1))), size, strict=True)
     paddings = [_SCIPY_PADDINGS[mode]] * len(size)
     if mode == "constant":
         cuts = [((p < 0) | (p > as_number(length - 1, p.dtype)), p) for p, length in rows]
@@ -211,7 +210,7 @@ def map_coordinates(
         found = stencil(
             size, [_scipy_position(p, n, order, mode) for p, n in rows], kernel, paddings, compute
         )
-    values = pull(to_planes(image, 1, layout.size, layout), Points(found, 1, count), fill, dtype)
+    values = pull(to_planes(image, 1, layout.size, layout), found, fill, dtype)
     return tf.cast(reshape(values, values_of(layout.points)), result)
 
 

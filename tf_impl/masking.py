@@ -3,43 +3,41 @@
 import tensorflow as tf
 from tensorflow import Tensor
 
-from tf_impl.primitives import Points, blend, or_fill, read, slope
-from tf_impl.stencil import keep
+from tf_impl.primitives import blend, or_fill, read, slope
+from tf_impl.stencil import Stencil, keep
 
 
-def masked_pull(image: Tensor, points: Points, fill: Tensor | None, mask: Tensor, dtype: str) -> Tensor:
-    if points.stencil.mode == "nearest":
-        covered = tf.squeeze(read(mask, points, "bool"), 0) & points.spread(points.stencil.live())
-        return or_fill(tf.squeeze(read(image, points, dtype), 0), covered, points, fill)
-    values, _, covered = _normalized(*_read(image, points, mask, dtype), points)
-    return or_fill(values, covered, points, fill)
+def masked_pull(image: Tensor, stencil: Stencil, fill: Tensor | None, mask: Tensor, dtype: str) -> Tensor:
+    if stencil.mode == "nearest":
+        (values,), (covered,) = read(image, stencil, dtype), read(mask, stencil, "bool")
+        return or_fill(values, covered & stencil.live(), stencil, fill)
+    values, _, covered = _normalized(*_read(image, stencil, mask, dtype), stencil)
+    return or_fill(values, covered, stencil, fill)
 
 
-def masked_slopes(image: Tensor, points: Points, mask: Tensor, dtype: str) -> list[Tensor]:
+def masked_slopes(image: Tensor, stencil: Stencil, mask: Tensor, dtype: str) -> list[Tensor]:
     """Per axis, the derivative of `masked_pull` by the points' own positions: the quotient rule."""
-    weighted, shares = _read(image, points, mask, dtype)
-    values, divisor, covered = _normalized(weighted, shares, points)
-    differences = weighted - values * shares
-    return [
-        keep(covered, slope(differences, points, axis) / divisor) for axis in range(len(points.stencil.axes))
-    ]
+    weighted, shares = _read(image, stencil, mask, dtype)
+    values, divisor, covered = _normalized(weighted, shares, stencil)
+    differences = [pixel - values * share for pixel, share in zip(weighted, shares, strict=True)]
+    return [keep(covered, slope(differences, stencil, axis) / divisor) for axis in range(len(stencil.axes))]
 
 
-def _read(image: Tensor, points: Points, mask: Tensor, dtype: str) -> tuple[Tensor, Tensor]:
+def _read(image: Tensor, stencil: Stencil, mask: Tensor, dtype: str) -> tuple[list[Tensor], list[Tensor]]:
     """`m * v` and `m` at each tap. Where `m` is 0 or the tap is on the fill, neither has a gradient."""
-    stencil, shares = points.stencil, read(mask, points, dtype)
-    on_fill = stencil.on_fill()
-    counted = (shares != 0) & points.spread(
-        stencil.defined if on_fill is None else stencil.defined & ~on_fill
-    )
-    shares = keep(counted, shares)
-    return keep(counted, read(image, points, dtype)) * shares, shares
+    weighted, shares = [], []
+    taps = zip(read(image, stencil, dtype), read(mask, stencil, dtype), stencil.on_pixels(), strict=True)
+    for pixel, share, on_pixel in taps:
+        counts = on_pixel & tf.not_equal(share, 0)
+        shares.append(keep(counts, share))
+        weighted.append(keep(counts, pixel) * shares[-1])
+    return weighted, shares
 
 
-def _normalized(weighted: Tensor, shares: Tensor, points: Points) -> tuple[Tensor, Tensor, Tensor]:
+def _normalized(weighted: list[Tensor], shares: list[Tensor], stencil: Stencil) -> tuple[Tensor, ...]:
     """The quotient, its divisor, and where that is not 0. Elsewhere the divisor is replaced by 1."""
-    weights = points.spread(points.stencil.weights())
-    divisor = blend(shares, weights)
-    covered = divisor != 0
+    weights = stencil.weights()
+    divisor = blend(shares, weights, stencil)
+    covered = tf.not_equal(divisor, 0)
     divisor = tf.where(covered, divisor, tf.ones((), divisor.dtype))
-    return blend(weighted, weights) / divisor, divisor, covered
+    return blend(weighted, weights, stencil) / divisor, divisor, covered

@@ -30,12 +30,10 @@ from tf_impl.lengths import (
     require_shape,
     reshape,
     shape_of,
-    value_of,
     values_of,
 )
 from tf_impl.masking import masked_pull, masked_slopes
-from tf_impl.primitives import Points
-from tf_impl.stencil import stencil
+from tf_impl.stencil import Stencil, stencil
 
 
 class Taps(NamedTuple):
@@ -117,18 +115,18 @@ def _sample(
     masks = None if mask is None else _mask_planes(mask, mode, paddings, layout)
 
     coords = require_pixels(coords, "image", layout.size)
-    points = _points(coords, coords_shape, image, layout, mode, paddings, xy)
+    found = _stencil(coords, coords_shape, image, layout, mode, paddings, xy)
     planes, shape = to_planes(image, layout.batch, layout.size, layout), values_of(layout.result_shape)
     if not gradient:
         if masks is None:
-            values = primitives.pull(planes, points, fills, dtype)
+            values = primitives.pull(planes, found, fills, dtype)
         else:
-            values = masked_pull(planes, points, fills, masks, dtype)
+            values = masked_pull(planes, found, fills, masks, dtype)
         return tf.cast(reshape(values, shape), result)
     if masks is None:
-        slopes = primitives.pull_slopes(planes, points, fills, dtype)
+        slopes = primitives.pull_slopes(planes, found, fills, dtype)
     else:
-        slopes = masked_slopes(planes, points, masks, dtype)
+        slopes = masked_slopes(planes, found, masks, dtype)
     return tf.cast(reshape(tf.stack(slopes[::-1] if xy else slopes, axis=-1), (*shape, len(slopes))), result)
 
 
@@ -143,16 +141,24 @@ def _mask_planes(mask: TensorLike, mode: str, paddings: Sequence[str], layout: L
     return to_planes(mask, batch, layout.size, layout._replace(channels=1))
 
 
-def _points(
-    coords: Tensor, shape: Shape, other: Tensor, layout: Layout, mode: str, paddings: Sequence[str], xy: bool
-) -> Points:
+def _stencil(
+    coords: Tensor,
+    shape: Shape,
+    other: Tensor,
+    layout: Layout,
+    mode: str,
+    paddings: Sequence[str],
+    xy: bool,
+    stacked: bool = False,
+) -> Stencil:
     """The taps of `coords`, which have that `shape`, with weights as wide as the `other` argument."""
     batch = shape[:1] if layout.batched_coords else (1,)
     rule = "coords must start with the batch size of the image, or with 1"
     coords = require_shape(coords, batch, [(layout.batch,), (1,)], rule)
-    positions = components(as_positions(coords, other), xy)
-    found = stencil(values_of(layout.size), positions, mode, paddings, compute_dtype(coords, other))
-    return Points(found, value_of(batch[0]), count_of(layout.points))
+    positions = components(as_positions(coords, other), batch[0], layout, xy)
+    return stencil(
+        values_of(layout.size), positions, mode, paddings, compute_dtype(coords, other), stacked=stacked
+    )
 
 
 @public
@@ -174,12 +180,13 @@ def taps(
     paddings, xy = options.check_rule(mode, padding, len(size)), options.check_indexing(indexing)
     kernels.check_mode(mode)
 
-    positions = components(as_positions(require_pixels(coords, "size", size)), xy)
-    found = stencil(values_of(size), positions, mode, paddings, compute_dtype(coords))
-    indices, weights = found.indices(), found.pixel_weights()
-    indices = tf.transpose(tf.stack(indices[::-1] if xy else indices))
+    flat = tf.reshape(as_positions(require_pixels(coords, "size", size)), (-1, len(size)))
+    positions, step = tf.unstack(flat, axis=1), -1 if xy else 1
+    found = stencil(values_of(size), positions[::step], mode, paddings, compute_dtype(coords), stacked=True)
+    (weights,) = found.pixel_weights()
+    indices = tf.stack([found.indices(axis)[0] for axis in range(len(size))][::step])
     each = (*values_of(shape[:-1]), weights.shape[0])
-    return Taps(reshape(indices, (*each, len(size))), reshape(tf.transpose(weights), each))
+    return Taps(reshape(tf.transpose(indices), (*each, len(size))), reshape(tf.transpose(weights), each))
 
 
 @public
@@ -207,9 +214,16 @@ def splat(
 
     rule = "values must have the shape that sampling an image of that shape at coords gives"
     values = require_shape(values, values_shape, [layout.result_shape], rule)
-    points = _points(
-        require_pixels(coords, "shape", layout.size), coords_shape, values, layout, mode, paddings, xy
+    found = _stencil(
+        require_pixels(coords, "shape", layout.size),
+        coords_shape,
+        values,
+        layout,
+        mode,
+        paddings,
+        xy,
+        stacked=True,
     )
     planes = to_planes(tf.cast(values, compute_dtype(values, coords)), layout.batch, layout.points, layout)
-    image = reshape(primitives.push(planes, points, count_of(layout.size)), values_of(shape))
+    image = reshape(primitives.push(planes, found, count_of(layout.size)), values_of(shape))
     return tf.cast(image, dtypes.result_dtype(values.dtype.name, coords.dtype.name, False))

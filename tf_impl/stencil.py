@@ -1,6 +1,6 @@
 """From positions to taps. Every index is clipped or folded as an integer, so none can leave the image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -9,79 +9,89 @@ from tensorflow import Tensor
 
 from gridtruth.options import PERIODIC
 from tf_impl.kernels import KERNELS
-from tf_impl.lengths import Length, as_number, at_least
+from tf_impl.lengths import Length, as_number, at_least, reshape, shape_of, values_of
 
 _FAR = 2.0**62  # beyond every axis, and within int64
 
 
 class AxisTaps(NamedTuple):
-    """The `K` taps of `M` points along one axis."""
+    """The taps along one axis. Each tensor has the shape of the points."""
 
     length: Length
-    indices: Tensor  # (K, M), always legal
-    t: Tensor  # (M): the position within the cell
-    on_fill: Tensor | None  # (K, M); None if the padding has no fill
-    level: Tensor | None  # (M): true where the image no longer changes along this axis
+    indices: list[Tensor]  # always legal
+    t: Tensor  # the position within the cell
+    in_image: list[Tensor] | None  # false for a tap on the fill; None if the padding has no fill
+    level: Tensor | None  # true where the image no longer changes along this axis
 
 
 class Stencil(NamedTuple):
-    """The `T` taps of `M` points: every combination of one per axis, in row-major order."""
+    """Every combination of one tap per axis, in row-major order.
+
+    A narrow kernel's taps are separate tensors in a list, which XLA fuses into one loop. A wide one has too
+    many to compile like that, so they are `stacked`: the list holds one tensor, with the taps as first axis.
+    """
 
     mode: str
     axes: list[AxisTaps]
-    defined: Tensor  # (M): false where the value is NaN
-    outside: Tensor | None  # (M): true where the value is the fill itself
+    stacked: bool
+    defined: Tensor  # false where the value is NaN
+    outside: Tensor | None  # true where the value is the fill itself
 
-    def offsets(self) -> Tensor:
-        """`(T, M)`: each tap's index into the flattened image."""
-        offsets = self.axes[0].indices
-        for axis in self.axes[1:]:
-            offsets = _combine(tf.add, offsets * axis.length, axis.indices)
-        return offsets
-
-    def indices(self) -> list[Tensor]:
-        """Per axis, each tap's index `(T, M)` along it."""
-        return [
-            _outer(
-                tf.add, [axis.indices if axis is own else tf.zeros_like(axis.indices) for axis in self.axes]
-            )
-            for own in self.axes
-        ]
-
-    def weights(self, by: int | None = None) -> Tensor:
-        """`(T, M)`: the weights, or their slopes along the axis `by`."""
-        kernel = KERNELS[self.mode]
-        factors = [(kernel.slopes if i == by else kernel.weights)(axis.t) for i, axis in enumerate(self.axes)]
-        return _outer(tf.multiply, [tf.stack(factor) for factor in factors])
-
-    def on_fill(self) -> Tensor | None:
-        """`(T, M)`, or None if no axis has a fill."""
-        if all(axis.on_fill is None for axis in self.axes):
-            return None
-        flags = [tf.zeros_like(a.indices, tf.bool) if a.on_fill is None else a.on_fill for a in self.axes]
-        return _outer(tf.logical_or, flags)
-
-    def pixel_weights(self) -> Tensor:
-        """`(T, M)`: the derivative by the pixels, which is 0 on the fill and for an undefined point."""
-        on_fill = self.on_fill()
-        return keep(self.defined if on_fill is None else self.defined & ~on_fill, self.weights())
+    @property
+    def has_fill(self) -> bool:
+        return any(axis.in_image is not None for axis in self.axes)
 
     def live(self) -> Tensor:
-        """`(M)`: true where the value comes from the taps."""
+        """True where the value comes from the taps."""
         return self.defined if self.outside is None else self.defined & ~self.outside
+
+    def combine(self, join: Callable[..., Tensor], per_axis: Sequence[list[Tensor]]) -> list[Tensor]:
+        """Joins each tap of each axis with each of the others'."""
+        if not self.stacked:
+            return reduce(lambda joined, along: [join(a, b) for a in joined for b in along], per_axis)
+        joined, *others = map(tf.stack, per_axis)
+        for along in others:
+            count, *points = values_of(shape_of(along))
+            joined = reshape(join(tf.expand_dims(joined, 1), along), (joined.shape[0] * count, *points))
+        return [joined]
+
+    def total(self, terms: Iterable[Tensor]) -> Tensor:
+        """The sum over the taps."""
+        total = reduce(tf.add, terms)
+        return tf.reduce_sum(total, axis=0) if self.stacked else total
+
+    def offsets(self) -> list[Tensor]:
+        """Each tap's index into the flattened image."""
+        steps, stride = [self.axes[-1].indices], self.axes[-1].length
+        for axis in self.axes[-2::-1]:
+            steps.insert(0, [index * stride for index in axis.indices])
+            stride = stride * axis.length
+        return self.combine(tf.add, steps)
+
+    def indices(self, axis: int) -> list[Tensor]:
+        """Each tap's index along one axis."""
+        zeros = [tf.zeros_like(self.axes[axis].indices[0])] * KERNELS[self.mode].width
+        return self.combine(tf.add, [a.indices if i == axis else zeros for i, a in enumerate(self.axes)])
+
+    def weights(self, by: int | None = None) -> list[Tensor]:
+        """The weights, or their slopes along the axis `by`."""
+        kernel = KERNELS[self.mode]
+        factors = [(kernel.slopes if i == by else kernel.weights)(axis.t) for i, axis in enumerate(self.axes)]
+        return self.combine(tf.multiply, factors)
+
+    def on_pixels(self) -> list[Tensor]:
+        """False for a tap on the fill, and for every tap of an undefined point."""
+        first, *others = [axis.in_image or [self.defined] * len(axis.indices) for axis in self.axes]
+        return self.combine(tf.logical_and, [[flag & self.defined for flag in first], *others])
+
+    def pixel_weights(self) -> list[Tensor]:
+        """The derivative by the pixels."""
+        return list(map(keep, self.on_pixels(), self.weights()))
 
 
 def keep(condition: Tensor, tensor: Tensor) -> Tensor:
     """`tensor`, and 0 where `condition` is false. Unlike a product, this also stops a NaN, in both passes."""
     return tf.where(condition, tensor, tf.zeros((), tensor.dtype))
-
-
-def _combine(join: Callable, first: Tensor, second: Tensor) -> Tensor:
-    return tf.reshape(join(first[:, None], second), (first.shape[0] * second.shape[0], -1))
-
-
-def _outer(join: Callable, per_axis: Sequence[Tensor]) -> Tensor:
-    return reduce(lambda first, second: _combine(join, first, second), per_axis)
 
 
 def period(padding: str, length: Length) -> Length:
@@ -129,11 +139,10 @@ def axis_taps(p: Tensor, length: Length, mode: str, padding: str, ties_to_even: 
         else:
             level = (cell < -width) | (cell >= length + width)
         t = keep(~level, p - whole)
-    indices = cell + tf.constant([[k - before] for k in range(width)], tf.int64)
-    folded = fold_index(indices, length, padding)
-    return AxisTaps(
-        length, folded, tf.cast(t, dtype), folded != indices if padding == "zeros" else None, level
-    )
+    indices = [cell + (k - before) if k != before else cell for k in range(width)]
+    folded = [fold_index(index, length, padding) for index in indices]
+    in_image = list(map(tf.equal, folded, indices)) if padding == "zeros" else None
+    return AxisTaps(length, folded, tf.cast(t, dtype), in_image, level)
 
 
 def stencil(
@@ -143,8 +152,9 @@ def stencil(
     paddings: Sequence[str],
     dtype: str,
     ties_to_even: bool = False,
+    stacked: bool = False,
 ) -> Stencil:
-    """`points` holds one vector `(M)` of pixel positions per axis. Weights are of type `dtype`."""
+    """`points` holds the positions along each axis, in pixels. Weights are of type `dtype`."""
     defined = reduce(
         tf.logical_and,
         [
@@ -156,5 +166,11 @@ def stencil(
         axis_taps(keep(defined, p), length, mode, padding, ties_to_even, dtype)
         for p, length, padding in zip(points, size, paddings, strict=True)
     ]
-    beyond = [axis.level for axis in axes if axis.on_fill is not None]
-    return Stencil(mode, axes, defined, reduce(tf.logical_or, beyond) if beyond else None)
+    beyond = [axis.level for axis in axes if axis.in_image is not None]
+    return Stencil(
+        mode,
+        axes,
+        stacked or KERNELS[mode].width > 2,
+        defined,
+        reduce(tf.logical_or, beyond) if beyond else None,
+    )

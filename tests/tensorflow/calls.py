@@ -1,4 +1,4 @@
-"""Calls that TensorFlow's transforms must carry, and what the PyTorch port, which shares no arithmetic, says."""
+"""Calls for TensorFlow's transforms to carry. The PyTorch port, which shares no arithmetic, judges them."""
 
 import numpy as np
 import tensorflow as tf

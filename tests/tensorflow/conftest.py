@@ -13,7 +13,7 @@ def rng():
 
 @pytest.fixture(scope="package", autouse=True)
 def xla_without_jax_flags():
-    """TensorFlow has an XLA of its own, which reads `XLA_FLAGS` once and aborts on one that only JAX's knows."""
+    """TensorFlow's own XLA reads `XLA_FLAGS` once, and aborts on a flag that only JAX's knows."""
     import tensorflow as tf
 
     with pytest.MonkeyPatch.context() as patch:

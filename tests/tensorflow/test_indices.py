@@ -1,5 +1,6 @@
 """No index leaves its tensor. On a CPU one that did would raise; XLA would clamp it, and be wrong."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import ndimage
 import tf_impl
 from gridtruth.options import GRID_SAMPLE_MODES, GRID_SAMPLE_PADDINGS, MAP_COORDINATES_MODES, PADDINGS
 from tests.tensorflow.calls import with_gradients
+from tf_impl import primitives
 from tf_impl.kernels import KERNELS
 from tf_impl.stencil import stencil
 
@@ -61,9 +63,8 @@ def test_grid_sample_has_finite_gradients(rng, mode, padding):
     grid = tf.constant(wild_points(np.float32)[None, None])
     for size, corners in product(SIZES, [False, True]):
         image = tf.constant(rng.normal(size=(1, 2, *size)), tf.float32)
-        _, *gradients = with_gradients(lambda *a: tf_impl.grid_sample(*a, mode, padding, corners))(
-            image, grid
-        )  # noqa: B023
+        sample = partial(tf_impl.grid_sample, mode=mode, padding_mode=padding, align_corners=corners)
+        _, *gradients = with_gradients(sample)(image, grid)
         assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
@@ -91,10 +92,10 @@ def test_scipys_wrap_just_below_zero_has_the_slope_of_the_last_cell():
     assert_array_equal(tape.gradient(values, points), [[6, 6]])
 
 
-def test_offsets_beyond_32_bits():
-    points = [tf.constant([99_999.0]), tf.constant([99_998.5])]
-    offsets = stencil((10**5, 10**5), points, "linear", ["wrap"] * 2, "float32").offsets()
-    assert offsets[:, 0].numpy().tolist() == [10**10 - 2, 10**10 - 1, 99_998, 99_999]
+def test_rows_beyond_32_bits():
+    points = [tf.constant([[[[99_999.0]]]]), tf.constant([[[[99_998.5]]]])]
+    rows = primitives._rows(stencil((10**5, 10**5), points, "linear", ["wrap"] * 2, "float32"), 2, 1, 10**10)
+    assert [int(row[1, 0, 0]) - 10**10 for row in rows] == [10**10 - 2, 10**10 - 1, 99_998, 99_999]
 
 
 def test_a_period_that_float32_does_not_hold():
@@ -128,3 +129,21 @@ def test_a_compiled_identity_returns_the_same_bits(jit_compile):
     for values in identities(image, tf_impl.pixel_grid((5, 20))):
         assert_array_equal(values.numpy()[finite].view(np.uint32), image[finite].view(np.uint32))
         assert_array_equal(values, image)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_more_axes_than_tensorflow_broadcasts(rng, mode):
+    # A whole coordinate on all but one axis reduces the case to the field case's row.
+    size, row = (2, 1, 2, 4, 2, 2), np.array([2.0, 3, 7, 13])
+    image = rng.normal(size=(2, 2, *size))
+    image[1, 1, 1, 0, 0, :, 1, 0] = row
+    coords = np.broadcast_to([1, 0, 0, 1.5, 1, 0], (2, 1, 2, 1, 2, 2, 2, 6)).copy()
+    values, by_image, _ = with_gradients(partial(tf_impl.sample, mode=mode))(
+        *map(tf.constant, (image, coords))
+    )
+    assert_allclose(values[1, 1], {"linear": 5, "cubic": 4.53125}[mode])
+    assert_allclose(tf_impl.splat(tf.cos(values), coords, image.shape, mode=mode), by_image, atol=1e-12)
+    assert_allclose(np.sum(tf_impl.taps(size, coords, mode=mode).weights, -1), 1)
+    assert_array_equal(tf_impl.pixel_grid(size), np.moveaxis(np.indices(size), 0, -1))
+    assert_allclose(tf_impl.to_pixels(tf_impl.to_normalized(coords, size, False), size, False), coords)
+    assert np.all(tf_impl.inside(coords, size))

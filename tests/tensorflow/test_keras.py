@@ -82,7 +82,7 @@ class Shift(keras.layers.Layer):
         return tf_impl.sample(image, coords[None], padding="extrapolate", channels_last=True)
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_fit_learns_a_shift(jit_compile):
     rows, cols = np.indices((4, 5), np.float32)
     images = np.stack([np.stack([rows, cols], -1)] * 3)

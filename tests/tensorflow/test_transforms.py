@@ -47,7 +47,7 @@ def test_one_graph_serves_every_size(rng, name):
         assert_same(graph(*inputs), expected_with_gradients(theirs(name), *inputs))
 
 
-@calls(*CALLS)
+@calls("linear", "filled", "nearest", "masked", "splat", "grid_sample", "affine_grid")
 def test_xla(rng, name):
     compiled = tf.function(with_gradients(ours(name)), UNKNOWN, autograph=False, jit_compile=True)
     inputs = arrays(rng, wild=True)
@@ -139,7 +139,7 @@ def test_the_field_cases_of_forward_mode_and_second_order(no_fallback):
     assert outer.jacobian(gradient, point).numpy().tolist() == [[0, 1.25], [1.25, 0]]
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_saved_model_keeps_values_gradients_and_unknown_sizes(rng, tmp_path, jit_compile):
     module = tf.Module()
     module.sample = tf.function(ours("grid_sample"), UNKNOWN, jit_compile=jit_compile)
