@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import prod
+from math import comb, prod
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from crosscheck.operations.common import FLOAT_DTYPE, INDEXING, STRIDES
 from crosscheck.operations.operation import Operation
 from crosscheck.pictures import Picture
 from crosscheck.tolerance import Accuracy
-from gridtruth.drawing import ANTIALIASES, SMOOTH_BELOW
+from gridtruth.drawing import ANTIALIASES, SHORTEST, SMOOTH_BELOW
 
 PAINT = Option("paint", ("coverage", "colors", "layers"), primary=True)  # layers: opacity and a canvas
 BATCHED = Option("batched", (True, False), core=1)
@@ -81,6 +81,21 @@ def _strokes(name: str, choice: Choice, points: np.ndarray, rng: np.random.Gener
     return {name: points}, {"width": width, **({"segments": 4} if name == "controls" else {})}
 
 
+def _gains(choice: Choice, args: dict[str, np.ndarray], segments: int | None) -> dict[str, float]:
+    if choice.get("antialias") != "area":
+        return {"angles": 5.0}  # an angle moves an edge by as much as the radius
+    # By area, a slope goes from 0 to 1 over a segment's slant, so a position's rounding is divided by that.
+    ((name, points),) = args.items()
+    if segments:
+        t, degree = np.linspace(0, 1, segments + 1)[:, None], points.shape[-2] - 1
+        k = np.arange(degree + 1)
+        points = [comb(degree, i) for i in k] * t**k * (1 - t) ** (degree - k) @ points
+    runs = np.abs(np.diff(points, axis=-2)).reshape(-1, 2)
+    runs = runs[runs.min(1) > SHORTEST]
+    gain = float(np.max(np.linalg.norm(runs, axis=1) / runs.min(1), initial=1))
+    return dict.fromkeys((name, "width", "softness"), gain)
+
+
 def _build(shaper: Shaper, choice: Choice, scene: Scene, rng: np.random.Generator) -> Call:
     batch, aligned = len(scene.pixels), choice["shapes"] == "aligned"
     points = np.resize(scene.points, (batch, _COUNT, _POINTS, 2))
@@ -106,8 +121,9 @@ def _build(shaper: Shaper, choice: Choice, scene: Scene, rng: np.random.Generato
     call = Call(
         {**args, "size": scene.size},
         {**kwargs, **common.keywords(choice, INDEXING, ANTIALIAS)},
-        # An angle moves an edge by as much as the radius.
-        accuracy=Accuracy(compute, prod(scene.size), reach, 1.0, {"angles": 5.0}),
+        accuracy=Accuracy(
+            compute, prod(scene.size), reach, 1.0, _gains(choice, args, kwargs.get("segments"))
+        ),
         result_dtypes=(choice["dtype"] if choice["paint"] == "layers" else compute,),
         strides=choice["strides"],
         # On a kink, only the first derivative along each coordinate is specified.
