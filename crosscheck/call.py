@@ -46,7 +46,11 @@ class Call:
     def apply(self, function: Callable, arrays: Mapping[str, Any]) -> list[Any]:
         """Calls `function` with a framework's own `arrays` in place of ours, and lists the result's parts."""
         call = self.with_arrays(arrays)
-        return _parts(function(*call.args.values(), **call.kwargs))
+        try:
+            return _parts(function(*call.args.values(), **call.kwargs))
+        except SystemExit as stop:
+            # It would end the whole check, perhaps with the status of success.
+            raise RuntimeError(f"the function called sys.exit({stop.code!r})") from stop
 
 
 def _parts(result: Any) -> list[Any]:

@@ -8,69 +8,17 @@ from typing import Any
 
 from crosscheck import frameworks, oracle
 from crosscheck.call import Call
-from crosscheck.cases.case import Case, Only, choose, narrow
-from crosscheck.cases.options import Option
+from crosscheck.cases.case import Case
 from crosscheck.cases.scene import Scene
 from crosscheck.comparison import Judge
 from crosscheck.errors import SignatureError, UsageError, summarize
 from crosscheck.frameworks.base import Framework
 from crosscheck.isolation import Isolation
-from crosscheck.loading import name_of
-from crosscheck.operations import find_operation
-from crosscheck.operations.operation import Operation
+from crosscheck.loading import load, name_of, signature_of
 from crosscheck.oracle import Expectation
 from crosscheck.probes import check_order, observe
 from crosscheck.report.outcome import Outcome
 from crosscheck.tolerance import Tolerance
-
-
-def select_cases(
-    like: str,
-    level: str,
-    only: Only | None,
-    dtypes: Any,
-    channels_last: bool,
-    seed: int,
-    framework: str | None = None,
-) -> list[Case]:
-    operation, only = find_operation(like), dict(only or {})
-    names = [option.name for option in operation.options]
-    if dtypes is not None and "dtype" in names:
-        only["dtype"] = dtypes
-    if channels_last or "channels_last" in names:
-        # The layout is a property of the function, not something that each must offer both ways.
-        only.setdefault("channels_last", [bool(channels_last)])
-    options = narrow(operation, level, only)
-    # In JAX each type is one more compilation of the user's function, so types are covered in pairs there.
-    cases = choose(
-        operation, narrow(operation, "core", only), "core", "modes" if framework == "jax" else "types", seed
-    )
-    # What `only` asks for by name is run even if the original does not promise it.
-    if level == "strict":
-        cases += _each_extra_alone(operation, narrow(operation, "core", only), options, seed)
-    if level == "strict" or not cases:
-        cases += choose(operation, options, "strict", "pairs", seed)
-    if not cases:
-        raise UsageError(f"only: no case of {like} has these options together: {only}")
-    return list({case.id: case for case in cases}.values())
-
-
-def _each_extra_alone(
-    operation: Operation, core: list[Option], strict: list[Option], seed: int
-) -> list[Case]:
-    """Each value that `strict` adds, in otherwise plain cases, so that refusing one does not hide another."""
-    plain = [option if option.primary else option.restricted(option.values[:1]) for option in core]
-    cases = []
-    for index, (narrower, option) in enumerate(zip(core, strict, strict=True)):
-        depth = "modes" if option.free and not option.primary else "values"
-        for value in option.values[len(narrower.values) :]:
-            options = [*plain[:index], option.restricted([value]), *plain[index + 1 :]]
-            cases += choose(operation, options, "strict", depth, seed)
-    return cases
-
-
-def default_order(order: int | None, level: str) -> int:
-    return (2 if level == "strict" else 1) if order is None else check_order(order)
 
 
 @dataclass(frozen=True)
@@ -83,10 +31,22 @@ class Checker:
     tolerance: Tolerance
     target: str | None = None  # how the command line named the function
 
-    def __post_init__(self) -> None:
-        frameworks.check_name(self.framework)
-        if not callable(self.function):
-            raise SignatureError(f"fn must be a function; got {type(self.function).__name__}")
+    @classmethod
+    def of(
+        cls,
+        fn: Callable | str,
+        framework: str,
+        device: Any,
+        level: str,
+        order: int | None,
+        wrt: Any,
+        tolerance: Tolerance,
+    ) -> "Checker":
+        """From the arguments of `check`."""
+        frameworks.check_name(framework)
+        order = (2 if level == "strict" else 1) if order is None else check_order(order)
+        function, target = (load(fn), fn) if isinstance(fn, str) else (fn, None)
+        return cls(function, framework, str(device), order, wrt, tolerance, target)
 
     @cached_property
     def adapter(self) -> Framework:
@@ -94,10 +54,7 @@ class Checker:
 
     @cached_property
     def signature(self) -> inspect.Signature | None:
-        try:
-            return inspect.signature(self.function, follow_wrapped=False)
-        except (TypeError, ValueError):
-            return None  # not known for some compiled functions
+        return signature_of(self.function)
 
     def verify(self, case: Case) -> None:
         """Raises unless the function can take the case's operation in its plainest form."""

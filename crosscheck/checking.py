@@ -1,29 +1,23 @@
 """`check`: a user's function through the cases that our own port faces."""
 
-import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from crosscheck import oracle
-from crosscheck.cases.case import Case, Only, parse_id
-from crosscheck.checker import Checker, default_order, select_cases
-from crosscheck.diagnosis.diagnosing import diagnose
-from crosscheck.diagnosis.mistakes import contrast
-from crosscheck.diagnosis.result import Diagnosis
-from crosscheck.errors import SignatureError, UsageError
-from crosscheck.loading import load, name_of
-from crosscheck.report.grouping import Failure
+from crosscheck.cases.case import Case, Only
+from crosscheck.cases.selection import select_cases
+from crosscheck.checker import Checker
+from crosscheck.investigation import MOST_DIAGNOSED, investigate
+from crosscheck.loading import name_of
+from crosscheck.process import rare_collections
 from crosscheck.report.model import Report
 from crosscheck.report.outcome import Outcome
-from crosscheck.shrink import shrink
-from crosscheck.snippet import write_snippet
 from crosscheck.tolerance import Tolerance
 
-_MOST_SHRUNK, _MOST_DIAGNOSED = 12, 3  # groups of failures
+_MOST_SHRUNK = 12  # groups of failures
 
 
+@rare_collections()
 def check(
     fn: Callable | str,
     *,
@@ -61,23 +55,16 @@ def check(
         cases: ids of cases to run in place of those that `level` and `only` choose.
         progress: called with the number of steps done, their total and the last one's id.
     """
-    chosen = [parse_id(case, seed) for case in cases] or select_cases(
-        like, level, only, dtypes, channels_last, seed, framework
-    )
-    if any(case.name != like or case.picture for case in chosen):
-        raise UsageError(f"cases must be small cases of {like}; got {list(cases)}")
-    function, target = (load(fn), fn) if isinstance(fn, str) else (fn, None)
-    checker = Checker(
-        function, framework, str(device), default_order(order, level), wrt, Tolerance(rtol, atol), target
-    )
+    chosen = select_cases(like, level, only, dtypes, channels_last, seed, framework, cases)
+    checker = Checker.of(fn, framework, device, level, order, wrt, Tolerance(rtol, atol))
     checker.verify(chosen[0])
     report = Report(
-        f"crosscheck check: {target or name_of(function)} as {like}, level {level}",
+        f"crosscheck check: {checker.target or name_of(checker.function)} as {like}, level {level}",
         _outcomes(checker, chosen, progress),
         settings={"like": like, "framework": framework, "level": level, "order": checker.order, "seed": seed},
     )
     for rank, failure in enumerate(report.failures[:_MOST_SHRUNK]):
-        investigate(checker, failure, seed, diagnosed=rank < _MOST_DIAGNOSED)
+        investigate(checker, failure, seed, diagnosed=rank < MOST_DIAGNOSED)
     return report
 
 
@@ -100,49 +87,3 @@ def _outcomes(
         outcomes.append(outcome or checker.judge(case, expectations.pop(case.id)))
         progress(len(taken) + len(outcomes), len(taken) + len(cases), case.id)
     return outcomes
-
-
-def investigate(checker: Checker, failure: Failure, seed: int, diagnosed: bool) -> None:
-    """Gives the failure its smallest form, a snippet, a command and, if `diagnosed`, a diagnosis."""
-    case = parse_id(failure.example.case, seed)
-    smallest = shrink(checker, case, failure.mismatch)
-    failure.snippet = write_snippet(checker, case, smallest)
-    if smallest is not None:
-        failure.shrunk = smallest.mismatch.message
-    if checker.target is not None:
-        failure.replay = shlex.join(["crosscheck", "check", checker.target, *_replay_options(checker, case)])
-    if diagnosed and failure.mismatch.index is not None:
-        failure.diagnosis = _diagnose(checker, case)
-
-
-def _replay_options(checker: Checker, case: Case) -> list[str]:
-    wrt = checker.wrt if isinstance(checker.wrt, (str, int, type(None))) else ",".join(map(str, checker.wrt))
-    options = {
-        "like": case.name,
-        "framework": checker.framework,
-        "case": case.id,
-        "device": None if checker.device == "cpu" else checker.device,
-        "seed": case.seed or None,
-        "order": None if checker.order == 1 else checker.order,
-        "wrt": wrt,
-        **vars(checker.tolerance),
-    }
-    return [
-        word for name, value in options.items() if value is not None for word in (f"--{name}", str(value))
-    ]
-
-
-def _diagnose(checker: Checker, case: Case) -> Diagnosis | None:
-    """The convention that the function follows in 2D, with the failing case's mode and padding."""
-    operation = case.operation
-    kept = {o.name: case.options[o.name] for o in operation.options if o.primary or o.name == "channels_last"}
-    plain = replace(case, options={**operation.defaults, **kept, "ndim": 2})
-    if operation.convention is None or not operation.allows(plain.options):
-        return None
-    bound = partial(checker.function, **checker.as_passed(plain.call()).kwargs)
-    try:
-        diagnosis = diagnose(bound, framework=checker.framework, device=checker.device, seed=case.seed)
-    except (UsageError, SignatureError):
-        return None  # it does not work in 2D
-    contrast(diagnosis, operation.convention(plain.options))
-    return diagnosis

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosscheck.call import Call
 from crosscheck.dtypes import epsilon, finite_magnitudes, is_float
-from crosscheck.errors import CrashError, summarize
+from crosscheck.errors import CrashError, place_of, summarize
 from crosscheck.operations.operation import Parts
 from crosscheck.oracle import Expectation
 from crosscheck.probes import Observation, Probe
@@ -32,7 +32,9 @@ class Judge:
         if "output" in seen.errors:
             return outcome
         outcome.mismatches += self._form(expectation, seen)
-        if any(mismatch.cause == "wrong shape" for mismatch in outcome.mismatches):
+        if any(m.cause == "wrong shape" for m in outcome.mismatches) or any(
+            map(np.iscomplexobj, seen.outputs)
+        ):
             return outcome
         if self.align:
             try:
@@ -146,12 +148,13 @@ def limits(
 def record_error(outcome: Outcome, kind: str, error: Exception, who: str = "") -> None:
     what = ("" if kind == "output" else f"{Probe(kind).describe()}: ") + who
     if isinstance(error, NotImplementedError):
-        outcome.unsupported.append(what + summarize(error))
+        outcome.unsupported.append(what + "raised " * bool(who) + summarize(error))
     elif isinstance(error, CrashError):
         # Which probe it was is not known, so seeing it again takes them all.
         outcome.mismatches.append(Mismatch("crash", str(error), Probe("gradient"), raised=True))
     else:
         cause, message = f"{what}raised {type(error).__name__}", f"{what}raised {summarize(error)}"
+        message += f" (at {place})" if (place := place_of(error)) else ""
         outcome.mismatches.append(Mismatch(cause, message, Probe(kind), raised=True))
 
 

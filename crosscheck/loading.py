@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from crosscheck.errors import UsageError, summarize
+from crosscheck.errors import SignatureError, UsageError, summarize
 
 
 def load(target: str) -> Callable:
@@ -65,3 +66,13 @@ def _search(folder: Path) -> None:
 
 def name_of(function: Callable) -> str:
     return str(getattr(function, "__name__", None) or type(function).__name__)
+
+
+def signature_of(function: Callable) -> inspect.Signature | None:
+    """None where it is not known, as for some compiled functions."""
+    if not callable(function):
+        raise SignatureError(f"fn must be a function; got {type(function).__name__}")
+    try:
+        return inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return None

@@ -155,8 +155,8 @@ def _observe(outcome: Outcome, subject: Subject, expectation: Expectation) -> Ob
     """Runs the subject, and notes on `outcome` which kernels ran. None if its backend declines."""
     function, request = subject.function(outcome.operation), expectation.request
     assert function is not None
-    if subject.interpreted:
-        request = replace(request, dense=request.dense and _is_tiny(expectation))
+    if not subject.dense or (subject.interpreted and not _is_tiny(expectation)):
+        request = replace(request, dense=False)
     with subject.running() as ran:
         seen = observe(subject.adapter(), function, expectation.call, request)
     outcome.kernels = tuple(sorted(ran))

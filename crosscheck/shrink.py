@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -41,7 +42,9 @@ def shrink(checker: Checker, case: Case, mismatch: Mismatch) -> Failing | None:
         return first(_cut(case.scene(size=size), *planes) for size in sizes) or best
 
     whole = case.scene()
-    best = first(_cut(whole, *planes) for planes in ((1, 1), (1, 2), (2, 1), (2, 2), (2, 3)))
+    batch, channels = whole.pixels.shape[:2]
+    counts = [*(n for n in (1, 2, 3, 5, 9, 17) if n < channels), channels]
+    best = first(_cut(whole, *planes) for planes in sorted(product({1, batch}, counts), key=sum))
     if best is None:
         return None
     size = best.scene.size

@@ -4,7 +4,7 @@ import keyword
 import re
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from crosscheck.loading import name_of
 from crosscheck.shrink import Failing
 
 _MOST_NUMBERS = 300
+# What a snippet binds before it calls the function.
+_OWN_NAMES = ("port", "reference", "weights")
 
 
 class _Dialect(NamedTuple):
@@ -62,9 +64,12 @@ _DIALECTS = {
 
 def write_snippet(checker: Checker, case: Case, failing: Failing | None) -> str:
     name, source = _reference(checker.function, checker.target)
+    if name in _OWN_NAMES or name in case.call().arrays:
+        name, source = "checked", f"{source}\nchecked = {name}"
     if failing is None or case.operation.align or _count(failing.expectation.call) > _MOST_NUMBERS:
         options = f"like={case.name!r}, framework={checker.framework!r}, device={checker.device!r}"
         options += f", order={checker.order}, seed={case.seed}, cases=[{case.id!r}]"
+        options += _keywords(wrt=checker.wrt, **vars(checker.tolerance))
         return f"import crosscheck\n{source}\n\ncrosscheck.check({name}, {options}).raise_if_failed()"
     call, mismatch = checker.as_passed(failing.expectation.call), failing.mismatch
     kind = "other" if mismatch.raised and mismatch.kind != "output" else mismatch.kind
@@ -88,6 +93,8 @@ def write_snippet(checker: Checker, case: Case, failing: Failing | None) -> str:
         options = (
             f'frameworks=("jax", {checker.framework!r}), device={checker.device!r}, order={checker.order}'
         )
+        wrt = None if checker.wrt is None else [list(call.arrays).index(a) for a in call.differentiable]
+        options += _keywords(wrt=wrt, **vars(checker.tolerance))
         lines += [
             f"reference = lambda {arrays}: {right}",
             f"port = lambda {arrays}: {_expression(name, call)}",
@@ -137,6 +144,10 @@ def _assertion(
     )
     lines.append(f"actual = float({subject}{list(index) or ''})")
     return [*lines, f"assert {claim.replace('- -', '+ ')}, actual  # it is {mismatch.actual!r}"]
+
+
+def _keywords(**options: Any) -> str:
+    return "".join(f", {name}={value!r}" for name, value in options.items() if value is not None)
 
 
 def _count(call: Call) -> int:

@@ -4,22 +4,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
+from inspect import signature
 from typing import Any
 
 from crosscheck.cases.case import Case, Only
-from crosscheck.checker import Checker, default_order, select_cases
-from crosscheck.checking import check, investigate
+from crosscheck.cases.selection import select_cases
+from crosscheck.checker import Checker
+from crosscheck.checking import check
 from crosscheck.errors import UsageError
+from crosscheck.investigation import MOST_DIAGNOSED, investigate
 from crosscheck.report.model import Report
 from crosscheck.tolerance import Tolerance
 
 KnownFailures = Mapping[str, str] | Sequence[str]
-_MOST_DIAGNOSED = 3  # failing tests per suite and process
 __unittest = True  # keeps these frames out of unittest's tracebacks
 
 
 def suite(
-    fn: Callable,
+    fn: Callable | str,
     *,
     like: str,
     framework: str,
@@ -33,6 +35,7 @@ def suite(
     atol: float | None = None,
     channels_last: bool = False,
     seed: int = 0,
+    cases: Sequence[str] = (),
     known_failures: KnownFailures = (),
 ) -> Callable:
     """`check` as one pytest test per case. Bind the result to a name that starts with `test`.
@@ -42,10 +45,10 @@ def suite(
     """
     import pytest
 
-    cases = select_cases(like, level, only, dtypes, channels_last, seed, framework)
-    reasons = _known(cases, known_failures)
-    base = Checker(fn, framework, str(device), default_order(order, level), wrt, Tolerance(rtol, atol))
-    base.verify(cases[0])
+    chosen = select_cases(like, level, only, dtypes, channels_last, seed, framework, cases)
+    reasons = _known(chosen, known_failures)
+    base = Checker.of(fn, framework, device, level, order, wrt, Tolerance(rtol, atol))
+    base.verify(chosen[0])
     checker_on = cache(lambda device: replace(base, device=device))
     investigated: list[str] = []
 
@@ -57,7 +60,7 @@ def suite(
         )
 
     @pytest.mark.parametrize(
-        "case", [pytest.param(c, id=c.id.partition("-")[2], marks=marks(c)) for c in cases]
+        "case", [pytest.param(c, id=c.id.partition("-")[2], marks=marks(c)) for c in chosen]
     )
     def test(case: Case, pytestconfig: Any) -> None:
         checker = checker_on(pytestconfig.getoption("crosscheck_device", None) or base.device)
@@ -66,7 +69,7 @@ def suite(
             pytest.skip("; ".join(outcome.unsupported) or "nothing to compare")
         failures = Report(case.id, [outcome]).failures
         for failure in failures if case.id not in reasons else ():
-            investigate(checker, failure, seed, diagnosed=len(investigated) < _MOST_DIAGNOSED)
+            investigate(checker, failure, seed, diagnosed=len(investigated) < MOST_DIAGNOSED)
             investigated.append(case.id)
         if failures:
             pytest.fail("\n\n".join(map(str, failures)), pytrace=False)
@@ -75,21 +78,13 @@ def suite(
 
 
 def assert_matches(
-    fn: Callable, *, like: str, framework: str, known_failures: KnownFailures = (), **options: Any
+    fn: Callable | str, *, like: str, framework: str, known_failures: KnownFailures = (), **options: Any
 ) -> Report:
     """`check`, raising an `AssertionError` with the report unless it passes. Known failures are left out."""
     __tracebackhide__ = True
     if known_failures:
-        defaults: dict[str, Any] = {
-            "level": "core",
-            "only": None,
-            "dtypes": None,
-            "channels_last": False,
-            "seed": 0,
-        }
-        cases = select_cases(
-            like, framework=framework, **{name: options.get(name, d) for name, d in defaults.items()}
-        )
+        selecting = {name: options[name] for name in signature(select_cases).parameters if name in options}
+        cases = select_cases(like, framework=framework, **selecting)
         known = _known(cases, known_failures)
         options["cases"] = [case.id for case in cases if case.id not in known]
         if not options["cases"]:

@@ -86,10 +86,14 @@ def check_seed(seed: int) -> int:
     return int(seed)
 
 
-def narrow(operation: Operation, level: str, only: Only) -> list[Option]:
-    """The operation's options at `level`. An option named in `only` has the values given there."""
+def check_level(level: str) -> None:
     if level not in LEVELS:
         raise UsageError(f"level must be 'core' or 'strict'; got {level!r}")
+
+
+def narrow(operation: Operation, level: str, only: Only) -> list[Option]:
+    """The operation's options at `level`. An option named in `only` has the values given there."""
+    check_level(level)
     names = [option.name for option in operation.options]
     for name in only:
         if name not in names:

@@ -19,6 +19,7 @@ class Option:
     primary: bool = False  # it selects code in a kernel: crossed in full by `--full`, and always in the id
     free: bool = False  # another value needs no new compilation of the oracle
     diverts: tuple = ()  # values that take another path, so that a case with one covers no other pair
+    once: tuple = ()  # diverting values that are held by one case, not paired with every other value
     cheapest: Any = None  # preferred where any value would do; None for the default
 
     def token(self, value: Any) -> str:
@@ -43,19 +44,19 @@ def cover(
     thrifty = not crossed
     order = [option.name for option in options]
     defaults = {(option.name, option.values[0]) for option in options if not option.primary}
-    diverting = {(option.name, value) for option in options for value in option.diverts}
+    once = {(option.name, value) for option in options for value in option.once}
+    diverting = once | {(option.name, value) for option in options for value in option.diverts}
 
     def goals_of(some: Sequence[Option]) -> list[_Goal]:
-        ranked = sorted(some, key=lambda option: -len(option.values))
+        ranked = sorted(some, key=lambda option: -len(set(option.values) - set(option.once)))
         groups = [*(combinations(ranked, 2) if pairs else ()), *combinations(ranked, 1)]
         found = (
             frozenset(zip([option.name for option in group], values, strict=True))
             for group in groups
             for values in product(*[option.values for option in group])
         )
-        return [
-            goal for goal in found if len(goal & diverting) < 2 and _complete(dict(goal), options, allows)
-        ]
+        wanted = (goal for goal in found if len(goal & diverting) < 2 and (len(goal) == 1 or not goal & once))
+        return [goal for goal in wanted if _complete(dict(goal), options, allows)]
 
     def met(choice: Choice) -> set[_Goal]:
         items = set(choice.items())
@@ -68,7 +69,7 @@ def cover(
             gain = sum(
                 1 if goal & defaults else 3 for goal in met({**partial, option.name: value}) & goals.keys()
             )
-            return value in option.diverts, -gain, thrifty and value != option.cheapest
+            return (option.name, value) in diverting, -gain, thrifty and value != option.cheapest
 
         return _complete(choice, rest, allows, rank)
 

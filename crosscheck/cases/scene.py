@@ -11,6 +11,7 @@ from crosscheck.dtypes import epsilon
 from crosscheck.pictures import Picture
 
 BATCH, CHANNELS = 2, 3
+_MANY_CHANNELS = 19  # enough to fill a vector of any instruction set and leave a tail
 # Per batch item. No two lengths are equal, to each other or to the number of axes.
 _POINT_SHAPES = {1: (17,), 2: (4, 6), 3: (2, 3, 6), 4: (5, 8)}
 # Enough points to fill several of a kernel's blocks and leave a tail.
@@ -90,6 +91,17 @@ def picture_scene(picture: Picture, most_points: int, rng: np.random.Generator) 
         matrix = 1.06 * np.eye(len(half)) + rng.uniform(-0.05, 0.05, (len(half), len(half)))
         points = (unit @ matrix + 0.02 * np.sin(7 * unit[..., ::-1]) + 1) * half - 0.5
     return Scene(picture.scaled[None], points[None], whole=True)
+
+
+def as_single(scene: Scene) -> Scene:
+    """One batch item, one channel and one row of points: the axes that a stray `squeeze` drops."""
+    ones = (1,) * (scene.points.ndim - 2)
+    return Scene(scene.pixels[:1, :1], scene.points.reshape(*ones, -1, len(scene.size)))
+
+
+def deepened(scene: Scene, rng: np.random.Generator) -> Scene:
+    more = rng.uniform(-1, 1, (BATCH, _MANY_CHANNELS - CHANNELS, *scene.size))
+    return replace(scene, pixels=np.concatenate([scene.pixels, more], axis=1))
 
 
 def with_wild_points(scene: Scene, huge: bool, rng: np.random.Generator) -> Scene:

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosscheck import oracle
 from crosscheck.cases.case import Case, Only
-from crosscheck.checker import select_cases
+from crosscheck.cases.selection import select_cases
 from crosscheck.comparison import limits
 from crosscheck.dtypes import epsilon, finite_magnitudes, largest
 from crosscheck.errors import UsageError

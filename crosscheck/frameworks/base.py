@@ -55,6 +55,10 @@ class Framework(ABC):
         """The gradient of the gradient along `tangents`: a Hessian-vector product by two backward passes."""
 
 
+def count_rows(cotangents: Cotangents) -> int:
+    return len(next(cotangent for cotangent in cotangents if cotangent is not None))
+
+
 def split_device(device: str) -> tuple[str, int]:
     """`"cuda:1"` as `("cuda", 1)`."""
     kind, _, index = device.partition(":")
@@ -64,5 +68,8 @@ def split_device(device: str) -> tuple[str, int]:
 
 
 def reject_result(part: Any, framework: str) -> NoReturn:
-    kind = "None" if part is None else f"a {type(part).__module__.split('.')[0]}.{type(part).__name__}"
-    raise TypeError(f"the function returned {kind}, not an array of {framework}; is the framework right?")
+    kind = f"{type(part).__module__.split('.')[0]}.{type(part).__name__}".removeprefix("builtins.")
+    hint = "; is the framework right?" if hasattr(part, "shape") else ""
+    raise TypeError(
+        f"the function returned {'None' if part is None else f'a {kind}'}, not an array of {framework}{hint}"
+    )

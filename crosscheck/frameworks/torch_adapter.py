@@ -1,7 +1,7 @@
 """PyTorch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,15 @@ from torch.autograd import forward_ad
 from crosscheck.call import Call
 from crosscheck.dtypes import dtype_name, numpy_dtype
 from crosscheck.errors import UsageError, summarize
-from crosscheck.frameworks.base import Arrays, Cotangents, Framework, Pullback, reject_result, split_device
+from crosscheck.frameworks.base import (
+    Arrays,
+    Cotangents,
+    Framework,
+    Pullback,
+    count_rows,
+    reject_result,
+    split_device,
+)
 
 
 class TorchFramework(Framework):
@@ -37,12 +45,36 @@ class TorchFramework(Framework):
 
     @torch.enable_grad()
     def pullback(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
+        if self._vectorize:
+            return self._through_one_graph(function, call, cotangents)
+        # A right backward may free or overwrite what was saved for it. Taking the first row again shows that.
+        with suppress(Exception):
+            again = [c if c is None else np.concatenate([c, c[:1]]) for c in cotangents]
+            found = self._through_one_graph(function, call, again)
+            if all(g[0].tobytes() == g[-1].tobytes() for g in found.gradients.values()):
+                return Pullback(found.outputs, {name: g[:-1] for name, g in found.gradients.items()})
+        return self._through_new_graphs(function, call, cotangents)
+
+    def _through_new_graphs(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
+        each = []
+        for row in range(count_rows(cotangents)):
+            leaves, parts, rows = self._record(
+                function, call, [c if c is None else c[row] for c in cotangents]
+            )
+            outputs = [_to_numpy(part) for part in parts]
+            live, inputs = [parts[index] for index in rows], list(leaves.values())
+            each.append(
+                list(map(_to_numpy, _gradients(live, inputs, list(rows.values()), retain_graph=False)))
+            )
+        return Pullback(outputs, dict(zip(leaves, map(np.stack, zip(*each, strict=True)), strict=True)))
+
+    def _through_one_graph(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
         leaves, parts, rows = self._record(function, call, cotangents)
 
         def backward(*row: Tensor) -> list[Tensor]:
             return _gradients([parts[index] for index in rows], list(leaves.values()), row)
 
-        count = len(next(cotangent for cotangent in cotangents if cotangent is not None))
+        count = count_rows(cotangents)
         plain = min(count, len(parts)) if self._vectorize and rows else count
         each = [backward(*(stack[0] for stack in rows.values()))]
         with _one_thread() if plain > 8 else nullcontext():
@@ -122,12 +154,21 @@ def _one_thread() -> Iterator[None]:
 
 
 def _gradients(
-    outputs: list[Tensor], inputs: list[Tensor], cotangents: Sequence[Tensor], create_graph: bool = False
+    outputs: list[Tensor],
+    inputs: list[Tensor],
+    cotangents: Sequence[Tensor],
+    retain_graph: bool = True,
+    create_graph: bool = False,
 ) -> list[Tensor]:
     found: Sequence[Tensor | None] = [None] * len(inputs)
     if outputs:
         found = torch.autograd.grad(
-            outputs, inputs, cotangents, retain_graph=True, create_graph=create_graph, allow_unused=True
+            outputs,
+            inputs,
+            cotangents,
+            retain_graph=retain_graph,
+            create_graph=create_graph,
+            allow_unused=True,
         )
     return [torch.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
 

@@ -27,6 +27,8 @@ GRID_NDIM = NDIM.restricted((2, 3))
 ALIGN_CORNERS = Option("align_corners", (False, True), primary=True)
 PREFILTER = Option("prefilter", (True, False), core=1, cheapest=False)
 SHAPE = Option("shape", ("regular", "thin", "large"), diverts=("large",))
+# For operations with a batch and channels: one of each, and many channels.
+BATCH_SHAPE = replace(SHAPE, values=(*SHAPE.values, "single", "deep"), once=("single", "deep"))
 INDEXING = Option("indexing", ("ij", "xy"), core=1)
 CHANNELS_LAST = Option("channels_last", (False, True), core=1)
 STRIDES = Option("strides", ("contiguous", "transposed", "sliced"), free=True)
@@ -38,6 +40,7 @@ SIZES: dict[str, dict[int, tuple[int, ...]]] = {
     "thin": {1: (1,), 2: (1, 6), 3: (3, 2, 1), 4: (2, 1, 3, 1)},
     "large": {1: (301,), 2: (38, 53), 3: (10, 14, 19), 4: (6, 7, 9, 11)},
 }
+SIZES["single"] = SIZES["deep"] = SIZES["regular"]
 WIDTHS = {"nearest": 1, "linear": 2, "cubic": 4, "catmull_rom": 4, **{m: int(m[-1]) + 1 for m in SPLINES}}
 # The most that a prefilter amplifies, along one axis: what it does to pixels of alternating sign.
 _PREFILTER_GAINS = {"spline2": 2.0, "spline3": 3.0, "spline4": 4.8, "spline5": 7.5}
@@ -95,6 +98,8 @@ def staging(
             )
         many = scenes.MANY_POINTS[choice["ndim"]] if choice.get("shape") == "large" and not size else None
         scene = scenes.small_scene(size or size_of(choice), compute_dtype(choice), rng, pictures, many)
+        if choice.get("shape") in ("single", "deep"):
+            scene = scenes.as_single(scene) if choice["shape"] == "single" else scenes.deepened(scene, rng)
         if choice.get("inputs") == "wild_points":
             return scenes.with_wild_points(scene, saturates(choice), rng)
         return scenes.with_wild_pixels(scene, rng) if choice.get("inputs") == "nan_pixels" else scene

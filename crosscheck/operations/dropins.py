@@ -11,6 +11,7 @@ from crosscheck.dtypes import largest
 from crosscheck.operations import common
 from crosscheck.operations.common import (
     ALIGN_CORNERS,
+    BATCH_SHAPE,
     CHANNELS_LAST,
     DTYPE,
     GRID_NDIM,
@@ -91,7 +92,7 @@ GRID_SAMPLE = Operation(
         ALIGN_CORNERS,
         GRID_NDIM,
         DTYPE,
-        replace(SHAPE, values=(*SHAPE.values, "inexact"), core=len(SHAPE.values)),
+        replace(BATCH_SHAPE, values=(*BATCH_SHAPE.values, "inexact"), core=len(BATCH_SHAPE.values)),
         Option("layout", ("batch", "shared_grid", "shared_image"), core=1),
         CHANNELS_LAST,
         STRIDES,

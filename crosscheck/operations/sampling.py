@@ -219,7 +219,7 @@ SAMPLE = Operation(
         PREFILTER,
         FILL,
         LAYOUT,
-        SHAPE,
+        common.BATCH_SHAPE,
         MASK,
         INDEXING,
         CHANNELS_LAST,

@@ -71,10 +71,14 @@ class Unsupported:
 
 def _extent(cases: Sequence[str], conditions: Conditions) -> str:
     where = " and ".join(f"{name} is {' or '.join(map(str, values))}" for name, values in conditions.items())
-    return f"{len(cases)} case{'s' * (len(cases) > 1)}" + (f", where {where}" if where else "")
+    return counted(len(cases), "case") + (f", where {where}" if where else "")
 
 
-def _by_row(outcomes: Sequence[Outcome]) -> dict[tuple[str, str, str], list[Outcome]]:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def by_row(outcomes: Sequence[Outcome]) -> dict[tuple[str, str, str], list[Outcome]]:
     rows = defaultdict(list)
     for outcome in outcomes:
         rows[outcome.operation, outcome.subject, outcome.device].append(outcome)
@@ -83,7 +87,7 @@ def _by_row(outcomes: Sequence[Outcome]) -> dict[tuple[str, str, str], list[Outc
 
 def group_failures(outcomes: Sequence[Outcome]) -> list[Failure]:
     failures = []
-    for key, row in _by_row(outcomes).items():
+    for key, row in by_row(outcomes).items():
         passing = [outcome for outcome in row if outcome.status == "passed"]
         for cause in dict.fromkeys(mismatch.cause for outcome in row for mismatch in outcome.mismatches):
             failing = [outcome for outcome in row if any(m.cause == cause for m in outcome.mismatches)]

@@ -1,7 +1,7 @@
 """The report: its verdict, its rows and its JSON."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -9,7 +9,14 @@ from typing import Any
 
 from crosscheck.diagnosis.result import Diagnosis
 from crosscheck.files import jsonable, version, write_atomically
-from crosscheck.report.grouping import Failure, Unsupported, group_failures, group_unsupported
+from crosscheck.report.grouping import (
+    Failure,
+    Unsupported,
+    by_row,
+    counted,
+    group_failures,
+    group_unsupported,
+)
 from crosscheck.report.outcome import Outcome
 
 FORMAT, VERSION = "gridtruth-report", 1
@@ -81,16 +88,13 @@ class Report:
 
     @property
     def rows(self) -> list[Row]:
-        rows = defaultdict(list)
-        for outcome in self.outcomes:
-            rows[outcome.operation, outcome.subject, outcome.device].append(outcome)
-        return [Row(*key, outcomes) for key, outcomes in rows.items()]
+        return [Row(*key, outcomes) for key, outcomes in by_row(self.outcomes).items()]
 
     @property
     def omissions(self) -> list[str]:
         """All that was not checked, and why."""
         omitted = Counter(reason for outcome in self.outcomes for reason in outcome.omitted)
-        return [*self.not_checked, *(f"{reason} [{n} case{'s' * (n > 1)}]" for reason, n in omitted.items())]
+        return [*self.not_checked, *(f"{reason} [{counted(n, 'case')}]" for reason, n in omitted.items())]
 
     @property
     def totals(self) -> dict[str, int]:
@@ -115,7 +119,10 @@ class Report:
             return f"FAILED: {totals['failed']} of {totals['cases']} cases differ on {devices}"
         if not self.passed:
             return "FAILED: nothing was compared"
-        declined = f" ({totals['unsupported']} more are unsupported)" if totals["unsupported"] else ""
+        partly = sum(outcome.compared and bool(outcome.unsupported) for outcome in self.outcomes)
+        counts = {"with unsupported derivatives": partly, "more are unsupported": totals["unsupported"]}
+        remarks = "; ".join(f"{count} {words}" for words, count in counts.items() if count)
+        declined = f" ({remarks})" if remarks else ""
         return f"PASSED: {totals['passed']} of {totals['passed']} cases agree on {devices}{declined}"
 
     def raise_if_failed(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosscheck.dtypes import largest
 from crosscheck.report import text
-from crosscheck.report.grouping import Failure
+from crosscheck.report.grouping import Failure, counted
 from crosscheck.report.model import Report, Row
 
 _STYLE = """
@@ -91,7 +91,7 @@ def _cell(report: Report, row: Row | None) -> str:
     if row.status == "failed":
         result = f'<a href="#failure-{keys.index((row.operation, row.subject, row.device))}">{result}</a>'
     limit = "over the limit" if row.status == "failed" else f"{text.share(row.worst('share'))} of the limit"
-    details = [f"{len(row.outcomes)} cases", limit, *row.kernels]
+    details = [counted(len(row.outcomes), "case"), *[limit] * (row.status != "unsupported"), *row.kernels]
     return f'<td class="{row.status}">{result}<br>{_tag("small", ", ".join(details))}</td>'
 
 

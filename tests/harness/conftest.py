@@ -37,3 +37,9 @@ def refused(command) -> Callable[..., str]:
         return line
 
     return run
+
+
+@pytest.fixture
+def no_investigation(monkeypatch):
+    """Shrinking and diagnosing have their own tests, and take most of a failing check's time."""
+    monkeypatch.setattr("crosscheck.checking.investigate", lambda *args, **kwargs: None)

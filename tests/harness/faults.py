@@ -200,6 +200,10 @@ FAULTS = {
     "first image for the whole batch": Fault(around(input=lambda image: image[:1].expand_as(image))),
     "channels reversed": Fault(around(result=lambda r: r.flip(1))),
     "batch and channels interleaved": Fault(around(result=lambda r: r.transpose(0, 1).reshape(r.shape))),
+    "a stray squeeze": Fault(around(result=torch.squeeze), "wrong shape"),
+    "channels past the last full vector": Fault(
+        around(result=lambda r: r * (torch.arange(r.shape[1]) < 16)[:, None, None])
+    ),
     "strides ignored": Fault(around(input=_assumes_contiguous)),
     "tail of a block unwritten": Fault(around(result=_tail_unwritten)),
     "axis of length 1": Fault(

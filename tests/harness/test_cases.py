@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import combinations, product
 
 import numpy as np
@@ -12,8 +13,10 @@ from crosscheck.positions import Positions
 each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
 
 
-def cases_of(operation, depth="pairs", level="strict", **only):
-    return choose(operation, narrow(operation, level, only), level, depth, seed=0)
+@cache
+def cases_of(name, depth="pairs"):
+    operation = OPERATIONS[name]
+    return choose(operation, narrow(operation, "strict", {}), "strict", depth, seed=0)
 
 
 def pairs_in(choices):
@@ -46,24 +49,24 @@ def test_cover_holds_every_allowed_pair_in_few_choices():
 def test_the_default_holds_every_pair(operation):
     diverting = {(option.name, value) for option in operation.options for value in option.diverts}
     rng = np.random.default_rng(0)
-    drawn = [
-        {o.name: o.values[rng.integers(len(o.values))] for o in operation.options} for _ in range(20_000)
-    ]
-    wanted = {pair for pair in pairs_in(filter(operation.allows, drawn)) if not pair <= diverting}
-    assert wanted <= pairs_in(case.options for case in cases_of(operation))
+    options = operation.options
+    rows = np.unique(rng.integers([len(o.values) for o in options], size=(20_000, len(options))), axis=0)
+    drawn = [{o.name: o.values[i] for o, i in zip(options, row, strict=True)} for row in rows.tolist()]
+    once = {(option.name, value) for option in operation.options for value in option.once}
+    wanted = {p for p in pairs_in(filter(operation.allows, drawn)) if not (p <= diverting or p & once)}
+    held = [case.options for case in cases_of(operation.name)]
+    assert wanted <= pairs_in(held) and once <= {item for options in held for item in options.items()}
 
 
 def test_full_holds_every_combination():
     names = ("mode", "padding_mode", "align_corners", "ndim", "dtype")
-    held = {
-        tuple(case.options[name] for name in names) for case in cases_of(OPERATIONS["grid_sample"], "all")
-    }
+    held = {tuple(case.options[name] for name in names) for case in cases_of("grid_sample", "all")}
     assert len(held) == 3 * 3 * 2 * 2 * 7
 
 
 @each_operation
 def test_an_id_gives_its_case_back(operation):
-    for case in cases_of(operation):
+    for case in cases_of(operation.name):
         again = parse_id(case.id)
         assert again == case
         np.testing.assert_equal(

@@ -23,6 +23,7 @@ from tests.harness.faults import FAULTS, around, with_backward
 from tests.harness.helpers import ONE, ONE_AS_ARGUMENTS
 
 LINEAR = {"order": [1], "ndim": [2], "shape": ["regular"]}
+CASE = "grid_sample-bilinear-zeros-no_align_corners-2d-float64"
 check = partial(crosscheck.check, like="grid_sample", framework="torch", only=ONE)
 
 
@@ -57,6 +58,17 @@ def test_a_snippet_fails_on_the_fault_and_passes_on_the_fix(name):
     exec(failure.snippet, dict.fromkeys(["faulty", "partial"], F.grid_sample))
 
 
+def test_a_snippet_keeps_the_functions_name_and_the_users_limit():
+    def port(input, grid, **options):
+        return FAULTS["backward raises"].function(input, grid, **options)
+
+    failure = check(port, cases=[CASE], wrt=[1], rtol=1e-9, atol=1e-9).failures[0]
+    assert "wrt=[1], rtol=1e-09, atol=1e-09" in failure.snippet
+    with pytest.raises(AssertionError, match="gradient: raised IndexError"):
+        exec(failure.snippet, {"port": port})
+    exec(failure.snippet, {"port": torch_impl.grid_sample})
+
+
 def test_a_failure_is_shrunk_to_one_pixel_and_one_point():
     report = check(FAULTS["half a pixel"].function)
     namespace = {"partial": F.grid_sample}
@@ -72,13 +84,15 @@ def test_shrinking_keeps_what_the_fault_needs():
     assert namespace["input"].shape == (2, 1, 1, 1)
 
 
-def test_two_causes_are_two_groups(monkeypatch):
+@pytest.mark.usefixtures("no_investigation")
+def test_two_causes_are_two_groups():
     def two_faults(input, grid, mode, padding_mode, align_corners):
         result = F.grid_sample(input, grid, mode, padding_mode, align_corners)
         return result + (mode == "nearest") + 2 * (padding_mode == "border")
 
-    monkeypatch.setattr("crosscheck.checking.investigate", lambda *args, **kwargs: None)
-    failures = check(two_faults, only={"ndim": [2]}, order=0).failures
+    failures = check(
+        two_faults, only={"ndim": [2], "align_corners": [False], "shape": ["regular"]}, order=0
+    ).failures
     assert len(failures) == 2
     assert any(f.conditions in ({"mode": ["nearest"]}, {"padding_mode": ["border"]}) for f in failures)
 
@@ -117,6 +131,51 @@ def test_an_exception_is_a_result_and_not_implemented_is_unsupported():
         nothing.raise_if_failed()
 
 
+@pytest.mark.usefixtures("no_investigation")
+def test_an_exception_names_the_users_line():
+    def asserting(input, grid, **options):
+        assert not options
+
+    line = asserting.__code__.co_firstlineno + 1
+    assert check(asserting).failures[0].message.endswith(f"(at test_check.py:{line})")
+
+
+@pytest.mark.usefixtures("no_investigation")
+def test_a_function_that_exits_is_a_result():
+    assert "called sys.exit(0)" in check(lambda *args, **options: sys.exit(0)).failures[0].message
+
+
+class Consuming(torch.autograd.Function):
+    """Doubles, with a backward that is right, but only once for each forward."""
+
+    @staticmethod
+    def forward(context, x, consume):
+        context.factor, context.consume = [torch.full_like(x, 2)], consume
+        return 2 * x
+
+    @staticmethod
+    def backward(context, gradient):
+        return context.consume(context.factor, gradient), None
+
+
+@pytest.mark.parametrize(
+    "consume",
+    [lambda saved, gradient: saved.pop() * gradient, lambda saved, gradient: saved[0].mul_(gradient).clone()],
+    ids=["frees", "overwrites"],
+)
+def test_a_backward_that_uses_up_what_was_saved_is_no_false_alarm(consume):
+    report = check(around(result=lambda r: Consuming.apply(r / 2, consume)), cases=[CASE])
+    assert report.passed and report.totals["dense_jacobians"] == 2
+
+
+def test_the_verdict_tells_of_unsupported_derivatives():
+    def no_backward(gradient):
+        raise NotImplementedError
+
+    report = check(around(result=partial(with_backward, change=no_backward)), cases=[CASE])
+    assert report.passed and report.verdict.endswith("(1 with unsupported derivatives)")
+
+
 def test_a_result_of_the_wrong_shape_or_kind_says_so():
     (failure,) = check(FAULTS["channels last by mistake"].function).failures
     assert "has shape (2, 4, 6, 3); expected shape (2, 3, 4, 6)" in failure.message
@@ -138,6 +197,8 @@ def test_a_function_with_another_signature_says_so():
         ({"level": "all"}, "'core' or 'strict'"),
         ({"only": {"padding": ["zeros"]}}, "it has mode, padding_mode"),
         ({"only": {"mode": ["linear"]}}, "'bilinear'"),
+        ({"only": ["ndim=2"]}, "only must map"),
+        ({"cases": [CASE], "level": "all"}, "'core' or 'strict'"),
         ({"only": {"mode": []}}, "'bilinear'"),
         ({"dtypes": ["float8"]}, "'bfloat16'"),
         ({"wrt": ["theta"]}, "wrt must be among"),
@@ -177,8 +238,8 @@ def test_second_order_and_forward_mode():
     assert "wrong second derivative by input" in [f.mismatch.cause for f in check(faulty, order=2).failures]
 
 
-def test_strict_adds_what_the_original_does_not_promise(monkeypatch):
-    monkeypatch.setattr("crosscheck.checking.investigate", lambda *args, **kwargs: None)
+@pytest.mark.usefixtures("no_investigation")
+def test_strict_adds_what_the_original_does_not_promise():
     strict = partial(check, level="strict", only={**ONE, "layout": ["batch"]}, order=1)
     assert strict(torch_impl.grid_sample).passed
     assert any("wild_points" in case for failure in strict(F.grid_sample).failures for case in failure.cases)

@@ -80,10 +80,8 @@ def test_the_page_in_chromium(report, tmp_path):
 
 
 def test_the_matrix_has_a_cell_per_operation_and_backend(command, tmp_path):
-    assert (
-        command("run", "--case", "pixel_grid-2d", "--case", "inside-2d-float32", "--report", "a.html").code
-        == 0
-    )
+    cases = ["--case", "pixel_grid-2d", "--case", "inside-2d-float32"]
+    assert command("run", *cases, "--backend", "jax,portable", "--report", "a.html").code == 0
     page = Page((tmp_path / "a.html").read_text())
     assert all(
         word in page.text for word in ("PASSED", "pixel_grid", "inside", "jax", "torch portable", "cpu")

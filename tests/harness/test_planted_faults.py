@@ -6,35 +6,40 @@ from scipy import ndimage
 
 import crosscheck
 import torch_impl
+from crosscheck.cases.selection import select_cases
 from tests.harness.faults import FAULTS, plain
 
-TWO_D = {"like": "grid_sample", "framework": "torch", "only": {"ndim": [2]}}
+# One process takes these, so that the oracle is compiled once.
+pytestmark = pytest.mark.xdist_group("planted_faults")
+
+OPTIONS = {"like": "grid_sample", "framework": "torch"}
+CORE_2D = [case.id for case in select_cases("grid_sample", only={"ndim": [2]}, framework="torch")]
 SEEDS = range(20)
-
-
-@pytest.fixture
-def no_investigation(monkeypatch):
-    """Shrinking and diagnosing have their own tests, and take most of a failing check's time."""
-    monkeypatch.setattr("crosscheck.checking.investigate", lambda *args, **kwargs: None)
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_caught(name, no_investigation):
-    # A fault in the values shows without the 6,000 backward passes of the Jacobians.
-    options = {"dtypes": ["float64"]} if "gradient" in FAULTS[name].cause else {"order": 0}
-    report = crosscheck.check(FAULTS[name].function, **TWO_D, **options)
-    causes = {failure.mismatch.cause for failure in report.failures}
-    assert not report.passed and FAULTS[name].cause in causes
-    assert FAULTS[name].cause == "wrong output" or "wrong output" not in causes
+    function, cause = FAULTS[name]
+    # A fault in the values shows without the backward passes of the Jacobians.
+    order = int("gradient" in cause)
+    for case in CORE_2D:
+        report = crosscheck.check(function, **OPTIONS, cases=[case], order=order)
+        causes = {failure.mismatch.cause for failure in report.failures}
+        assert cause == "wrong output" or "wrong output" not in causes
+        if cause in causes:
+            assert not report.passed
+            return
+    pytest.fail(f"no core case gave {cause!r}")
 
 
 def test_the_function_that_faults_are_planted_in_is_right():
-    crosscheck.assert_matches(plain, **TWO_D)
+    crosscheck.assert_matches(plain, **OPTIONS, cases=CORE_2D)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_false_alarm_on_pytorch(seed):
-    report = crosscheck.assert_matches(F.grid_sample, **TWO_D, seed=seed)
+    """Each seed takes every fifth case. The slow test below takes them all."""
+    report = crosscheck.assert_matches(F.grid_sample, **OPTIONS, cases=CORE_2D[seed % 5 :: 5], seed=seed)
     assert not report.unsupported and report.totals["points_near_kinks"]
 
 

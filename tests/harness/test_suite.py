@@ -3,6 +3,8 @@
 import re
 import tomllib
 import unittest
+from inspect import signature
+from xml.etree import ElementTree
 
 import pytest
 import torch.nn.functional as F
@@ -12,19 +14,19 @@ from tests.harness.faults import around
 from tests.harness.helpers import ONE, ROOT, python
 
 PROJECT = """
-import torch.nn.functional as F
+from scipy import ndimage
 import crosscheck
 
-def mine(input, grid, mode, padding_mode, align_corners):
-    if mode == "bicubic":
-        raise NotImplementedError("bicubic is to come")
-    return F.grid_sample(input, grid, mode, "zeros", align_corners)
+def mine(input, coordinates, order, mode):
+    if order == 3:
+        raise NotImplementedError("splines are to come")
+    return ndimage.map_coordinates(input, coordinates, order=order, mode="grid-constant")
 
-only = {"mode": ["bilinear", "bicubic"], "align_corners": [False], "ndim": [2], "shape": ["regular"],
-        "strides": ["contiguous"]}
+only = {"order": [1, 3], "mode": ["grid-constant", "nearest", "mirror"], "ndim": [2], "shape": ["regular"],
+        "cval": ["zero"], "strides": ["contiguous"]}
 test_mine = crosscheck.suite(
-    mine, like="grid_sample", framework="torch", only=only, order=0,
-    known_failures={"bilinear*reflection": "later"}
+    mine, like="map_coordinates", framework="numpy", only=only, order=0,
+    known_failures={"order1*mirror": "later"}
 )
 """
 (PLUGIN,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"][
@@ -45,12 +47,21 @@ def outside(tmp_path, monkeypatch):
     return run
 
 
-def test_one_test_per_case_under_xdist(outside):
+def results(path):
+    """By test: how it ended, and its message."""
+    tests = ElementTree.parse(path).iter("testcase")
+    return {test.get("name"): [(end.tag, end.get("message")) for end in test] for test in tests}
+
+
+def test_one_test_per_case_and_the_same_results_under_xdist(outside, tmp_path):
     pytest.importorskip("xdist")
-    printed = outside(PROJECT, "-p", "xdist", "-n", "2", "-rA", "-k", "float32")
+    outside(PROJECT, "-k", "float32", "--junitxml", "alone.xml")
+    printed = outside(PROJECT, "-k", "float32", "--junitxml", "spread.xml", "-p", "xdist", "-n", "2", "-rA")
+    alone = results(tmp_path / "alone.xml")
+    assert len(alone) == 6 and results(tmp_path / "spread.xml") == alone
     assert re.search("1 failed, 1 passed, 3 skipped, 1 xfailed", printed), printed
-    assert "PASSED test_port.py::test_mine[bilinear-zeros-no_align_corners-2d-float32]" in printed
-    assert "bicubic is to come" in printed and "later" in printed
+    assert "PASSED test_port.py::test_mine[order1-grid_constant-2d-float32]" in printed
+    assert "splines are to come" in printed and "later" in printed
     assert (
         "from test_port import mine" in printed
         and "Its padding is zeros, where border is expected" in printed
@@ -58,8 +69,22 @@ def test_one_test_per_case_under_xdist(outside):
 
 
 def test_the_device_can_be_named_on_the_command_line(outside):
-    printed = outside(PROJECT, "--crosscheck-device", "cuda:99", "-k", "bilinear and reflection and float32")
-    assert "no device 'cuda:99'" in printed and "1 failed" in printed
+    source = """
+import crosscheck
+test_mine = crosscheck.suite(lambda *args, **kwargs: None, like="pixel_grid", framework="numpy")
+"""
+    assert "NumPy runs on device 'cpu' alone; got 'cuda:99'" in outside(
+        source, "--crosscheck-device", "cuda:99"
+    )
+
+
+def test_suite_takes_the_options_of_check():
+    def defaults(function):
+        return {name: parameter.default for name, parameter in signature(function).parameters.items()}
+
+    of_suite, of_check = defaults(crosscheck.suite), defaults(crosscheck.check)
+    del of_suite["known_failures"], of_check["progress"]
+    assert of_suite == of_check
 
 
 def test_neither_the_plugin_nor_a_suite_imports_a_framework(outside):
