@@ -1,6 +1,6 @@
 """`compare`: any two functions, in any two frameworks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import sqrt
 from typing import Any
@@ -18,7 +18,7 @@ from crosscheck.loading import name_of
 from crosscheck.oracle import Expectation
 from crosscheck.probes import Observation, Request, check_order, make_request, observe
 from crosscheck.report.model import Report
-from crosscheck.report.outcome import Outcome
+from crosscheck.report.outcome import Mismatch, Outcome
 from crosscheck.tolerance import Accuracy, Tolerance
 from gridtruth.dtypes import FLOATS
 
@@ -67,15 +67,41 @@ def compare(
         outcome = Outcome(
             dtype, name_of(reference), {"dtype": dtype}, f"{name_of(port)} in {tested.name}", str(devices[1])
         )
-        expectation = _expect(outcome, right, reference, call, order, seed, tolerance)
+        first, second = _KeyRecorder(reference), _KeyRecorder(port)
+        expectation = _expect(outcome, right, first, call, order, seed, tolerance)
         if expectation is not None:
-            seen = observe(tested, port, call, expectation.request)
+            seen = observe(tested, second, expectation.call, expectation.request)
             seen.omitted += outcome.omitted
-            Judge(tolerance).judge(outcome, _with_dtypes(expectation, seen), seen)
+            if first.keys and second.keys and first.keys != second.keys:
+                message = f"the result has the keys {second.keys}; expected {first.keys}"
+                outcome.mismatches.append(Mismatch("wrong keys", message))
+            else:
+                Judge(tolerance).judge(outcome, _with_dtypes(expectation, seen), seen)
         outcomes.append(outcome)
     against = f"{name_of(reference)} in {right.name} on {devices[0]}"
     title = f"crosscheck compare: {outcomes[0].subject} against {against}"
     return Report(title, outcomes, settings={"frameworks": list(frameworks), "order": order, "seed": seed})
+
+
+class _KeyRecorder:
+    """A function that remembers the keys of the dicts in its result, since the parts lose them."""
+
+    def __init__(self, function: Callable) -> None:
+        self._function = function
+        self.keys: list[Any] = []
+
+    def __call__(self, *args: Any) -> Any:
+        result = self._function(*args)
+        self.keys = [key for item in _walk(result) if isinstance(item, Mapping) for key in sorted(item)]
+        return result
+
+
+def _walk(value: Any) -> Iterator[Any]:
+    """The value, and all that its tuples, lists and dicts hold."""
+    yield value
+    items = [value[key] for key in sorted(value, key=str)] if isinstance(value, Mapping) else value
+    for item in items if isinstance(items, (tuple, list)) else ():
+        yield from _walk(item)
 
 
 def _dtypes(dtypes: Any) -> list[str | None]:
@@ -94,6 +120,8 @@ def _call(args: Sequence[Any], wrt: Sequence[int] | int | None, dtype: str | Non
             raise SignatureError(f"argument {index} must hold real numbers; got {value.dtype}")
         if hasattr(value, "shape") and not isinstance(value, (np.ndarray, np.generic)):
             raise SignatureError(f"argument {index} must be a NumPy array; got {type(value).__name__}")
+        if isinstance(value, np.ndarray) and not value.dtype.isnative:
+            values[index] = value.astype(value.dtype.newbyteorder("="))
     floating = [index for index, value in enumerate(values) if is_float(value)]
     wanted = floating if wrt is None else [wrt] if isinstance(wrt, (int, str)) else list(wrt)
     if any(index not in floating for index in wanted):
@@ -102,11 +130,15 @@ def _call(args: Sequence[Any], wrt: Sequence[int] | int | None, dtype: str | Non
         values[index] = values[index].astype(numpy_dtype(str(dtype)))
 
     compute = max((values[index].dtype.name for index in floating), key=epsilon, default="float64")
-    # Sums of half-precision numbers are kept in float32.
-    longest = max((values[index].size for index in floating), default=1)
-    accuracy = Accuracy(compute, longest, _STEPS) if compute in ("float32", "float64") else Accuracy(compute)
+    accuracy = _accuracy(compute, [values[index] for index in floating])
     named = {f"argument {index}": value for index, value in enumerate(values)}
     return Call(named, wrt=tuple(f"argument {index}" for index in dict.fromkeys(wanted)), accuracy=accuracy)
+
+
+def _accuracy(compute: str, arguments: Iterable[np.ndarray]) -> Accuracy:
+    longest = max((array.size for array in arguments if is_float(array)), default=1)
+    # Sums of half-precision numbers are kept in float32.
+    return Accuracy(compute, longest, _STEPS) if compute in ("float32", "float64") else Accuracy(compute)
 
 
 def _expect(
@@ -126,6 +158,10 @@ def _expect(
         return None
     if any(part.dtype.kind == "c" for part in outputs):
         raise SignatureError("complex results are not supported; return their real and imaginary parts")
+    finest = min((part.dtype.name for part in outputs if is_float(part)), key=epsilon, default="float64")
+    if epsilon(finest) > epsilon(call.accuracy.compute):
+        # A reference that narrows its result rounds its derivatives as much.
+        call = replace(call, accuracy=_accuracy(finest, call.arrays.values()))
     rows = sum(part.size for part in outputs if is_float(part))
     dense = (
         rows <= _MOST_ROWS and rows * max(rows, sum(call.arrays[n].size for n in call.wrt)) <= _MOST_ENTRIES
@@ -135,6 +171,9 @@ def _expect(
     for kind, failure in base.errors.items():
         record_error(outcome, kind, failure, "the reference ")
     outcome.omitted = list(base.omitted)
+    for name, value in call.args.items() if order else ():
+        if not is_float(value) and any(map(is_float, _walk(value))):
+            outcome.omitted.append(f"derivatives by the arrays inside {name}; pass each as an argument")
     if request.order and call.wrt and not dense:
         outcome.omitted.append(
             f"the dense Jacobian of {rows:,} outputs, which is too large; pass smaller arguments"
@@ -184,8 +223,10 @@ def _allow_for_conditioning(
         allowance = np.minimum(_SENSITIVITIES * (effect + effect.mean()), cap)
         if probe.argument:
             # A derivative that should be 0 comes out as rounding noise, on the scale of result over argument.
-            slope = max(map(largest, base.outputs)) / (largest(call.arrays[probe.argument]) or 1.0)
-            allowance = allowance + 4 * eps * min(slope, 1.0)
+            # Large arguments do not lessen it: they saturate, and the slope is a difference, as in 1 - tanh².
+            slope = max(map(largest, base.outputs)) / min(largest(call.arrays[probe.argument]) or 1.0, 1.0)
+            passes = 2 if probe.kind == "second" else 1
+            allowance = allowance + 4 * passes * eps * min(slope, 1.0)
         base.uncertainty[probe] = base.uncertainty.get(probe, 0.0) + allowance
 
 
@@ -194,7 +235,8 @@ def _with_dtypes(expectation: Expectation, seen: Observation) -> Expectation:
     eps = epsilon(expectation.call.accuracy.compute)
     dtypes = tuple(
         right.dtype.name
-        if is_float(right) and epsilon(got.dtype.name) > max(eps, epsilon(right.dtype.name))
+        if np.iscomplexobj(got)
+        or (is_float(right) and epsilon(got.dtype.name) > max(eps, epsilon(right.dtype.name)))
         else None
         for right, got in zip(expectation.base.outputs, seen.outputs, strict=False)
     )

@@ -187,3 +187,34 @@ def test_a_jacobian_too_large_is_announced():
 def test_bad_arguments(args, options, error):
     with pytest.raises(error, match="got"):
         compare(jnp.sin, torch.sin, *args, **options)
+
+
+def test_dicts_must_have_the_same_keys():
+    (failure,) = compare(lambda x: [{"a": x, "b": -x}], lambda x: [{"a": x, "c": -x}], X, **TORCH).failures
+    assert "has the keys ['a', 'c']; expected ['a', 'b']" in failure.message
+
+
+def test_an_imaginary_part_is_not_dropped():
+    assert causes(compare(lambda x: x, lambda x: x + 1j, X, **TORCH)) == ["wrong dtype"]
+
+
+def test_arrays_inside_an_argument_are_said_to_go_unchecked():
+    def scaled(parameters, x):
+        return x * float(parameters["w"].sum())
+
+    assert "arrays inside argument 0" in compare(scaled, scaled, {"w": W}, X, **TORCH).omissions[0]
+
+
+@pytest.mark.parametrize(
+    ("reference", "port", "x"),
+    [
+        (jnp.tanh, torch.tanh, np.abs(X).astype(np.float32) + 6),
+        (jax.nn.softmax, lambda x: x.softmax(-1), 30 * X),
+        (lambda x: jnp.sin(x.astype("float32")), lambda x: x.float().sin(), X),
+        (jnp.sin, torch.sin, X.astype(">f8")),
+    ],
+    ids=["saturated tanh", "saturated softmax", "narrowed inside", "big-endian"],
+)
+def test_no_false_alarm_between_the_frameworks_own_functions(reference, port, x):
+    compare(reference, port, x).raise_if_failed()
+    assert not compare(reference, lambda x: port(x) * 1.001, x).passed
