@@ -19,6 +19,7 @@ class Edge(NamedTuple):
     taps: str | None = None  # the padding of the taps, where that is another
     move: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # of a position, given the last index
     cuts: float | None = None  # how far outside the first and last pixels the fill begins, unblended
+    raises: bool = False  # whether the function takes no point outside
     scipy_mode: str | None = None
     mistake: str | None = None
     note: str = ""
@@ -105,13 +106,7 @@ class Convention:
 
         orders = ("nearest", "linear", *SPLINES)
         unfiltered = "" if self.prefilter else ", prefilter=False"
-        fill = (
-            'float("nan")'
-            if np.isnan(self.fill)
-            else f'float("{self.fill}")'
-            if np.isinf(self.fill)
-            else f"{self.fill:g}"
-        )
+        fill = f"{self.fill:.7g}" if np.isfinite(self.fill) else f'float("{self.fill}")'
         plain = self.units is PIXELS and image_layout == "(H, W)" and not self.xy
         if self.edge.scipy_mode and self.mode in orders and plain:
             options = f'order={orders.index(self.mode)}, mode="{self.edge.scipy_mode}"'

@@ -8,7 +8,7 @@ from crosscheck import frameworks
 from crosscheck.cases.case import check_seed
 from crosscheck.diagnosis import experiments, mistakes
 from crosscheck.diagnosis.convention import Convention
-from crosscheck.diagnosis.fitting import fit
+from crosscheck.diagnosis.fitting import calibrate, fit
 from crosscheck.diagnosis.layouts import find_layout
 from crosscheck.diagnosis.result import Diagnosis
 
@@ -19,7 +19,7 @@ def diagnose(fn: Callable, *, framework: str, device: str = "cpu", seed: int = 0
     Raises `UsageError` if `fn` works with none of the known layouts of image and points.
     """
     rng = np.random.default_rng(check_seed(seed))
-    sampler = find_layout(fn, frameworks.load(framework, device))
+    sampler = calibrate(find_layout(fn, frameworks.load(framework, device)), *rng.spawn(1))
     fitted = fit(sampler, rng)
     convention = fitted or Convention()
     error, departure = experiments.verify(sampler, convention, rng)
@@ -34,7 +34,7 @@ def diagnose(fn: Callable, *, framework: str, device: str = "cpu", seed: int = 0
         indexing="xy" if convention.xy else "ij",
         units=convention.units.kind if fitted else "other",
         align_corners=convention.units.align_corners,
-        matches=not (departure or odd),
+        matches=sampler.keeps_values and not (departure or odd),
         image_layout=sampler.image_layout,
         points_layout=sampler.points_layout,
         prefilter=convention.prefilter,
@@ -52,6 +52,8 @@ def diagnose(fn: Callable, *, framework: str, device: str = "cpu", seed: int = 0
         )
     else:
         mistakes.name_mistakes(diagnosis, convention, loses_last_pixel)
+    if not sampler.keeps_values:
+        diagnosis.notes.append(mistakes.describe_values(sampler.mixing, sampler.bias.ravel()))
     if ties not in (None, "up") and not diagnosis.equivalent.startswith("grid_sample"):
         diagnosis.notes.append(f"It rounds ties {ties}, and sample rounds them up.")
     diagnosis.notes += [departure] if departure else []

@@ -24,6 +24,8 @@ def verify(sampler: Sampler, convention: Convention, rng: np.random.Generator) -
         convention.edge.taps is not None or convention.truncates
     )
     pixels = np.concatenate([off_ties(np.concatenate(groups)), off_ties(whole) if whole.max() % 1 else whole])
+    if convention.edge.raises:
+        pixels = pixels[np.minimum(pixels, last - pixels).min(axis=1) > 3]  # where every tap is inside
     image, points = rng.uniform(-1, 1, (CHANNELS, *size)), convention.from_pixels(pixels, size)
     expected, actual = convention.predict(image, points), sampler(image, points)
     errors = differences(expected, actual)
@@ -60,7 +62,7 @@ def tie_rule(sampler: Sampler, convention: Convention) -> str:
     chosen = sampler(ramps, convention.from_pixels(np.column_stack([_TIES, _TIES]), size))[:2]
     rules = {"up": np.ceil(_TIES), "down": np.floor(_TIES), "to even": np.rint(_TIES)}
     rule = next((name for name, pixels in rules.items() if np.allclose(chosen, pixels)), "mixed")
-    if rule == "up" and convention.edge.padding == "zeros" and convention.edge.cuts is None:
+    if rule == "up" and convention.edge.padding == "zeros" and convention.edge.taps is None:
         # Half a pixel before the first is the one tie that tells the two apart.
         before = convention.from_pixels(np.array([[-0.5, 2.0]]), size)
         reads_image = np.abs(sampler(ramps, before) - sampler(2 * ramps, before))[2, 0] > 0.5
@@ -70,6 +72,8 @@ def tie_rule(sampler: Sampler, convention: Convention) -> str:
 
 def loses_last_pixel(sampler: Sampler, convention: Convention) -> bool:
     """Whether an image of ones reads 1 just before its last column, and 0 on it."""
+    if convention.edge.raises:
+        return False
     size = _exact_size(convention)
     pixels = np.array([[3.0, size[1] - 1 - 1 / 16], [3.0, size[1] - 1]])
     return np.allclose(
@@ -83,7 +87,8 @@ def gradient_flow(sampler: Sampler, convention: Convention, rng: np.random.Gener
     pixels = rng.integers(4, np.array(SIZE) - 5, (POINTS, 2)) + rng.uniform(0.15, 0.35, (POINTS, 2))
 
     def total(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        return sampler(image, convention.from_pixels(pixels, SIZE))[: sampler.channels].sum(axis=0)
+        values = sampler.mixing @ sampler(image, convention.from_pixels(pixels, SIZE))
+        return values[: sampler.channels].sum(axis=0)
 
     slopes = np.zeros((POINTS, 2))
     for step in np.eye(2) / 16:

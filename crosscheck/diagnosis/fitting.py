@@ -8,7 +8,8 @@ import numpy as np
 
 from crosscheck.diagnosis import units
 from crosscheck.diagnosis.convention import EDGES, Convention, Edge
-from crosscheck.diagnosis.layouts import CHANNELS, POINTS, SIZE, Sampler
+from crosscheck.diagnosis.layouts import CHANNELS, POINTS, SIZE, Refusal, Sampler
+from crosscheck.errors import summarize
 from gridtruth.options import MODES, SPLINE_MARGIN, SPLINES
 
 # What float32 loses on positions of some 100 pixels, times the slope of noise, with room to spare.
@@ -38,6 +39,28 @@ def off_ties(pixels: np.ndarray) -> np.ndarray:
     return (np.floor(pixels * 512) + 1 / 3) / 512
 
 
+def calibrate(sampler: Sampler, rng: np.random.Generator) -> Sampler:
+    """The sampler, with any scaling, offset or mixing of the channels undone. Constant images show those."""
+    constants = np.concatenate([np.zeros((1, CHANNELS)), np.eye(CHANNELS)])
+    for low, high in _RANGES[1:]:
+        points = rng.uniform(low, high, (POINTS, 2))
+        try:
+            read = np.array(
+                [sampler(np.ones((CHANNELS, *SIZE)) * c[:, None, None], points) for c in constants]
+            )
+        except Refusal:
+            continue
+        if not np.isfinite(read).all() or np.ptp(read, axis=-1).max() > AGREEMENT * np.abs(read).max():
+            continue
+        bias, *columns = read.mean(axis=-1)
+        mixing = np.transpose(columns - bias)
+        if np.allclose([*mixing, bias], [*np.eye(CHANNELS), 0 * bias], atol=AGREEMENT):
+            return sampler
+        if np.linalg.cond(mixing) < 100:
+            return replace(sampler, mixing=mixing, bias=bias[:, None])
+    return sampler
+
+
 def fit(sampler: Sampler, rng: np.random.Generator) -> Convention | None:
     """The best convention; None if the function does not read a ramp like any sampler."""
     located = _locate(sampler, rng)
@@ -54,7 +77,13 @@ def fit(sampler: Sampler, rng: np.random.Generator) -> Convention | None:
         for candidate in candidates
         for steps, truncates in (_STEPS[:1] if mode == "nearest" else _STEPS)
     )
-    return _fit_edge(sampler, _best(inside, image, points, actual), image, rng)
+    best = _best(inside, image, points, actual)
+    try:
+        return _fit_edge(sampler, best, image, rng)
+    except Refusal as refusal:
+        raised = summarize(refusal.__cause__ or refusal)
+        note = f"It has no padding, and was compared inside the image alone. Outside, it raises {raised}"
+        return replace(best, edge=Edge("zeros", "mirror", raises=True, note=note))
 
 
 def _best(
@@ -78,7 +107,10 @@ def _locate(sampler: Sampler, rng: np.random.Generator) -> tuple[list[Convention
     ramps = np.stack([np.ones(SIZE), *(np.indices(SIZE) - centre[:, None, None])])
     for low, high in _RANGES:
         points = rng.uniform(low, high, (POINTS, 2)).astype(np.float32).astype(np.float64)
-        gain, *readings = sampler(ramps, points) - sampler(np.zeros_like(ramps), points)
+        try:
+            gain, *readings = sampler(ramps, points) - sampler(np.zeros_like(ramps), points)
+        except Refusal:
+            continue  # in the function's own units, this range may lie outside
         if not np.isfinite([gain, *readings]).all() or np.abs(gain).min() < 1e-3:
             continue
         pixels = np.transpose(readings / gain) + centre

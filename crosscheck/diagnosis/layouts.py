@@ -1,10 +1,9 @@
 """Finds how a function wants its image and its points, and then calls it in those terms."""
 
-import inspect
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from crosscheck.call import Call
 from crosscheck.errors import SignatureError, UsageError, summarize
 from crosscheck.frameworks.base import Framework
-from crosscheck.loading import name_of
+from crosscheck.loading import name_of, signature_of
 
 # No two lengths are equal, so the shape of a result tells whether a layout was understood.
 CHANNELS, SIZE, GRID = 3, (29, 41), (24, 43)
@@ -38,6 +37,10 @@ _POINTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+class Refusal(UsageError):
+    """The function raised on some numbers, in a layout that it takes."""
+
+
 @dataclass(frozen=True)
 class Sampler:
     function: Callable
@@ -45,6 +48,13 @@ class Sampler:
     image_layout: str
     points_layout: str
     dtype: str
+    # What the function does to constant channels, which is undone: `mixing @ values + bias`.
+    mixing: np.ndarray = field(default_factory=lambda: np.eye(CHANNELS))
+    bias: np.ndarray = field(default_factory=lambda: np.zeros((CHANNELS, 1)))
+
+    @property
+    def keeps_values(self) -> bool:
+        return np.array_equal(self.mixing, np.eye(CHANNELS)) and not self.bias.any()
 
     @property
     def channels(self) -> int:
@@ -64,12 +74,13 @@ class Sampler:
     def __call__(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The values `(C, P)` at up to `POINTS` points, which are repeated to keep one shape."""
         try:
-            return self.values(image, np.resize(points, (POINTS, 2)))[:, : len(points)]
+            values = self.values(image, np.resize(points, (POINTS, 2)))[:, : len(points)]
         except Exception as error:
-            raise UsageError(
+            raise Refusal(
                 f"{name_of(self.function)} took an image {self.image_layout} with points "
                 f"{self.points_layout}, but on other numbers it raised {summarize(error)}"
             ) from error
+        return values if self.keeps_values else np.linalg.inv(self.mixing) @ (values - self.bias)
 
     def values(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
         starts = range(0, len(image), self.channels)
@@ -89,7 +100,10 @@ def find_layout(function: Callable, adapter: Framework) -> Sampler:
     _check_signature(function)
     image, points = np.ones((CHANNELS, *SIZE)), np.full((POINTS, 2), 0.25)
     complaints: Counter[str] = Counter()
-    for dtype, image_layout, points_layout in product(("float32", "float64"), _IMAGES, _POINTS):
+    # A function of batches may take other points too, but only by broadcasting.
+    batched = sorted(_POINTS, key=lambda points: points != "(N, h, w, 2)")
+    layouts = [(image, points) for image in _IMAGES for points in (batched if "N" in image else _POINTS)]
+    for dtype, (image_layout, points_layout) in product(("float32", "float64"), layouts):
         sampler = Sampler(function, adapter, image_layout, points_layout, dtype)
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -100,16 +114,13 @@ def find_layout(function: Callable, adapter: Framework) -> Sampler:
             return sampler
     raise UsageError(
         f"{name_of(function)} works in {adapter.name} with no image among {', '.join(_IMAGES)} and "
-        f"points among {', '.join(_POINTS)}. Most often: {complaints.most_common(1)[0][0]}"
+        f"points among {', '.join(_POINTS)}. Most often: "
+        + "; then ".join(complaint for complaint, _ in complaints.most_common(3))
     )
 
 
 def _check_signature(function: Callable) -> None:
-    if not callable(function):
-        raise SignatureError(f"fn must be a function; got {type(function).__name__}")
-    try:
-        signature = inspect.signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):
+    if (signature := signature_of(function)) is None:
         return
     try:
         signature.bind(None, None)

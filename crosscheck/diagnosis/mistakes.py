@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from crosscheck.diagnosis.convention import Convention
 from crosscheck.diagnosis.result import Diagnosis
 
@@ -69,6 +71,25 @@ def name_mistakes(diagnosis: Diagnosis, convention: Convention, loses_last_pixel
         if not convention.xy:
             claim = "(x, y) and (row, col) are exchanged: its grid is x first"
             add(diagnosis, _EXCHANGED_AXES, f"If grid_sample was meant, {claim}. {_TRANSPOSE}")
+
+
+def describe_values(mixing: np.ndarray, bias: np.ndarray) -> str:
+    """Words for a sampler that returns `mixing @ values + bias`."""
+
+    def shown(numbers: np.ndarray) -> str:
+        words = [f"{number + 0.0:.4g}" for number in numbers]
+        return words[0] if len(set(words)) == 1 else f"({', '.join(words)}) by channel"
+
+    noise = 1e-4 * np.abs(mixing).max()
+    sources, gains = np.abs(mixing).argmax(axis=1), mixing.sum(axis=1)
+    if (np.abs(mixing) > noise).sum() > len(mixing):
+        return "Beyond sampling, it mixes the channels."
+    steps = {
+        f"returns the channels in the order {tuple(sources.tolist())}": (np.diff(sources) < 0).any(),
+        f"multiplies the values by {shown(gains)}": not np.allclose(gains, 1, atol=1e-4),
+        f"adds {shown(bias)}": np.abs(bias).max() > noise,
+    }
+    return f"Beyond sampling, it {' and '.join(step for step, taken in steps.items() if taken)}."
 
 
 def contrast(diagnosis: Diagnosis, wanted: Mapping[str, Any]) -> None:

@@ -23,7 +23,7 @@ _SHIFT = "half-pixel shift", "A half-pixel shift: the centre of pixel i is not a
 _SCALING = "scaling by n where n - 1 was meant"
 _DRIFT = "The error is a drift that grows across the image."
 PIXELS = Units("c", lambda c, n: c, "pixel")
-KNOWN = (
+_USUAL = (
     PIXELS,
     Units("(c + 1) / 2 * (n - 1)", lambda c, n: (c + 1) / 2 * (n - 1), "normalized", True),
     Units("((c + 1) * n - 1) / 2", lambda c, n: ((c + 1) * n - 1) / 2, "normalized", False),
@@ -33,6 +33,21 @@ KNOWN = (
     Units(
         "c * (n - 1)", lambda c, n: c * (n - 1), note="0 and 1 are the centres of the first and last pixels."
     ),
+)
+
+
+def _upside_down(units: Units) -> Units:
+    return Units(
+        f"({units.formula}) * array([-1, 1]) + (n - 1) * array([1, 0])",
+        lambda c, n: units.convert(c, n) * [-1, 1] + (n - 1) * [1, 0],
+        note="y points up, as in OpenGL: the rows count from the bottom.",
+    )
+
+
+KNOWN = (
+    *_USUAL,
+    *map(_upside_down, _USUAL),
+    Units("c - 1", lambda c, n: c - 1, note="Pixels count from 1, as in MATLAB and Julia."),
     Units("c - 0.5", lambda c, n: c - 0.5, "other", None, *_SHIFT),
     Units("c + 0.5", lambda c, n: c + 0.5, "other", None, *_SHIFT),
     Units(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
+from scipy import interpolate, ndimage
 
 import crosscheck
 import torch_impl
@@ -25,6 +25,7 @@ def fields(diagnosis):
 
 def assert_equivalent(diagnosis, function, image, coords):
     names = {**vars(torch_impl), "moveaxis": torch.movedim, "flip": lambda x, axis: x.flip(axis)}
+    names["array"] = torch.tensor
     names |= {"image": image, "coords": coords, "H": 6, "W": 9, "n": torch.tensor([6, 9])}
     actual = eval(diagnosis.equivalent, names)
     torch.testing.assert_close(actual, torch.as_tensor(function(image, coords)), equal_nan=True)
@@ -161,6 +162,45 @@ def test_the_nearest_convention_and_where_it_departs():
     found = crosscheck.diagnose(spoiled_far_out, framework="numpy")
     assert not found.matches and fields(found) == ("linear", "zeros", "ij", "pixel", None)
     assert "departs from that outside it" in found.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda image, coords: linear(image, coords - 1), "count from 1"),
+        (lambda image, coords: linear(image[::-1], coords), "y points up"),
+    ],
+)
+def test_other_origins_are_named(function, words):
+    found = crosscheck.diagnose(function, framework="numpy")
+    assert found.matches and words in found.notes[0]
+    assert_equivalent(
+        found, lambda i, c: function(i.numpy(), c.numpy()), torch.rand(6, 9), 5 * torch.rand(2, 5, 7)
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda result: result / 255, "it multiplies the values by 0.003922."),
+        (lambda result: 2 * result - 1, "it multiplies the values by 2 and adds -1."),
+        (lambda result: result.flip(1), "it returns the channels in the order (2, 1, 0)."),
+    ],
+)
+def test_a_change_of_the_values_does_not_hide_the_convention(change, words):
+    found = diagnose(lambda image, grid: change(_nchw(image, grid)))
+    assert not found.matches and fields(found) == ("linear", "zeros", "xy", "normalized", True)
+    assert found.notes == [f"Beyond sampling, {words}"] and not found.mistakes
+
+
+@pytest.mark.parametrize("method", ["linear", "nearest"])
+def test_a_sampler_that_raises_outside_is_diagnosed_inside(method):
+    def bounded(image, coords):
+        return interpolate.interpn(list(map(np.arange, image.shape)), image, coords, method)
+
+    found = crosscheck.diagnose(bounded, framework="numpy")
+    assert not found.matches and (found.mode, found.indexing, found.units) == (method, "ij", "pixel")
+    assert "Outside, it raises ValueError" in found.notes[0] and found.error < 1e-4
 
 
 def test_what_is_no_sampler_does_not_match():
