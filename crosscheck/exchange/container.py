@@ -14,7 +14,6 @@ from crosscheck.files import jsonable, write_atomically
 
 CASES, RESULTS, VERSION = "gridtruth-cases", "gridtruth-results", 1
 _MANIFEST = "manifest"
-_SPECIAL = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf, None: np.nan}
 
 
 def check_suffix(path: str | PathLike[str]) -> str:
@@ -95,10 +94,6 @@ def _check_header(document: Any, path: str | PathLike[str], kind: str) -> None:
 def _decode(value: dict[str, Any], entries: Any) -> Any:
     if "shape" not in value or not ("data" in value or "entry" in value):
         return value
-    if "entry" in value:
-        numbers = entries[value["entry"]]
-    else:
-        numbers = [
-            _SPECIAL[item] if item is None or isinstance(item, str) else item for item in value["data"]
-        ]
+    numbers = entries[value["entry"]] if "entry" in value else value["data"]
+    # NumPy reads the names of non-finite numbers, and null as NaN.
     return np.array(numbers, np.float64).reshape(value["shape"])

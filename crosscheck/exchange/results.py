@@ -11,7 +11,7 @@ from crosscheck import oracle
 from crosscheck.call import Call
 from crosscheck.cases.case import Case, parse_id
 from crosscheck.comparison import Judge
-from crosscheck.dtypes import numpy_dtype
+from crosscheck.dtypes import epsilon, numpy_dtype
 from crosscheck.errors import UsageError
 from crosscheck.exchange import container
 from crosscheck.exchange.exporting import FIELDS, expected_probes, stored_dtype
@@ -34,7 +34,7 @@ def check_results(
     """`check` for a port that ran elsewhere: `cases` is what `export` wrote, `results` what the port did."""
     tolerance = Tolerance(rtol, atol)
     given, exported = container.read(results, container.RESULTS), container.read(cases, container.CASES)
-    rebuilt = [_rebuild(entry, exported.get("seed", 0), cases) for entry in exported["cases"]]
+    rebuilt = [remake(entry, exported.get("seed", 0), cases) for entry in exported["cases"]]
     answers = {entry["id"]: entry for entry in given["cases"]}
     known = {case.id for case, _ in rebuilt}
     for name, count in Counter(entry["id"] for entry in given["cases"]).items():
@@ -65,20 +65,26 @@ def check_results(
     return Report(f"crosscheck check: {results} against {cases}", outcomes)
 
 
-def _rebuild(entry: dict[str, Any], seed: int, path: str | PathLike[str]) -> tuple[Case, Call]:
+def remake(entry: dict[str, Any], seed: int, path: str | PathLike[str]) -> tuple[Case, Call]:
     """The case itself, which knows more than its file: either side of each kink, and each point's place."""
     case = parse_id(entry["id"].partition("@")[0], seed)
     call, stored = case.call(), entry.get("arguments")
+    found: dict[str, Any] = stored if isinstance(stored, dict) else {}
     for name, array in call.arrays.items():
-        found = stored.get(name) if isinstance(stored, dict) else None
-        if not isinstance(found, np.ndarray) or not np.array_equal(
-            found, array.astype(np.float64), equal_nan=True
-        ):
+        if not _is_rounding_of(found.get(name), array):
             raise UsageError(
                 f"{path}: {name} of case {case.id!r} is not what this gridtruth makes. The file was "
                 "changed, or comes from another version; export it again"
             )
-    return case, call
+    return case, call.with_arrays({name: found[name].astype(a.dtype) for name, a in call.arrays.items()})
+
+
+def _is_rounding_of(stored: Any, array: np.ndarray) -> bool:
+    """A sine may round another way on the machine that exported it."""
+    if not isinstance(stored, np.ndarray) or stored.shape != array.shape:
+        return False
+    rounding = 4 * epsilon(array.dtype.name)
+    return np.allclose(stored, array.astype(np.float64), rounding, rounding, equal_nan=True)
 
 
 def _observation(answer: dict[str, Any], expectation: Expectation, where: str) -> Observation:
@@ -94,7 +100,10 @@ def _observation(answer: dict[str, Any], expectation: Expectation, where: str) -
         for item in items:
             probe = Probe(kind, item.get("by", ""), item.get("part", 0))
             if probe not in wanted:
-                raise UsageError(f"{where} has no {probe.describe(2)}")
+                asked = ", ".join(probe.describe(2) for probe in wanted)
+                raise UsageError(f"{where} gives the {probe.describe(2)}, but the export asks for: {asked}")
+            if probe in seen.values:
+                raise UsageError(f"{where} gives the {probe.describe(2)} twice")
             seen.values[probe] = _as_stored(item["value"], stored_dtype(probe, expectation))
     outputs = [probe for probe in wanted if probe.kind == "output"]
     if any(probe not in seen.values for probe in outputs):

@@ -115,6 +115,19 @@ def test_one_wrong_number_fails(judge, results, field, wrong):
     assert failure.cases == [results["cases"][1]["id"]] and failure.mismatch.wrong == 1
 
 
+def test_numbers_may_be_written_as_text(judge, results):
+    value = results["cases"][0]["outputs"][0]["value"]
+    value["data"] = list(map(repr, value["data"]))
+    assert judge(results).passed
+
+
+def test_an_export_from_a_machine_that_rounds_otherwise(judge, cases, results, tmp_path):
+    pixels = cases["cases"][0]["arguments"]["input"]["data"]
+    pixels[0] = float(np.nextafter(pixels[0], 2))
+    (tmp_path / "elsewhere.json").write_text(json.dumps(cases))
+    assert judge(results, tmp_path / "elsewhere.json").passed
+
+
 def test_what_is_left_out_is_never_silent(judge, results):
     first, second = results["cases"]
     del first["jacobians"]
@@ -139,6 +152,7 @@ def test_what_is_left_out_is_never_silent(judge, results):
         (lambda r: r["cases"][0].update(outputs=[[1.0]]), "list of objects"),
         (lambda r: r["cases"][0]["gradients"][0].update(by="image"), "by image"),
         (lambda r: r["cases"][0]["outputs"][0]["value"]["data"].pop(), "damaged"),
+        (lambda r: r["cases"][0]["gradients"][1].update(by="input"), "by input twice"),
     ],
 )
 def test_a_malformed_results_file_says_what_is_wrong(judge, results, change, words):
