@@ -17,7 +17,7 @@ test: $(VENV)/.dev
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: $(VENV)/.dev
-	$(PYTEST) $(ARGS)
+	XLA_FLAGS= $(PYTEST) $(ARGS)
 	$(BIN)/crosscheck run --full
 
 lint: $(VENV)/.dev
@@ -28,6 +28,7 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.drawing)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.meshes)
 
 # Linux, with GCC. `-S` skips the editable install's import hook, which would find the ordinary build.
 sanitize: $(VENV)/.dev
@@ -37,7 +38,8 @@ sanitize: $(VENV)/.dev
 	GRIDTRUTH_SANITIZED=1 ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	PYTHONPATH="build/sanitize/site:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
-		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py $(ARGS)
+		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py \
+		tests/meshes/test_pictures.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build out

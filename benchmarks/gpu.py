@@ -22,6 +22,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_impl
+from benchmarks import meshes
 from benchmarks.workloads import WORKLOADS, Workload
 
 OURS, RIVALS, JAX = "ours", ("torch", "torch, no cuDNN"), "JAX"
@@ -31,6 +32,8 @@ MEGAPIXEL = 10**6
 # The shared workloads last only tens of microseconds on a large GPU.
 LARGE = (Workload((4, 3, 2160, 3840), "flow"), Workload((1, 1, 256, 256, 256), "rotation"))
 TINY = (Workload((2, 3, 9, 12), "rotation", True), Workload((1, 1, 4, 5, 6), "flow"))
+
+MESHES, TINY_MESHES = ((8, 128), (22, 512), (71, 512)), ((1, 32),)  # a sphere's frequency, and pixels a side
 
 Call = Callable[[], Any]
 Times = dict[str, float]  # seconds, by contender
@@ -208,6 +211,20 @@ def _table(
     return f"\n## {title}, in microseconds\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def mesh_row(frequency: int, size: int, device: str, timer: Timer) -> str:
+    """`soft_rasterize` beside its own `portable` backend, by the clock, as binning waits for the device."""
+    inputs, fastest = (
+        meshes.scene(frequency, size, device),
+        "triton" if timer.on_gpu else torch_impl.backends()[-1],
+    )
+    ours, plain = (meshes.port_calls(*inputs, backend) for backend in (fastest, "portable"))
+    meshes.check(fastest, ours[1](), plain[1]())
+    micros = [
+        f"{1e6 * timer.back_to_back(call):.0f}" for pair in zip(ours, plain, strict=True) for call in pair
+    ]
+    return f"| {inputs[0].shape[1]:,} faces at {size}x{size} | {' | '.join(micros)} |"
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dry-run", action="store_true", help="take every step on tiny inputs on the CPU")
@@ -226,6 +243,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _table("Forward", results, "forward", "of a copy", lambda r: f"{bandwidth_share(r, copy_rate):.0%}")
     )
     print(_table("Forward and backward", results, "both", "eager", lambda r: f"{speedup(r.eager):.2f}"))
+    print("\n## soft_rasterize, in microseconds\n")
+    print("| mesh | forward | portable | with backward | portable |\n| --- | --- | --- | --- | --- |")
+    print("\n".join(mesh_row(*shape, device, timer) for shape in (TINY_MESHES if dry else MESHES)))
     print("\n## Targets, set for an H100\n")
     for target in targets(results, copy_rate, 0 if dry else MEGAPIXEL):
         verdict = "not judged" if dry else "MET" if target.met else "MISSED"

@@ -25,7 +25,7 @@ LEAST_LENGTH = 1e-15
 # Clamped barycentrics sum to 1 or more. Under this, rounding on a sliver has left them no meaning.
 LEAST_SUM = 1e-3
 # `sigma_val` and `gamma_val` are raised to this, which keeps gradients finite in float32.
-LEAST_SOFTNESS = 1e-20
+LEAST_SOFTNESS = 1e-12
 # The most that `s / sigma` is taken to be, and its value under `hard`: the probability is then exactly 1.
 CERTAIN = 1e4
 LARGEST_IMAGE = 2**15
@@ -145,9 +145,9 @@ def check_scene(face_vertices: Shape, textures: Shape, face_normals: Shape | Non
             hint = ". From vertices and faces, make it with mesh.face_vertices"
         raise ValueError(f"face_vertices must have shape (B, F, 3, 3); got {face_vertices}{hint}")
     faces = face_vertices[1]
-    form = f"(B, {faces}, {'3' if texture_type == 'vertex' else 'R * R'}, 3)"
     fits = len(textures) == 4 and textures[1] == faces and textures[3] == 3
     if not fits or not (textures[2] == 3 if texture_type == "vertex" else _is_square(textures[2])):
+        form = f"(B, {faces}, {'3' if texture_type == 'vertex' else 'R * R'}, 3)"
         hint = ". For a colour per vertex, pass texture_type='vertex'" if fits and textures[2] == 3 else ""
         raise ValueError(
             f"textures must have shape {form} for texture_type {texture_type!r}; got {textures}{hint}"

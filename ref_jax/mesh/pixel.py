@@ -38,7 +38,6 @@ def rgb(fragments: Fragment, rules: Rules, numbers: Numbers) -> list[Array]:
     behind = jnp.where(eligible, fragments.depth - nearest, 0) / (span * numbers.gamma)
     exponents = jnp.where(eligible, jax.nn.log_sigmoid(fragments.logit) - behind, -jnp.inf)
     of_background = (nearest - backdrop) / (span * numbers.gamma)
-    largest = jax.lax.stop_gradient(jnp.maximum(exponents.max(), of_background))
-    weights, weight_of_background = jnp.exp(exponents - largest), jnp.exp(of_background - largest)
-    total = weight_of_background + weights.sum()
-    return [(weight_of_background * back + (weights * color).sum()) / total for color, back in channels]
+    # Shares first: where one fragment has all the weight, its gradient by depth then cancels exactly.
+    shares = jax.nn.softmax(jnp.append(exponents, of_background))
+    return [(shares[:-1] * color).sum() + shares[-1] * background for color, background in channels]

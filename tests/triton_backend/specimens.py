@@ -14,9 +14,11 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from gridtruth.meshes import Rules, check_numbers
 from torch_impl._backends import forcing
 from torch_impl._backends.triton import BACKEND, launch
 from torch_impl._ops import execute
+from torch_impl.mesh.ops import rasterize
 from torch_impl.spec import Spec
 
 ARCHITECTURES = (80, 90)
@@ -77,6 +79,30 @@ SPECIMENS = {
 }
 
 
+class MeshSpecimen(NamedTuple):
+    rules: Rules
+    texels: int
+    dtype: torch.dtype = torch.float32
+    deterministic: bool = False
+
+
+MESH_SPECIMENS = {
+    "mesh": MeshSpecimen(Rules("euclidean", "softmax", "prod", "surface", True), 1),
+    "mesh of vertex colours": MeshSpecimen(Rules("barycentric", "hard", "sum", "vertex", False), 3),
+    "mesh of texels": MeshSpecimen(Rules("hard", "softmax", "hard", "surface", True), 4),
+    "repeatable double mesh": MeshSpecimen(
+        Rules("euclidean", "softmax", "prod", "surface", True), 4, DOUBLE, True
+    ),
+}
+
+
+def _render(specimen):
+    """Forward and backward, on the CPU, since binning reads the faces."""
+    faces = torch.ones(1, 2, 9 + 3 * specimen.texels, dtype=specimen.dtype, requires_grad=True)
+    numbers = check_numbers(1, 100, 1e-3, 1e-5, 1e-4, 1e-4, None, (0, 0, 0))
+    rasterize(faces, 16, specimen.rules, numbers)[0].sum().backward()
+
+
 def _call(specimen):
     (batch, channels, *size), dtype = specimen.shape, specimen.dtype
     ndim, points = len(size), size if specimen.points is None else specimen.points
@@ -103,14 +129,14 @@ def _call(specimen):
 
 
 def launches(specimen):
-    """What the backend would start for a specimen. Its tensors are on the meta device, at any size."""
+    """What the backend would start for a specimen. A sampler's tensors are meta ones, of any size."""
     with (
         mock.patch.object(launch.Launch, "__call__", autospec=True) as started,
         mock.patch.object(BACKEND, "refusal", return_value=None),
         mock.patch("torch.are_deterministic_algorithms_enabled", return_value=specimen.deterministic),
         forcing(BACKEND),
     ):
-        _call(specimen)
+        (_render if isinstance(specimen, MeshSpecimen) else _call)(specimen)
     return [call.args[0] for call in started.call_args_list]
 
 
@@ -133,11 +159,11 @@ def compile_for(planned, architecture):
 
 
 if __name__ == "__main__":
-    for name, specimen in SPECIMENS.items():
+    for name, specimen in {**SPECIMENS, **MESH_SPECIMENS}.items():
         for planned in launches(specimen):
             start = time.perf_counter()
             _, registers, spilled, shared = compile_for(planned, ARCHITECTURES[-1])
             print(
-                f"{name:22} {planned.kernel.__name__:17} {registers:3} registers {spilled:4} bytes spilled "
+                f"{name:22} {planned.kernel.__name__:25} {registers:3} registers {spilled:4} bytes spilled "
                 f"{shared:5} bytes shared {time.perf_counter() - start:5.1f} s"
             )

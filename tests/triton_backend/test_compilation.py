@@ -6,7 +6,14 @@ import pytest
 
 pytest.importorskip("triton")
 
-from tests.triton_backend.specimens import ARCHITECTURES, SPECIMENS, Specimen, compile_for, launches
+from tests.triton_backend.specimens import (
+    ARCHITECTURES,
+    MESH_SPECIMENS,
+    SPECIMENS,
+    Specimen,
+    compile_for,
+    launches,
+)
 
 # Approximate or flushing arithmetic, and any float division: none is needed, and `%` would bring one.
 _INEXACT = re.compile(r"\b\S*\.(?:ftz|approx)\b\S*|\bdiv\.\S*f(?:32|64)\b")
@@ -26,6 +33,22 @@ def test_compiles(name, architecture):
         assert compiled.spilled_bytes == 0, compiled[1:]
         assert not _INEXACT.findall(instructions), _INEXACT.findall(instructions)
         assert not _CONTRACTIBLE.findall(instructions)
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [pytest.param(ARCHITECTURES[0], marks=pytest.mark.slow), ARCHITECTURES[1]],
+    ids="sm_{}".format,
+)
+@pytest.mark.parametrize("name", MESH_SPECIMENS)
+def test_the_rasterizer_compiles(name, architecture):
+    """It may divide and exponentiate approximately, but contraction would open cracks along shared edges."""
+    forward, backward = launches(MESH_SPECIMENS[name])
+    for launch in (forward, backward):
+        compiled = compile_for(launch, architecture)
+        assert f".target sm_{architecture}" in compiled.ptx
+        assert compiled.spilled_bytes == 0, compiled[1:]
+        assert not _CONTRACTIBLE.findall(re.sub(r"\batom\.\S+", "", compiled.ptx))
 
 
 def test_the_specimens_hold_every_option():

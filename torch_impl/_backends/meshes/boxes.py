@@ -38,8 +38,10 @@ class Boxes(NamedTuple):
         drawn &= (ends[0] < ends[1]) & (ends[2] < ends[3])
         return cls(*(end * drawn for end in ends))
 
-    def in_tiles(self, side: int) -> "Boxes":
-        return Boxes(self.top // side, -(-self.bottom // side), self.left // side, -(-self.right // side))
+    def in_tiles(self, height: int, width: int) -> "Boxes":
+        return Boxes(
+            self.top // height, -(-self.bottom // height), self.left // width, -(-self.right // width)
+        )
 
     def cells(self) -> tuple[Tensor, Tensor, Tensor]:
         """The face, row and column of every cell of every box, in the order of the faces."""

@@ -36,8 +36,8 @@ def cover(x: Tensor, y: Tensor, px: Tensor, py: Tensor, settings: Settings) -> C
         least = _first_least(weights)
         signed_square = least * least.abs()
     elif settings.rules.dist_func == "euclidean":
-        inverse = (ex * ex + ey * ey).clamp(min=meshes.LEAST_LENGTH**2).rsqrt()
-        share = (-(dx * (ex * inverse) + dy * (ey * inverse)) * inverse).clamp(0, 1)
+        length = (ex * ex + ey * ey).clamp(min=meshes.LEAST_LENGTH**2).sqrt()
+        share = (-(dx * (ex / length) + dy * (ey / length)) / length).clamp(0, 1)
         square = _first_least((dx + share * ex).square() + (dy + share * ey).square())
         signed_square = torch.where(covers, square, -square)
     return Coverage(weights, area < 0, covers, signed_square)

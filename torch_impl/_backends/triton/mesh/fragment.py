@@ -8,7 +8,8 @@ import triton.language as tl
 from torch_impl._backends.meshes import settings
 from torch_impl._backends.triton.launch import device_function
 
-TILE = tl.constexpr(8)  # pixels a side
+# A tile has a pixel for each thread of a warp. With more, the backward kernel runs out of registers.
+HEIGHT, WIDTH = tl.constexpr(4), tl.constexpr(8)
 GEOMETRY = tl.constexpr(settings.GEOMETRY)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_impl._backends.meshes.boxes import Boxes, pixel_centres
 from torch_impl._backends.meshes.settings import Settings
 from torch_impl._backends.triton.launch import INTERPRETED, WARPS, Buffer, Launch
-from torch_impl._backends.triton.mesh.fragment import TILE, Rule
+from torch_impl._backends.triton.mesh.fragment import HEIGHT, WIDTH, Rule
 from torch_impl._backends.triton.mesh.gradient import rasterize_gradient_kernel
 from torch_impl._backends.triton.mesh.tile import rasterize_kernel
 
@@ -29,11 +29,12 @@ class Bins(NamedTuple):
 
 def _bin(jets: Tensor, settings: Settings) -> Bins:
     """The number of entries depends on the data, so this waits for the device."""
-    (batch, _, count, _), tiles = jets.shape, -(-settings.size // TILE.value)
+    batch, _, count, _ = jets.shape
+    down, across = -(-settings.size // HEIGHT.value), -(-settings.size // WIDTH.value)
     faces, centres = jets.flatten(0, 2), pixel_centres(settings.size, jets)
-    face, row, col = Boxes.of(faces, centres, settings).in_tiles(TILE.value).cells()
-    tile, order = ((face // max(count, 1) * tiles + row) * tiles + col).sort(stable=True)
-    starts = torch.searchsorted(tile, torch.arange(batch * tiles * tiles + 1, device=tile.device))
+    face, row, col = Boxes.of(faces, centres, settings).in_tiles(HEIGHT.value, WIDTH.value).cells()
+    tile, order = ((face // max(count, 1) * down + row) * across + col).sort(stable=True)
+    starts = torch.searchsorted(tile, torch.arange(batch * down * across + 1, device=tile.device))
     return Bins(jets.new_tensor(settings.constants), centres, faces, face[order], starts)
 
 

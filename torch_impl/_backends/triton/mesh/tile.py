@@ -6,7 +6,15 @@ import triton
 import triton.language as tl
 
 from torch_impl._backends.triton.launch import device_function
-from torch_impl._backends.triton.mesh.fragment import TILE, Scene, constant, cover, probability, shade
+from torch_impl._backends.triton.mesh.fragment import (
+    HEIGHT,
+    WIDTH,
+    Scene,
+    constant,
+    cover,
+    probability,
+    shade,
+)
 
 _NOBODY = tl.constexpr(2**31 - 1)
 
@@ -43,12 +51,16 @@ def locate(
 ) -> tl.tuple:
     """This program's scene and tile."""
     size, columns, side, _ = sizes
-    index, tiles = tl.program_id(0).to(tl.int64), (size + TILE - 1) // TILE
-    lane = tl.arange(0, TILE * TILE)[None, :]
-    row, col = index // tiles % tiles * TILE + lane // TILE, index % tiles * TILE + lane % TILE
+    index, down, across = (
+        tl.program_id(0).to(tl.int64),
+        (size + HEIGHT - 1) // HEIGHT,
+        (size + WIDTH - 1) // WIDTH,
+    )
+    lane = tl.arange(0, HEIGHT * WIDTH)[None, :]
+    row, col = index // across % down * HEIGHT + lane // WIDTH, index % across * WIDTH + lane % WIDTH
     x, y = tl.load(centres + tl.minimum(col, size - 1)), -tl.load(centres + tl.minimum(row, size - 1))
     on_image, first, stop = (row < size) & (col < size), tl.load(starts + index), tl.load(starts + index + 1)
-    tile = Tile(index // (tiles * tiles), row * size + col, on_image, entries, first, stop)
+    tile = Tile(index // (down * across), row * size + col, on_image, entries, first, stop)
     return Scene(constants, faces, columns, side, x, y), tile
 
 
@@ -67,7 +79,7 @@ def _total(values: tl.tensor) -> tl.tensor:
 @device_function
 def sum_tile(scene: Scene, tile: Tile, RULE: tl.constexpr) -> Sums:
     """Each of the faces taken at a time has running sums of its own, so that warps meet only at the end."""
-    zeros = tl.full((RULE.faces, TILE * TILE), 0, scene.x.dtype)
+    zeros = tl.full((RULE.faces, HEIGHT * WIDTH), 0, scene.x.dtype)
     gain = constant(scene, "depth_gain", RULE)
     # The background starts in the first sums. Under hard RGB it is in all, and the winner's are chosen.
     total = zeros + tl.where((tl.arange(0, RULE.faces)[:, None] == 0) | RULE.hard_rgb, 1.0, 0.0)
