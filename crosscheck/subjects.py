@@ -96,15 +96,13 @@ def _tensorflow_adapter(device: str) -> Framework:
     frameworks.share_gpu_memory()
     with _no_native_logs():
         try:
-            from crosscheck.frameworks.tensorflow_adapter import TensorFlowFramework
-
             import_module("tf_impl")
         except Exception as error:
             raise UsageError(
                 f"TensorFlow is installed but does not load: {summarize(error)}. "
                 "Mend it, or choose the others with --backend"
             ) from error
-        return TensorFlowFramework(device, vectorize=True)
+        return frameworks.load("tensorflow", device)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """TensorFlow, run eagerly."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,24 @@ import tensorflow as tf
 
 from crosscheck.call import Call
 from crosscheck.errors import UsageError
-from crosscheck.frameworks.base import Arrays, Cotangents, Framework, Pullback, reject_result, split_device
+from crosscheck.frameworks.base import (
+    Arrays,
+    Cotangents,
+    Framework,
+    Pullback,
+    count_rows,
+    reject_result,
+    split_device,
+)
 
-_MOST_PLAIN_ROWS = 100  # that take less time than tracing them does
+_MOST_EAGER_ROWS = 30  # of a Jacobian; tracing the backward pass takes about as long as that many do
 
 
 class TensorFlowFramework(Framework):
     name = "tensorflow"
 
-    def __init__(self, device: str, vectorize: bool = False) -> None:
-        """With `vectorize`, the rows of a Jacobian go through `vectorized_map`, as in `tape.jacobian`."""
+    def __init__(self, device: str) -> None:
         super().__init__(device)
-        self._vectorize = vectorize
         kind, index = split_device(device)
         found = tf.config.list_logical_devices("GPU" if kind == "cuda" else kind.upper())
         if index >= len(found):
@@ -42,15 +49,7 @@ class TensorFlowFramework(Framework):
             def backward(row: Any) -> dict[str, Any]:
                 return _gradients(tape, parts, leaves, [row.get(part) for part in range(len(parts))])
 
-            count = len(next(iter(stacks.values())))
-            plain = len(parts) if self._vectorize and count > _MOST_PLAIN_ROWS else count
-            each = [backward({part: stack[row] for part, stack in stacks.items()}) for row in range(plain)]
-            gradients = {name: np.stack([np.asarray(row[name]) for row in each]) for name in leaves}
-            if plain < count:
-                others = {part: stack[plain:] for part, stack in stacks.items()}
-                mapped = tf.function(lambda: tf.vectorized_map(backward, others, False), autograph=False)
-                rest = mapped.get_concrete_function()()  # a plain call would warn of retracing
-                gradients = {name: np.concatenate([gradients[name], rest[name]]) for name in leaves}
+            gradients = _for_each_row(backward, stacks, count_rows(cotangents), leaves)
         return Pullback([np.asarray(part) for part in parts], gradients)
 
     def pushforward(self, function: Callable, call: Call, tangents: Arrays) -> list[np.ndarray]:
@@ -74,6 +73,19 @@ class TensorFlowFramework(Framework):
                 first = _gradients(inner, parts, leaves, cotangents)
             second = _gradients(outer, list(first.values()), leaves, list(tangents.values()))
         return {name: np.asarray(gradient) for name, gradient in second.items()}
+
+
+def _for_each_row(backward: Callable, stacks: dict, count: int, leaves: dict) -> dict[str, np.ndarray]:
+    """The plain backward of each row of `stacks`. Many rows go through one loop in a graph."""
+    if count > _MOST_EAGER_ROWS:
+        types = {name: leaf.dtype for name, leaf in leaves.items()}
+        loop = tf.function(lambda: tf.map_fn(backward, stacks, fn_output_signature=types), autograph=False)
+        # A custom gradient need not be traceable. If it is at fault itself, it will raise again below.
+        with suppress(Exception):
+            found = loop.get_concrete_function()()  # a plain call would warn of retracing
+            return {name: np.asarray(stack) for name, stack in found.items()}
+    each = [backward({part: stack[row] for part, stack in stacks.items()}) for row in range(count)]
+    return {name: np.stack([np.asarray(row[name]) for row in each]) for name in leaves}
 
 
 def _tensors(call: Call) -> dict[str, tf.Tensor]:

@@ -1,13 +1,24 @@
+import sys
 from functools import partial
+from itertools import combinations
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import crosscheck
-from tests.harness.helpers import ONE
+from crosscheck import subjects
+from crosscheck.errors import UsageError
+from crosscheck.operations import OPERATIONS
+from crosscheck.pictures import load_pictures
+from crosscheck.schedule import schedule, select_operations
+from gridtruth.options import SPLINES
+from tests.harness.helpers import ONE, python
 
 tf = pytest.importorskip("tensorflow", reason="TensorFlow is not installed")
+tf_impl = pytest.importorskip("tf_impl")
+
+CASE = "sample-linear-zeros-2d-float32"
 
 
 def grid_sample(input, grid, mode="bilinear", padding_mode="zeros", align_corners=False, stop=tf.identity):
@@ -68,3 +79,86 @@ def test_diagnose():
     found = crosscheck.diagnose(grid_sample, framework="tensorflow")
     assert found.matches and (found.image_layout, found.align_corners) == ("(N, H, W, C)", False)
     assert set(found.gradients.values()) == {"right"}
+
+
+def test_a_gradient_that_cannot_be_traced_still_gets_its_jacobian():
+    def double(x, slope):
+        return tf.custom_gradient(lambda x: (2 * x, lambda g: tf.constant(slope * g.numpy())))(x)
+
+    compare = partial(crosscheck.compare, lambda x: 2 * x, frameworks=("jax", "tensorflow"))
+    report = compare(partial(double, slope=2), np.arange(40.0))
+    assert report.passed and report.totals["dense_jacobians"] == 1
+    assert not compare(partial(double, slope=3), np.arange(40.0)).passed
+
+
+def test_the_table_says_what_tf_impl_has():
+    listed = {name for name, operation in OPERATIONS.items() if operation.in_tensorflow is not None}
+    assert listed == set(OPERATIONS) & set(tf_impl.__all__)
+
+
+def test_run_includes_tf_impl_and_can_fail_it(monkeypatch):
+    report = crosscheck.run(cases=[CASE])
+    assert report.passed and "tensorflow" in [row.subject for row in report.rows]
+    sample = tf_impl.sample
+    monkeypatch.setattr(tf_impl, "sample", lambda image, p, **k: sample(image, tf.stop_gradient(p), **k))
+    (failure,) = crosscheck.run(cases=[CASE], backends=["tensorflow"]).failures
+    assert failure.mismatch.cause == "wrong gradient by coords" and "--backend tensorflow" in failure.replay
+
+
+def test_a_spline_is_unsupported_and_proves_nothing():
+    report = crosscheck.run(cases=["sample-spline3-mirror-1d-float32"], backends=["tensorflow"])
+    assert report.unsupported and not report.failures and not report.passed
+
+
+def scheduled(backends, operations=()):
+    chosen = subjects.discover(backends, ["cpu"])[0]
+    tasks = schedule(select_operations(operations, {}), chosen, load_pictures([]), False, 0)
+    return [task for task in tasks if "tensorflow" in [subject.framework for subject in task.subjects]]
+
+
+def test_alone_it_takes_every_pair_that_it_has():
+    def pairs(tasks):
+        return {pair for task in tasks for pair in combinations(task.case.options.items(), 2)}
+
+    tasks = scheduled(["tensorflow"], ["map_coordinates"])
+    assert all(task.case.options["order"] < 2 and task.subjects[0].dense for task in tasks)
+    options = {option.name: option.values for option in OPERATIONS["map_coordinates"].options}
+    for name in ("ndim", "dtype", "strides"):
+        assert {(("mode", m), (name, v)) for m in options["mode"] for v in options[name]} <= pairs(tasks)
+
+
+def test_among_others_it_takes_each_operation_and_no_spline():
+    cases = [task.case for task in scheduled([])]
+    assert {case.name for case in cases} == set(OPERATIONS) & set(tf_impl.__all__)
+    assert not [
+        case for case in cases if case.options.get("mode") in SPLINES or case.options.get("order", 0) > 1
+    ]
+
+
+def test_without_tensorflow(monkeypatch, command, refused):
+    monkeypatch.setattr(subjects, "find_spec", lambda name: None)
+    finished = command("run", "--case", "pixel_grid-2d")
+    assert finished.code == 0 and "TensorFlow: not installed" in finished.out
+    assert "not installed" in refused("run", "--backend", "tensorflow")
+
+
+def test_a_tensorflow_that_does_not_load_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tf_impl", None)
+    with pytest.raises(UsageError, match=r"TensorFlow is installed but does not load.*--backend"):
+        subjects._tensorflow_adapter("cpu")
+
+
+@pytest.mark.slow
+def test_a_process_for_others_does_not_import_it():
+    script = """
+import sys, crosscheck
+assert crosscheck.run(cases=["draw.lines"]).passed
+assert "tensorflow" not in sys.modules
+"""
+    finished = python("-c", script)
+    assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.slow
+def test_every_pair_agrees():
+    crosscheck.run(backends=["tensorflow"], jobs=None).raise_if_failed()
