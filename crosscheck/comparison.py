@@ -56,7 +56,9 @@ class Judge:
             if probe not in expectation.base.values or probe.kind in expectation.call.unspecified:
                 continue
             expected, error, share, scale, limit = self._compare(probe, expectation, seen)
-            worst = (float(array.max(initial=0.0)) for array in (error, _ratio(error, scale), share))
+            # A finite difference across a jump is huge, and says nothing of the function's own error.
+            own = np.maximum(error - seen.uncertainty.get(probe, 0.0), 0)
+            worst = (float(array.max(initial=0.0)) for array in (own, _ratio(own, scale), share))
             measurement = Measurement(probe.kind, probe.argument, probe.part, share.size, *worst)
             outcome.measurements.append(measurement)
             if measurement.share <= 1:

@@ -59,4 +59,8 @@ def _diagnose(checker: Checker, case: Case) -> Diagnosis | None:
     except (UsageError, SignatureError):
         return None  # it does not work in 2D
     contrast(diagnosis, operation.convention(plain.options))
+    if diagnosis.matches and not diagnosis.notes:
+        diagnosis.notes.append(
+            "That is as meant, so the fault is a narrow one: of ties or kinks, a shape, a type or precision."
+        )
     return diagnosis

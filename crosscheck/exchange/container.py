@@ -96,4 +96,7 @@ def _decode(value: dict[str, Any], entries: Any) -> Any:
         return value
     numbers = entries[value["entry"]] if "entry" in value else value["data"]
     # NumPy reads the names of non-finite numbers, and null as NaN.
-    return np.array(numbers, np.float64).reshape(value["shape"])
+    array, shape = np.array(numbers, np.float64), [int(length) for length in value["shape"]]
+    if array.size != np.prod(value["shape"]):
+        raise ValueError(f"an array of shape {value['shape']} holds {array.size} numbers")
+    return array.reshape(shape)

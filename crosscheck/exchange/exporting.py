@@ -45,6 +45,8 @@ def export(
         check_writable(path)
     cases = select_cases(like, level, only, dtypes, channels_last, seed)
     cases = [case for case in cases if case.options.get("strides", "contiguous") == "contiguous"]
+    if not cases:
+        raise UsageError("only: a file has no strides, so it holds the contiguous cases alone")
     entries = []
     for case, expectation in zip(
         cases, oracle.expect_all([(case, case.call()) for case in cases], order), strict=True

@@ -15,6 +15,7 @@ from crosscheck.dtypes import epsilon, numpy_dtype
 from crosscheck.errors import UsageError
 from crosscheck.exchange import container
 from crosscheck.exchange.exporting import FIELDS, expected_probes, stored_dtype
+from crosscheck.files import jsonable
 from crosscheck.oracle import Expectation
 from crosscheck.probes import Observation, Probe, check_order
 from crosscheck.report.model import Report
@@ -43,7 +44,7 @@ def check_results(
                 f"{results}: case {name!r} " + ("comes twice" if count > 1 else f"is not in {cases}")
             )
 
-    subject, device = str(given.get("name", results)), str(given.get("device", "an unnamed device"))
+    subject, device = str(given.get("name") or results), str(given.get("device") or "an unnamed device")
     outcomes = []
     for (case, _), expectation in zip(
         rebuilt, oracle.expect_all(rebuilt, check_order(exported.get("order", 1))), strict=True
@@ -70,8 +71,8 @@ def remake(entry: dict[str, Any], seed: int, path: str | PathLike[str]) -> tuple
     case = parse_id(entry["id"].partition("@")[0], seed)
     call, stored = case.call(), entry.get("arguments")
     found: dict[str, Any] = stored if isinstance(stored, dict) else {}
-    for name, array in call.arrays.items():
-        if not _is_rounding_of(found.get(name), array):
+    for name, made in call.arguments.items():
+        if not _is_same(found.get(name), made):
             raise UsageError(
                 f"{path}: {name} of case {case.id!r} is not what this gridtruth makes. The file was "
                 "changed, or comes from another version; export it again"
@@ -79,12 +80,14 @@ def remake(entry: dict[str, Any], seed: int, path: str | PathLike[str]) -> tuple
     return case, call.with_arrays({name: found[name].astype(a.dtype) for name, a in call.arrays.items()})
 
 
-def _is_rounding_of(stored: Any, array: np.ndarray) -> bool:
-    """A sine may round another way on the machine that exported it."""
-    if not isinstance(stored, np.ndarray) or stored.shape != array.shape:
+def _is_same(stored: Any, made: Any) -> bool:
+    """Up to rounding, since a sine may round another way on the machine that exported it."""
+    if not isinstance(made, np.ndarray):
+        return jsonable(stored) == jsonable(made)
+    if not isinstance(stored, np.ndarray) or stored.shape != made.shape:
         return False
-    rounding = 4 * epsilon(array.dtype.name)
-    return np.allclose(stored, array.astype(np.float64), rounding, rounding, equal_nan=True)
+    rounding = 4 * epsilon(made.dtype.name)
+    return np.allclose(stored, made.astype(np.float64), rounding, rounding, equal_nan=True)
 
 
 def _observation(answer: dict[str, Any], expectation: Expectation, where: str) -> Observation:

@@ -46,10 +46,13 @@ def explain(
         raise UsageError(
             f"the point must be finite, and at most 1e12 from 0, to have neighbours; got {point.tolist()}"
         )
+    if coords is None and len(point) not in (2, 3):
+        raise UsageError(
+            f"grid must have 2 or 3 components; got {len(point)}. For other numbers, give coords"
+        )
     try:
         pixels = _pixels(image, size, len(point))
         if coords is None:
-            shapes.grid_sample_layout((1, *pixels.shape), (1,) * pixels.ndim + point.shape, False)
             given = {
                 "mode": mode or "bilinear",
                 "padding_mode": padding or "zeros",

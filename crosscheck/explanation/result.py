@@ -52,7 +52,8 @@ class Explanation:
 
     def __str__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
-        image = f"a {'x'.join(map(str, self.size))} image" + ", whose pixels count up from 1" * self.counts_up
+        size = "x".join(map(str, self.size)) + "-pixel" * (len(self.size) == 1)
+        image = f"a {size} image" + ", whose pixels count up from 1" * self.counts_up
         steps = {
             "To pixels": self._conversion(),
             "Folds": self._folds() or ["none"],
@@ -155,7 +156,11 @@ class Explanation:
         ]
         by = "coefficient" if self.mode in SPLINES else "pixel"
         lines.append(f"by each {by}: its weight above")
-        if self.mode == "linear" and (self.position % 1 == 0).any():
+        whole, within = (
+            self.position % 1 == 0,
+            (self.position > 0) & (self.position < np.array(self.size) - 1),
+        )
+        if self.mode == "linear" and (whole & (within | (self.padding != "extrapolate"))).any():
             clamps = self.function == "grid_sample" and self.padding != "zeros"
             lines.append(
                 "The point is on a kink, where the slope is the right-hand one"
@@ -169,7 +174,7 @@ class Explanation:
 
 
 def _number(value: float) -> str:
-    return f"{value + 0.0:.7g}" if value % 1 else f"{value + 0.0:.0f}"
+    return f"{value + 0.0:.0f}" if float(value).is_integer() else f"{value + 0.0:.7g}"
 
 
 def _numbers(values: Iterable[float], brackets: bool = False) -> str:

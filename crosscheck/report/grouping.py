@@ -146,12 +146,15 @@ def _split(failing: list[Outcome], passing: Sequence[Outcome]) -> list[list[Outc
 
 
 def _conditions(group: Sequence[Outcome], others: Sequence[Outcome]) -> Conditions:
-    """The fewest options, chosen greedily, whose values in `group` rule out the `others`."""
-    span, chosen = _span(group), {}
+    """The fewest options, chosen greedily, whose values in `group` rule out the `others`.
+
+    None if they rule out less than half, which would only mislead.
+    """
+    span, chosen, count = _span(group), {}, len(others)
     while others and span:
         name = min(span, key=lambda name: len(_within(others, {name: span[name]})))
         left = _within(others, {name: span[name]})
         if len(left) == len(others):
             break
         chosen[name], others = span.pop(name), left
-    return chosen
+    return chosen if 2 * len(others) <= count else {}

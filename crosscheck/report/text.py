@@ -1,5 +1,6 @@
 """The report as plain text."""
 
+from crosscheck.report.grouping import counted
 from crosscheck.report.model import Report, Row
 
 _PRECISIONS = ("float64", "float32", "16-bit")
@@ -59,7 +60,9 @@ def summary(report: Report) -> list[str]:
     )
     lines = [f"Compared: {counts}."] if counts else []
     if near := totals["points_near_kinks"]:
-        lines.append(f"{near:,} points were within rounding of a tie or a kink, where either side passes.")
+        lines.append(
+            f"{counted(near, 'point')} lay within rounding of a tie or a kink, where either side passes."
+        )
     return lines
 
 

@@ -111,6 +111,24 @@ def test_a_failed_check_includes_the_diagnosis(name, only, mistake):
     assert report.diagnosis.notes[0] in str(report)
 
 
+def test_a_diagnosis_that_finds_nothing_says_so():
+    report = check(FAULTS["first image for the whole batch"].function, cases=[CASE], order=0)
+    assert "the fault is a narrow one" in report.diagnosis.notes[0]
+
+
+def test_conditions_that_explain_little_are_not_given():
+    def declining(input, grid, mode, padding_mode, align_corners):
+        if (mode == "nearest") != (input.dtype == torch.float32) and padding_mode == "zeros":
+            raise NotImplementedError
+        return F.grid_sample(input, grid, mode, padding_mode, align_corners)
+
+    cases = [
+        f"grid_sample-{mode}-{dtype}" for mode in ("bilinear", "nearest") for dtype in ("float32", "float64")
+    ]
+    report = check(declining, cases=[*cases, "grid_sample-nearest-border"], order=0)
+    assert report.unsupported[0].conditions == {}
+
+
 def test_an_exception_is_a_result_and_not_implemented_is_unsupported():
     def partly(input, grid, mode, padding_mode, align_corners):
         if mode == "bicubic":
@@ -266,6 +284,7 @@ def test_scipy_passes_by_finite_differences():
         ndimage.map_coordinates, like="map_coordinates", framework="numpy", only=only
     )
     assert report.totals["dense_jacobians"] == 2 * report.totals["cases"]
+    assert report.rows[0].worst("relative") < 1e-5  # though `constant` jumps at the edge
 
 
 def test_finite_differences_excuse_slopes_below_their_own_rounding():

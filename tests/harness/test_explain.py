@@ -63,6 +63,11 @@ def test_the_terms_add_up_to_scipys_value(mode, order, padding, scipy_mode):
     np.testing.assert_allclose([found.terms.sum(axis=0), found.result], [expected] * 2)
 
 
+def test_an_extrapolated_slope_has_no_kink():
+    said = ["kink" in str(crosscheck.explain(A[0], coords=[p], padding="extrapolate")) for p in (-2, 1)]
+    assert said == [False, True]
+
+
 def test_a_users_image_in_pixel_coordinates(command):
     Image.fromarray(np.uint8([[[10, 20, 30], [50, 60, 70]]])).save("my image.png")
     finished = command("explain", "my image.png", "--coords", 0, 1.25, "--padding", "wrap", "--plot", "a.svg")
@@ -77,6 +82,7 @@ def test_a_users_image_in_pixel_coordinates(command):
         ("--size 5 5", "either as grid"),
         ("--grid 0 0", "an image or a size"),
         ("--size 5 --grid 0 0", "size must have 2 lengths"),
+        ("--size 5 --grid 0", "2 or 3 components"),
         ("--size 5 0 --grid 0 0", "at least 1"),
         ("--size 5.5 5 --grid 0 0", "whole number"),
         ("--size 5 5 --grid nan 0", "finite"),

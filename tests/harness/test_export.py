@@ -115,10 +115,18 @@ def test_one_wrong_number_fails(judge, results, field, wrong):
     assert failure.cases == [results["cases"][1]["id"]] and failure.mismatch.wrong == 1
 
 
-def test_numbers_may_be_written_as_text(judge, results):
+def test_other_spellings_of_numbers(judge, results):
     value = results["cases"][0]["outputs"][0]["value"]
     value["data"] = list(map(repr, value["data"]))
+    value["shape"] = list(map(float, value["shape"]))
     assert judge(results).passed
+
+
+def test_a_changed_option_in_the_export_is_refused(judge, cases, results, tmp_path):
+    cases["cases"][0]["arguments"]["mode"] = "nearest"
+    (tmp_path / "changed.json").write_text(json.dumps(cases))
+    with pytest.raises(crosscheck.UsageError, match="mode of case"):
+        judge(results, tmp_path / "changed.json")
 
 
 def test_an_export_from_a_machine_that_rounds_otherwise(judge, cases, results, tmp_path):
@@ -151,7 +159,7 @@ def test_what_is_left_out_is_never_silent(judge, results):
         (lambda r: r["cases"][0].pop("outputs"), 'needs 1 "outputs"'),
         (lambda r: r["cases"][0].update(outputs=[[1.0]]), "list of objects"),
         (lambda r: r["cases"][0]["gradients"][0].update(by="image"), "by image"),
-        (lambda r: r["cases"][0]["outputs"][0]["value"]["data"].pop(), "damaged"),
+        (lambda r: r["cases"][0]["outputs"][0]["value"]["data"].pop(), "damaged.* holds 143 numbers"),
         (lambda r: r["cases"][0]["gradients"][1].update(by="input"), "by input twice"),
     ],
 )
@@ -212,3 +220,7 @@ def test_a_javascript_port_end_to_end(command, refused):
         and "bilinear and zeros only" in finished.out
     )
     assert ".json or .npz" in refused("export", "cases.csv")
+
+
+def test_an_export_of_no_case_is_refused(refused):
+    assert "no strides" in refused("export", "cases.json", "--only", "strides=sliced")
