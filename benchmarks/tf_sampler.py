@@ -65,7 +65,7 @@ def speedups(runner: str, passes: str, workloads: tuple, seconds: float) -> Iter
     rng = np.random.default_rng(0)
     for shape in workloads:
         # A rotation that stays inside the image.
-        theta = np.tile(np.float32([[0.71, 0.23, 0.013], [-0.23, 0.71, 0.017]]), (shape[0], 1, 1))
+        theta = np.tile(np.array([[0.71, 0.23, 0.013], [-0.23, 0.71, 0.017]], np.float32), (shape[0], 1, 1))
         image, cotangent = (tf.constant(rng.random(shape, np.float32)) for _ in range(2))
         grid = tf_impl.affine_grid(theta, shape, True, channels_last=True)
         contenders = {

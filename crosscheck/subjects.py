@@ -2,8 +2,9 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
@@ -92,8 +93,16 @@ def _adapter(framework: str, device: str) -> Framework:
     return frameworks.load(framework, device)
 
 
+def load_triton_first() -> None:
+    """After TensorFlow 2.20, Triton 3.9 binds to that one's LLVM and aborts. The other order is safe."""
+    if "tensorflow" not in sys.modules:
+        with suppress(ImportError):
+            import_module("triton")
+
+
 def _tensorflow_adapter(device: str) -> Framework:
     frameworks.share_gpu_memory()
+    load_triton_first()
     with _no_native_logs():
         try:
             import_module("tf_impl")

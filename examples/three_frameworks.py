@@ -25,7 +25,8 @@ TARGET = transform.resize(data.camera(), SHAPE[1:]).astype(np.float32)
 
 
 def distorted(rng: np.random.Generator) -> np.ndarray:
-    warps = [np.eye(3) + rng.normal(0, [[0.05, 0.05, 1], [0.05, 0.05, 1], [0, 0, 0]]) for _ in range(BATCH)]
+    spread = np.array([[0.05, 0.05, 1], [0.05, 0.05, 1], [0, 0, 0]])
+    warps = [np.eye(3) + rng.normal(0, spread) for _ in range(BATCH)]
     return np.stack([transform.warp(TARGET, warp, mode="edge") for warp in warps])
 
 
@@ -35,7 +36,7 @@ IMAGES = distorted(RNG)
 WEIGHTS = [
     RNG.normal(0, 1 / SIDE, (SIDE**2, HIDDEN)).astype(np.float32),
     RNG.normal(0, 0.01, (HIDDEN, 6)).astype(np.float32),
-    np.float32([1, 0, 0, 0, 1, 0]),
+    np.array([1, 0, 0, 0, 1, 0], np.float32),
 ]
 
 

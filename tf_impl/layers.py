@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from tensorflow import Tensor
 
 from gridtruth import dtypes, options, shapes
@@ -37,7 +38,7 @@ class Sample(_Layer):
         *,
         mode: str = "linear",
         padding: str | Sequence[str] = "zeros",
-        fill: float | Sequence[float] = 0.0,
+        fill: float | Sequence[float] | np.ndarray = 0.0,
         indexing: str = "ij",
         channels_last: bool = False,
         **kwargs: Any,
@@ -46,6 +47,7 @@ class Sample(_Layer):
         options.check_rule(mode, padding, len(padding) if per_axis else 1)
         kernels.check_mode(mode)
         options.check_indexing(indexing)
+        fill = fill.tolist() if isinstance(fill, (np.ndarray, np.generic)) else fill
         dtypes.check_fill_numbers("fill", fill, "float64")
         settings = {
             "mode": mode,

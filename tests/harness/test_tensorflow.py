@@ -149,11 +149,19 @@ def test_a_tensorflow_that_does_not_load_is_named(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_process_for_others_does_not_import_it():
+def test_it_is_imported_only_when_needed_and_after_triton():
     script = """
 import sys, crosscheck
-assert crosscheck.run(cases=["draw.lines"]).passed
-assert "tensorflow" not in sys.modules
+assert crosscheck.run(cases=["draw.lines"]).passed and "tensorflow" not in sys.modules
+"""
+    finished = python("-c", script)
+    assert finished.returncode == 0, finished.stderr
+    pytest.importorskip("triton")
+    script = """
+import sys
+from crosscheck.subjects import Subject
+Subject("tensorflow", "cpu").function("sample")
+assert list(sys.modules).index("triton") < list(sys.modules).index("tensorflow.python")
 """
     finished = python("-c", script)
     assert finished.returncode == 0, finished.stderr

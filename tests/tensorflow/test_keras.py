@@ -39,7 +39,11 @@ def test_a_functional_model_survives_saving_and_export(rng, tmp_path):
 def test_every_option_of_sample_is_saved(tmp_path):
     image, coords, valid = keras.Input((1, 4, 2)), keras.Input((None, 2)), keras.Input((1, 4), dtype="bool")
     layer = Sample(
-        mode="nearest", padding=["zeros", "wrap"], fill=[-1, np.nan], indexing="xy", channels_last=True
+        mode="nearest",
+        padding=["zeros", "wrap"],
+        fill=np.array([-1, np.nan]),
+        indexing="xy",
+        channels_last=True,
     )
     keras.Model([image, coords, valid], layer(image, coords, valid)).save(tmp_path / "model.keras")
     inputs = (
