@@ -131,10 +131,13 @@ def _map_coordinates(image: Array, p: Array, fill: Array, kernel: str, mode: str
     beyond = (p < 0) | (p > last)
     padding = _SCIPY_PADDINGS[mode]
     if mode == "constant":
-        p = jnp.where(beyond, 0, p)
+        p = jnp.where(beyond.any(axis=-1, keepdims=True) & ~jnp.isnan(p), 0, p)
     elif mode == "wrap":
         # The first and the last pixel overlap.
-        p = jnp.where(beyond, jnp.fmod(p, jnp.maximum(last, 1)) + jnp.where(p < 0, last, 0), p)
+        rest = jnp.fmod(p, jnp.maximum(last, 1))
+        # A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
+        shift = jnp.where((rest < 0) & (rest + last == last), jnp.nextafter(last, 0), last)
+        p = jnp.where(beyond, rest + jnp.where(p < 0, shift, 0), p)
     elif kernel == "nearest" and padding == "reflect":
         # Folding before rounding decides which way a tie goes.
         p = reflect(p, -0.5, last + 1)

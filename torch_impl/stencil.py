@@ -61,7 +61,9 @@ def fold_position(p: Tensor, length: int, fold: str) -> tuple[Tensor, Tensor | f
         return p, 1.0
     if fold == "scipy_wrap":
         rest = _fmod(p, max(last, 1))
-        return torch.where(p < 0, rest + last, torch.where(p > last, rest, p)), 1.0
+        # A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
+        below = torch.where(rest == 0, last, (rest + last).clamp(max=last * (1 - torch.finfo(p.dtype).eps)))
+        return torch.where(p < 0, below, torch.where(p > last, rest, p)), 1.0
     sign = torch.ones_like(p)
     if fold != "clamp":
         low, span = (-0.5, length) if fold == "reflect" else (0.0, last)

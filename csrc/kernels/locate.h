@@ -38,7 +38,10 @@ INLINE Reals fold_position(Reals p, Real length, Fold fold, Reals& slope) {
   if (!bits(~interior)) return p;
   if (fold == Fold::scipy_wrap) {
     Reals rest = modulo(magnitude(p), greater<Real>(last, 1));
-    return p < 0 ? last - rest : p > last ? rest : p;
+    // A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
+    Real step = last * Real(kIsFloat ? __FLT_EPSILON__ : __DBL_EPSILON__);
+    Reals below = last - select((rest > 0) & (last - rest == last), reals(step), rest);
+    return p < 0 ? below : p > last ? rest : p;
   }
   if (fold != Fold::clamp) {
     Real low = fold == Fold::reflect ? -0.5 : 0, span = fold == Fold::reflect ? length : last;

@@ -182,6 +182,20 @@ def test_batched_affine_grid_needs_no_fallback():
     torch.testing.assert_close(grids.flatten(0, 1), expected)
 
 
+def test_a_point_that_wraps_to_just_before_the_last_pixel_has_that_cells_slope(lib):
+    def wrapped(library, image, coordinates):
+        return library.map_coordinates(image, coordinates, 1, "wrap")
+
+    assert_array_equal(lib.gradients(wrapped, A, np.float32([[-1e-9, -0.5]]))[1], [[6, 6]])
+
+
+def test_a_point_cut_on_one_axis_has_no_slope_on_the_other_beside_a_nan(lib):
+    def cut(library, image, coordinates):
+        return library.map_coordinates(image, coordinates, 1, "constant")
+
+    assert_array_equal(lib.gradients(cut, B * np.nan, np.float32([[-1], [0.5]]))[1], 0)
+
+
 def test_infinity_is_beyond_an_axis_too_long_for_float32(lib):
     image = np.ones(2**26 + 2, np.uint8)
     image[-1] = 2

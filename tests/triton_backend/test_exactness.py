@@ -28,6 +28,12 @@ def test_one_pixel_outside_is_positive_zero(device):
     assert_same_bits(torch_impl.sample(-torch.ones(2, 2, device=device), coords), torch.zeros(3))
 
 
+def test_a_point_that_wraps_to_just_before_the_last_pixel_has_that_cells_slope(device):
+    image, at = torch.tensor([2.0, 3, 7, 13], device=device), torch.tensor([[-1e-9]], device=device)
+    torch_impl.map_coordinates(image, at.requires_grad_(), 1, "wrap").sum().backward()
+    assert at.grad == 6
+
+
 def test_a_derivative_reads_the_neighbour_but_a_flat_point_does_not(device):
     image = torch.tensor([1, math.nan], device=device)
     coords = torch.tensor([[0.0], [-9], [50], [math.nan]], device=device, requires_grad=True)

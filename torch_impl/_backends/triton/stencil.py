@@ -72,7 +72,10 @@ def fold_position(p: tl.tensor, length: tl.tensor, fold: tl.constexpr) -> tl.tup
     sign = tl.full(p.shape, 1, p.dtype)
     if fold == "scipy_wrap":
         rest = fmod(p, tl.maximum(length - 1, 1))
-        p = tl.where(p < 0, rest + last, tl.where(p > last, rest, p))
+        # A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
+        rounded = (rest < 0) & (rest + last == last)
+        below = tl.where(rounded, last - last * 2.0**-p.dtype.fp_mantissa_width, rest + last)
+        p = tl.where(p < 0, below, tl.where(p > last, rest, p))
     elif fold == "scipy_mirror":
         phase = fmod(tl.abs(p), period(length, "mirror"))
         p = tl.where((phase >= last) & ((p < 0) | (phase >= length.to(p.dtype))), 2 * last - phase, phase)
