@@ -13,7 +13,7 @@ from torch import Tensor
 from torch_impl import _backends
 from torch_impl._backends import cpu
 from torch_impl._ops import is_plain
-from torch_impl.spec import Spec, compute_dtype
+from torch_impl.spec import Spec
 
 _MOST_VALUES = 2**15  # above this the kernel takes most of the time
 _MOST_ENTRIES = 256
@@ -28,7 +28,9 @@ def key(image: Any, coords: Any, options: tuple[Any, ...]) -> Hashable | None:
         return None
     if not (image.is_cpu and coords.is_cpu and coords.is_floating_point()) or _backends.is_supervised():
         return None
-    return image.shape, image.stride(), image.dtype, coords.shape, coords.stride(), coords.dtype, options
+    # With the options' types, or a 1.0 would pass for the True that was checked.
+    layouts = image.shape, image.stride(), image.dtype, coords.shape, coords.stride(), coords.dtype
+    return layouts, options, *map(type, options)
 
 
 def replay(key: Hashable, image: Tensor, coords: Tensor) -> Tensor | None:
@@ -54,8 +56,8 @@ def remember(
     backend = _backends.choose(image.device, image.shape[2:])
     if not isinstance(backend, cpu.Cpu) or not 0 < values.numel() <= _MOST_VALUES:
         return
-    if image.dtype is not compute_dtype(image, coords) and values.is_floating_point() and spec.width > 1:
-        return  # the image may be converted first, and the same call must give the same bits
+    if values.is_floating_point() and spec.width > 1 and cpu.repays_converting(image, coords):
+        return  # the image is converted first, and the same call must give the same bits
     if len(_seen) >= _MOST_ENTRIES:
         _seen.clear()
     with contextlib.suppress(TypeError):

@@ -238,3 +238,10 @@ def test_a_value_does_not_depend_on_the_points_around_it(mode):
     grid[0, ::7, 3] = 1 / 110  # a whole pixel, which sends its block down another path
     shifted = torch_impl.grid_sample(image, grid.roll(101, 1), mode).roll(-101, 2)
     assert torch.equal(shifted, torch_impl.grid_sample(image, grid, mode))
+
+
+def test_a_repeated_call_still_refuses_an_equal_option_of_the_wrong_type():
+    image, point = torch.ones(3, 3), torch.ones(2)
+    assert torch_impl.sample(image, point, prefilter=True) == 1
+    with pytest.raises(TypeError, match="prefilter"):
+        torch_impl.sample(image, point, prefilter=1.0)

@@ -63,12 +63,16 @@ def _buffer(tensor: Tensor | None) -> tuple[Any, ...] | None:
     return tensor.data_ptr(), *_geometry(tensor)
 
 
+def repays_converting(image: Tensor, coords: Tensor) -> bool:
+    """Whether there are points enough to copy the image into the compute type, which is read in runs."""
+    many = 2 * math.prod(coords.shape[1:-1]) >= math.prod(image.shape[2:])
+    return many and image.dtype is not compute_dtype(image, coords)
+
+
 def _readable(image: Tensor, coords: Tensor) -> Tensor:
-    """The image in the compute type, which the kernels read in runs, if the points repay converting it."""
-    dtype = compute_dtype(image, coords)
-    if image.dtype is dtype or 2 * math.prod(coords.shape[1:-1]) < math.prod(image.shape[2:]):
+    if not repays_converting(image, coords):
         return image
-    return (image[:1] if image.stride(0) == 0 else image).to(dtype)
+    return (image[:1] if image.stride(0) == 0 else image).to(compute_dtype(image, coords))
 
 
 class Cpu(Backend):
