@@ -25,14 +25,16 @@ def aeroplane() -> trimesh.Trimesh:
         ((0.16, 0.28, 0.06), (-0.78, 0.2, 0)),
     ]
     ball = trimesh.creation.icosphere(3)
-    return trimesh.util.concatenate([trimesh.Trimesh(ball.vertices * r + at, ball.faces) for r, at in parts])
+    return sum(
+        (trimesh.Trimesh(ball.vertices * radii + at, ball.faces) for radii, at in parts), trimesh.Trimesh()
+    )
 
 
 def load(path: Path) -> trimesh.Trimesh:
     """Any file that trimesh reads, moved and scaled into the unit sphere."""
     shape = trimesh.load_mesh(path)
-    if not len(shape.faces):
-        raise ValueError("it holds no faces")
+    if not shape.area > 0:
+        raise ValueError("it holds no faces with an area")
     shape.apply_translation(-shape.bounds.mean(0))
     return shape.apply_scale(1 / np.linalg.norm(shape.vertices, axis=1).max())
 
@@ -116,6 +118,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     try:
         shape = load(options.target) if options.target else None
-    except (ValueError, NotImplementedError, OSError) as error:
+    except (ValueError, LookupError, NotImplementedError, OSError) as error:
         parser.error(f"cannot use {options.target}: {error}")
     main(options.picture, shape)

@@ -68,7 +68,7 @@ def check_rules(dist_func: Any, rgb: Any, alpha: Any, texture_type: Any, fill_ba
         check_choice("aggr_func_rgb", rgb, RGB_RULES, {}),
         check_choice("aggr_func_alpha", alpha, ALPHA_RULES, {"product": "'prod'"}),
         check_choice("texture_type", texture_type, TEXTURE_TYPES, {"face": "'surface'"}),
-        check_flag("fill_back", fill_back),
+        check_flag("fill_back", _plain("fill_back", fill_back)),
     )
 
 
@@ -76,8 +76,8 @@ def check_numbers(
     near: Any, far: Any, eps: Any, sigma: Any, dist_eps: Any, gamma: Any, depth: Any, color: Any
 ) -> Numbers:
     near, far, eps = _finite("near", near), _finite("far", far), _finite("eps", eps)
-    if not near < far:
-        raise ValueError(f"far must be greater than near, {near!r}; got {far!r}")
+    if not far - near >= LEAST_DEPTH:
+        raise ValueError(f"far must be greater than near, {near!r}, by 1e-10 or more; got {far!r}")
     dist_eps = _number("dist_eps", dist_eps)
     if not 0 < dist_eps < 0.5:
         raise ValueError(f"dist_eps must lie between 0 and 0.5, both excluded; got {dist_eps!r}")
@@ -89,16 +89,18 @@ def check_numbers(
 
 def _plain(name: str, value: Any) -> Any:
     """Arrays as Python's numbers and lists, unless that would drop a derivative."""
+    if type(value) in (bool, int, float, tuple, list):
+        return value
     if getattr(value, "requires_grad", False) or type(value).__name__.endswith("Tracer"):
         raise TypeError(
             f"{name} must be constant, as it has no derivative; got a {type(value).__name__} that is traced "
-            "or requires one. Pass plain numbers"
+            "or requires one. Pass plain numbers, and under jit make them static"
         )
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _number(name: str, value: Any) -> float:
-    value = value if isinstance(value, (int, float)) else _plain(name, value)
+    value = _plain(name, value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number; got {value!r}")
     return float(value)
@@ -119,7 +121,7 @@ def _softness(name: str, value: Any) -> float:
 
 
 def check_triple(name: str, value: Any) -> Color:
-    numbers = value if isinstance(value, (tuple, list)) else _plain(name, value)
+    numbers = _plain(name, value)
     if not isinstance(numbers, (tuple, list)):
         raise TypeError(f"{name} must be three numbers; got {value!r}")
     if len(numbers) != 3:
@@ -128,6 +130,7 @@ def check_triple(name: str, value: Any) -> Color:
 
 
 def check_image_size(image_size: Any) -> int:
+    image_size = _plain("image_size", image_size)
     if isinstance(image_size, bool) or not isinstance(image_size, Integral):
         raise TypeError(f"image_size must be one integer, as the image is square; got {image_size!r}")
     if not 1 <= int(image_size) <= LARGEST_IMAGE:
@@ -207,13 +210,33 @@ def check_camera(vertices: Shape, settings: Sequence[tuple[str, Shape]], axes: S
 
 
 def check_setting(name: str, value: Any, is_array: Callable[[Any], bool]) -> None:
-    """An argument of the camera that is not an array: a number, or a flat sequence of numbers or arrays."""
-    parts = value if isinstance(value, (tuple, list)) else [value]
-    if not all(isinstance(part, Real) or (is_array(part) and part.ndim == 0) for part in parts):
+    """An argument of the camera that is not an array: a number, or even sequences of numbers and arrays."""
+    _shape_of(name, value, is_array)
+
+
+def _shape_of(name: str, value: Any, is_array: Callable[[Any], bool]) -> Shape:
+    if isinstance(value, (tuple, list)):
+        shapes = [_shape_of(name, part, is_array) for part in value]
+        if not shapes or any(shape != shapes[0] for shape in shapes):
+            raise ValueError(f"{name} must have parts of one shape, and at least one; got {value!r}")
+        return len(shapes), *shapes[0]
+    if not (isinstance(value, Real) or is_array(value)):
         raise TypeError(f"{name} must be an array of the framework in use, or plain numbers; got {value!r}")
+    return () if isinstance(value, Real) else tuple(value.shape)
+
+
+def check_line_of_sight(eye: Any, at: Any) -> None:
+    """Only plain numbers can be checked: an array may be traced."""
+    plain = [
+        isinstance(point, (tuple, list)) and all(isinstance(n, Real) for n in point) for point in (eye, at)
+    ]
+    if all(plain) and list(eye) == list(at):
+        raise ValueError(f"eye must differ from at, {at!r}, or the camera has no direction; got {eye!r}")
 
 
 def check_field_of_view(fov: Any) -> None:
+    for part in fov if isinstance(fov, (tuple, list)) else ():
+        check_field_of_view(part)
     if isinstance(fov, Real) and not 0 < float(fov) < 180:
         raise ValueError(f"fov must lie between 0 and 180 degrees, both excluded; got {fov!r}")
 

@@ -1,17 +1,19 @@
 """Checks arguments, and moves between the caller's layout and `(N, C, *S)`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import _register_namedtuple
 
 from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
 from torch_impl._ops import is_plain
 
 Fill = float | Sequence[float] | Tensor
+_Result = TypeVar("_Result", bound=type)
 
 DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in dtypes.PIXELS}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -62,11 +64,11 @@ def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> 
     numbers = dtypes.check_fill_numbers(name, fill.tolist() if isinstance(fill, np.ndarray) else fill, dtype)
     shapes.check_fill_shape(name, (len(numbers),), layout)
     # Filled on the device, as a copy from the host would synchronise.
-    values = [_scalar(number, DTYPES[dtype], image.device) for number in numbers]
+    values = [scalar(number, DTYPES[dtype], image.device) for number in numbers]
     return (values[0] if len(values) == 1 else torch.stack(values)).expand(1, layout.channels)
 
 
-def _scalar(number: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+def scalar(number: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     if dtype is torch.float32 and abs(number) > torch.finfo(dtype).max:
         number *= float("inf")  # overflow as a cast does, where `full` would raise
     return torch.full((), number, dtype=dtype, device=device)
@@ -107,3 +109,9 @@ def from_batch(tensor: Tensor, layout: Layout, channel_axis: int = -1) -> Tensor
     if layout.channels_last:
         tensor = tensor.movedim(1, channel_axis)
     return tensor.squeeze(0) if layout.leading == 1 else tensor
+
+
+def exportable(result: _Result) -> _Result:
+    """Lets `torch.export.save` store a program that returns this named tuple."""
+    _register_namedtuple(result, serialized_type_name=f"torch_impl.{result.__name__}")
+    return result

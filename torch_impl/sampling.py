@@ -15,6 +15,7 @@ from torch_impl.arguments import (
     as_positions,
     check_device,
     check_tensor,
+    exportable,
     from_batch,
     to_batch,
     widen,
@@ -24,6 +25,7 @@ from torch_impl.spec import Spec
 from torch_impl.stencil import stencil
 
 
+@exportable
 class Taps(NamedTuple):
     indices: Tensor  # (*P, T, D)
     weights: Tensor  # (*P, T)

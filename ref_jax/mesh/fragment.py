@@ -33,6 +33,10 @@ def _products(u: Point, v: Point) -> tuple[Array, Array]:
     return u[0] * v[1], u[1] * v[0]
 
 
+def _dot(u: Sequence[Array], v: Sequence[Array]) -> Array:
+    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+
+
 def _clamp(x: Array, most: Array | float) -> Array:
     """To `[0, most]`, with the derivative of `x` at both ends."""
     return jnp.where(x < 0, 0, jnp.where(x > most, most, x))
@@ -116,7 +120,7 @@ def fragment(p: Point, face: Array, drawn: Array, texture: Array, rules: Rules, 
     depth = jnp.where(level, value + (depth - stop_gradient(depth)), depth)
 
     if rules.texture_type == "vertex":
-        color = [sum(c[k] * jnp.where(eligible, texture[k, i], 0) for k in range(3)) for i in range(3)]
+        color = [_dot(c, [jnp.where(eligible, texture[k, i], 0) for k in range(3)]) for i in range(3)]
     else:
         texel = _texel(c, isqrt(len(texture))) if len(texture) > 1 else 0
         color = [jnp.where(eligible, texture[texel, i], 0) for i in range(3)]

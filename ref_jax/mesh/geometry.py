@@ -49,14 +49,16 @@ def look_at(vertices: ArrayLike, eye: Vector, at: Vector = (0, 0, 0), up: Vector
     points = widen(given)
     camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
     meshes.check_camera(points.shape, [(name, value.shape) for name, value in camera.items()], (3,))
+    meshes.check_line_of_sight(eye, at)
     ahead = _unit(camera["at"] - camera["eye"])
     side = jnp.cross(ahead, _unit(camera["up"]))
     # Looking along `up`, any upright will do.
     other = jnp.cross(ahead, jax.nn.one_hot(abs(ahead).argmin(-1), 3, dtype=ahead.dtype))
     right = _unit(jnp.where(abs(side).max(-1, keepdims=True) < meshes.LEAST_TILT, other, side))
-    offsets = points - camera["eye"][..., None, :]
+    finite = jnp.isfinite(points).all(-1, keepdims=True)  # others must not reach the camera's gradient
+    offsets = jnp.where(finite, points, 0) - camera["eye"][..., None, :]
     parts = [(offsets * axis[..., None, :]).sum(-1) for axis in (right, jnp.cross(right, ahead), ahead)]
-    return jnp.stack(jnp.broadcast_arrays(*parts), axis=-1).astype(given.dtype)
+    return jnp.where(finite, jnp.stack(jnp.broadcast_arrays(*parts), axis=-1), jnp.nan).astype(given.dtype)
 
 
 def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
@@ -70,7 +72,7 @@ def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
     degrees = _setting("fov", fov, points)
     meshes.check_camera(points.shape, [("fov", degrees.shape)], ())
     z = points[..., 2:]
-    ahead = z >= meshes.LEAST_DEPTH
+    ahead = (z >= meshes.LEAST_DEPTH) & jnp.isfinite(points).all(-1, keepdims=True)
     half_width = jnp.tan(jnp.radians(degrees) / 2)[..., None, None] * jnp.where(ahead, z, 1)
     xy = jnp.where(ahead, jnp.where(ahead, points[..., :2], 0) / half_width, jnp.nan)
     return jnp.concatenate([xy, jnp.broadcast_to(z, (*xy.shape[:-1], 1))], axis=-1).astype(given.dtype)

@@ -16,6 +16,7 @@ from gridtruth.meshes import Color, Numbers, Rules
 from ref_jax.arguments import as_array
 from ref_jax.mesh import geometry, pixel
 from ref_jax.mesh.fragment import fragment, is_drawn
+from ref_jax.sharding import split_alike
 
 _STAND_IN = ((0, 0, 1), (1, 0, 1), (0, 1, 1))  # for a face that is left out, so that no NaN meets a gradient
 
@@ -81,8 +82,18 @@ def soft_rasterize(
 
 
 @partial(jax.jit, static_argnums=(3, 4, 5, 6))
-def _render(faces: Array, textures: Array, normals: Array | None, *options: object) -> tuple[Array, ...]:
-    return jax.vmap(partial(_render_one, *options))(faces, textures, normals)
+def _render(
+    faces: Array,
+    textures: Array,
+    normals: Array | None,
+    size: int,
+    rules: Rules,
+    numbers: Numbers,
+    no_normal: Color,
+) -> tuple[Array, ...]:
+    return jax.vmap(partial(_render_one, size, rules, numbers, no_normal))(
+        *split_alike((faces, textures, normals))
+    )
 
 
 def _render_one(
@@ -110,7 +121,7 @@ def _render_one(
             jnp.where(found, normals[face], jnp.array(no_normal, faces.dtype)),
         )
 
-    centres = ((2 * np.arange(size) + 1 - size) / size).astype(faces.dtype)
+    centres = jnp.asarray((2 * np.arange(size) + 1 - size) / size, faces.dtype)
     # Row by row, and again in the backward pass, so that memory goes by one row times the faces.
     row = jax.checkpoint(partial(jax.vmap(at, in_axes=(0, None)), centres))
     return tuple(jnp.moveaxis(part, -1, 0) for part in jax.lax.map(row, centres[::-1]))

@@ -11,7 +11,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import ref_jax
-from ref_jax import draw
+from ref_jax import draw, mesh
 
 DEVICES = 4
 BATCH, POINTS = 4 * 17, 4 * 19  # lengths that nothing else in a program has
@@ -41,6 +41,12 @@ def splat(values, coords):
 def splat_by_points(values, coords):
     image = splat(values, coords)
     return jax.lax.psum(image, "x") if jax.sharding.get_abstract_mesh().manual_axes else image
+
+
+def render(vertices, colors):
+    seen = mesh.perspective(mesh.look_at(vertices, (3, 4, 12), (3, 3, 3)))
+    faces = mesh.face_vertices(seen, np.array([[0, 1, 2], [2, 3, 4]]))
+    return ref_jax.soft_rasterize(faces, colors, 5, sigma_val=0.02, gamma_val=0.05).rgba
 
 
 IMAGE, COORDS, FLOW = (3, 6, 7), (3, 5, 2), (6, 7, 2)
@@ -78,6 +84,7 @@ PROGRAMS = {
     "ellipses by batch": by_batch(partial(draw.ellipses, size=(6, 7)), (2, 2), (2, 2)),
     "lines by batch": by_batch(partial(draw.lines, size=(6, 7)), (2, 3, 2)),
     "beziers by batch": by_batch(partial(draw.beziers, size=(6, 7), antialias="area"), (2, 3, 2)),
+    "soft_rasterize by batch": by_batch(render, (5, 3), (2, 1, 3)),
     "match_loss by batch": by_batch(draw.match_loss, IMAGE, IMAGE),
 }
 
@@ -110,14 +117,14 @@ def on_one_device(name):
 
 def _lowered(name, style):
     program, kind = PROGRAMS[name], AxisType.Auto if style == "auto" else AxisType.Explicit
-    mesh, function = jax.make_mesh((DEVICES,), ("x",), axis_types=(kind,)), program.function
+    devices, function = jax.make_mesh((DEVICES,), ("x",), axis_types=(kind,)), program.function
     if style == "shard_map":
-        function = jax.shard_map(function, mesh=mesh, in_specs=program.specs, out_specs=program.result)
-    shardings = [NamedSharding(mesh, spec) for spec in program.specs]
+        function = jax.shard_map(function, mesh=devices, in_specs=program.specs, out_specs=program.result)
+    shardings = [NamedSharding(devices, spec) for spec in program.specs]
     arguments = jax.device_put(_arguments(program), shardings)
     # A gradient that is 0 throughout, as under `nearest`, has no split for the compiler to infer.
     options = {"out_shardings": (None, *shardings)} if style == "auto" else {}
-    with jax.set_mesh(mesh):
+    with jax.set_mesh(devices):
         return _with_gradients(function, **options).lower(*arguments), arguments
 
 

@@ -71,6 +71,9 @@ def test_soft_rasterize(arguments, kind, words):
         ("look_at", {"eye": (0, 1)}, ValueError, "eye must have shape (..., 3)"),
         ("look_at", {"eye": "above"}, TypeError, "plain numbers"),
         ("look_at", {"eye": np.ones((2, 3)), "at": np.ones((3, 3))}, ValueError, "at must have leading axes"),
+        ("look_at", {"eye": (0, 0, 0)}, ValueError, "no direction"),
+        ("look_at", {"eye": [(0, 0, 4), (4, 0)]}, ValueError, "parts of one shape"),
+        ("perspective", {"fov": (60, -30)}, ValueError, "got -30"),
         ("perspective", {"fov": 180}, ValueError, "degrees"),
         ("perspective", {"vertices": POINTS.T}, ValueError, "(..., V, 3)"),
     ],
@@ -86,3 +89,5 @@ def test_an_option_that_wants_a_derivative_is_refused_not_dropped():
         torch_impl.soft_rasterize(faces, colors, background_color=torch.ones(3, requires_grad=True))
     with pytest.raises(TypeError, match="sigma_val must be constant"):
         jax.jit(lambda sigma: ref_jax.soft_rasterize(FACES, COLORS, sigma_val=sigma))(1e-4)
+    with pytest.raises(TypeError, match=r"image_size must be constant.*make them static"):
+        jax.jit(ref_jax.soft_rasterize)(FACES, COLORS, 4)

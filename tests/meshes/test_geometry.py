@@ -1,5 +1,8 @@
 """The helpers between a mesh and a picture."""
 
+from functools import partial
+
+import jax
 import numpy as np
 import pytest
 import torch
@@ -37,7 +40,7 @@ def test_a_bad_face_has_a_normal_of_zero(call):
 
 def test_the_camera_does_not_mirror(call):
     """From +z, x is to the right; from +x, it is -z. Depth is the distance along the line of sight."""
-    seen = call("look_at", np.array([[1.0, 2, 3]]), np.array([[0, 0, 10], [10, 0, 0]]))
+    seen = call("look_at", np.array([[1.0, 2, 3]]), [(0, 0, 10), (10, 0, 0)])
     assert_allclose(seen[:, 0], [[1, 2, 7], [-3, 2, 9]], atol=1e-6)
     assert_allclose(
         call("look_at", np.array([[1.0, 2, 3]]), (1, 1, 0), (1, 1, 5), (1, 0, 0)), [[1, 0, 3]], atol=1e-6
@@ -75,3 +78,24 @@ def test_flipped_faces_of_a_file_are_front_faces(call):
     normals = call("face_normals", faces)
     result = Torch()(faces, np.ones((1, 12, 1, 3), np.float32), 1, fill_back=False, face_normals=normals)
     assert (result.depth.item(), result.normals.ravel().tolist()) == (2.5, [0, 0, -1])
+
+
+def test_a_vertex_that_pads_a_batch_leaves_the_cameras_gradient_alone():
+    def first_x(mesh, vertices, eye, fov):
+        return (
+            mesh.perspective(mesh.look_at(vertices, eye), fov)[0, 0] + mesh.perspective(vertices, fov)[0, 0]
+        )
+
+    vertices = np.float32([[0.5, 0.25, 2], [np.nan, 0, 2], [0, np.inf, 2]])
+    camera = np.float32([0, 1, 4]), np.float32(50)
+    expected = jax.grad(first_x, (2, 3))(ref_jax.mesh, vertices[:1], *camera)
+    for library, grad, convert in (
+        (ref_jax, jax.grad, np.asarray),
+        (torch_impl, torch.func.grad, torch.tensor),
+    ):
+        by_vertices, *found = grad(partial(first_x, library.mesh), (0, 1, 2))(
+            *map(convert, (vertices, *camera))
+        )
+        assert_array_equal(by_vertices[1:], 0)
+        for gradient, same in zip(found, expected, strict=True):
+            assert_allclose(gradient, same, rtol=1e-5, equal_nan=False)

@@ -80,3 +80,9 @@ def test_a_batch_of_one_is_shared_and_an_empty_one_is_legal(port):
     assert_allclose(shared[2], repeated[2].sum(0, keepdims=True))
     assert_array_equal(port(faces[:1], colors, 8).rgba, port(faces[[0, 0, 0]], colors, 8).rgba)
     assert port.gradients(faces[:0], colors[:0], 8)[0].shape == (0, 4, 8, 8)
+
+
+def test_a_background_beyond_float32_is_infinite(port):
+    nothing = np.zeros((1, 1, 3, 3), np.float32), np.zeros((1, 1, 1, 3), np.float32)
+    _, depth, normals = port(*nothing, 1, depth_background=1e300, normal_background=(0, -1e300, 0))
+    assert (depth.item(), normals.ravel().tolist()) == (np.inf, [0, -np.inf, 0])

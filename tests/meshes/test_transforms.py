@@ -143,3 +143,19 @@ def test_half_types_and_autocast_compute_in_float32():
         assert torch.equal(rgba(faces.float(), textures), expected)
     with torch.inference_mode(), torch_impl.use_backend("portable"):
         assert_close(rgba(faces.float(), textures), expected)
+
+
+def test_meta_tensors_give_the_shapes():
+    result = soft_rasterize(*(part.to("meta") for part in leaves(1, batch=2)), 5)
+    assert [tuple(part.shape) for part in result] == [(2, 4, 5, 5), (2, 1, 5, 5), (2, 3, 5, 5)]
+
+
+def test_an_exported_program_is_saved_with_its_named_results(tmp_path):
+    class Program(torch.nn.Module):
+        def forward(self, faces, textures):
+            return soft_rasterize(faces, textures, 6, **SOFT), torch_impl.taps((4, 4), faces[..., :2])
+
+    inputs = tuple(part.detach() for part in leaves(1))
+    torch.export.save(torch.export.export(Program(), inputs), tmp_path / "program.pt2")
+    rendering, taps = torch.export.load(tmp_path / "program.pt2").module()(*inputs)
+    assert_close((rendering.rgba, taps.weights), (Program()(*inputs)[0].rgba, Program()(*inputs)[1].weights))

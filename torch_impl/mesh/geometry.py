@@ -44,6 +44,7 @@ def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = 
     points = widen(vertices)
     camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
     meshes.check_camera(tuple(points.shape), [(name, tuple(v.shape)) for name, v in camera.items()], (3,))
+    meshes.check_line_of_sight(eye, at)
     ahead = _unit(camera["at"] - camera["eye"])
     side = _cross(ahead, _unit(camera["up"]))
     # Looking along `up`, any upright will do.
@@ -51,9 +52,11 @@ def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = 
     aligned = side.abs().amax(-1, keepdim=True) < meshes.LEAST_TILT
     right = _unit(torch.where(aligned, _cross(ahead, upright.to(ahead.dtype)), side))
     axes = torch.stack(torch.broadcast_tensors(right, _cross(right, ahead), ahead), dim=-2)
+    finite = points.isfinite().all(-1, keepdim=True)  # others must not reach the camera's gradient
+    offsets = torch.where(finite, points, 0) - camera["eye"].unsqueeze(-2)
     # No matrix product, which autocast and TF32 would narrow.
-    offsets = points - camera["eye"].unsqueeze(-2)
-    return (offsets.unsqueeze(-2) * axes.unsqueeze(-3)).sum(-1).to(vertices.dtype)
+    seen = (offsets.unsqueeze(-2) * axes.unsqueeze(-3)).sum(-1)
+    return torch.where(finite, seen, torch.nan).to(vertices.dtype)
 
 
 def perspective(vertices: Tensor, fov: Tensor | float = 60.0) -> Tensor:
@@ -67,7 +70,7 @@ def perspective(vertices: Tensor, fov: Tensor | float = 60.0) -> Tensor:
     degrees = _setting("fov", fov, points)
     meshes.check_camera(tuple(points.shape), [("fov", tuple(degrees.shape))], ())
     xy, z = points.split([2, 1], dim=-1)
-    seen = z >= meshes.LEAST_DEPTH
+    seen = (z >= meshes.LEAST_DEPTH) & points.isfinite().all(-1, keepdim=True)
     focal = (degrees * (math.pi / 360)).tan().reciprocal()[..., None, None]
     xy = torch.where(seen, focal * (torch.where(seen, xy, 0) / torch.where(seen, z, 1)), torch.nan)
     return torch.cat([xy, z.expand(*xy.shape[:-1], 1)], dim=-1).to(vertices.dtype)
@@ -80,7 +83,7 @@ def _setting(name: str, value: Any, like: Tensor) -> Tensor:
         return value.to(like.dtype)
     meshes.check_setting(name, value, lambda part: isinstance(part, Tensor))
     if isinstance(value, (tuple, list)):
-        return torch.stack([_setting(name, part, like) for part in value]) if value else like.new_empty(0)
+        return torch.stack([_setting(name, part, like) for part in value])
     return like.new_full((), float(value))
 
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, meshes
-from torch_impl.arguments import DTYPES, check_device, check_tensor
+from torch_impl.arguments import DTYPES, check_device, check_tensor, exportable, scalar
 from torch_impl.mesh.ops import rasterize
 
 
+@exportable
 class Rendering(NamedTuple):
     rgba: Tensor  # (B, 4, S, S)
     depth: Tensor  # (B, 1, S, S), with no gradient
@@ -60,14 +61,12 @@ def soft_rasterize(
     normals_shape = None if face_normals is None else tuple(face_normals.shape)
     batch = meshes.check_scene(tuple(face_vertices.shape), tuple(textures.shape), normals_shape, texture_type)
 
-    # Autocast would refuse or narrow some of these steps.
-    with torch.autocast(face_vertices.device.type, enabled=False):
-        corners = face_vertices.to(DTYPES[compute])
-        parts = [part.flatten(2).expand(batch, -1, -1) for part in (corners, textures.to(corners.dtype))]
-        rgba, depth, winners = rasterize(torch.cat(parts, dim=2), size, rules, numbers)
-        normals = _facing_normals(corners.detach()) if face_normals is None else face_normals.detach()
-        normal_map = _look_up(normals.to(DTYPES[result]).expand(batch, -1, -1), winners, no_normal)
-    return Rendering(rgba.to(DTYPES[result]), depth.to(DTYPES[result]), normal_map)
+    corners = face_vertices.to(DTYPES[compute])
+    parts = [part.flatten(2).expand(batch, -1, -1) for part in (corners, textures.to(corners.dtype))]
+    rgba, depth, winners = rasterize(torch.cat(parts, dim=2), size, rules, numbers)
+    normals = _facing_normals(corners.detach()) if face_normals is None else face_normals.detach()
+    normal_map = _look_up(normals.to(corners.dtype).expand(batch, -1, -1), winners, no_normal)
+    return Rendering(*[part.to(DTYPES[result]) for part in (rgba, depth, normal_map)])
 
 
 def _facing_normals(corners: Tensor) -> Tensor:
@@ -81,6 +80,10 @@ def _facing_normals(corners: Tensor) -> Tensor:
 
 def _look_up(normals: Tensor, winners: Tensor, background: Sequence[float]) -> Tensor:
     batch, size = normals.shape[0], winners.shape[-1]
-    none = torch.stack([normals.new_full((batch, 1), number) for number in background], dim=1)
+    none = torch.stack([scalar(number, normals.dtype, normals.device) for number in background])
     places = (winners.long() + 1).flatten(2).expand(-1, 3, -1)
-    return torch.cat([none, normals.movedim(-1, 1)], dim=2).gather(2, places).unflatten(2, (size, size))
+    return (
+        torch.cat([none[:, None].expand(batch, 3, 1), normals.movedim(-1, 1)], dim=2)
+        .gather(2, places)
+        .unflatten(2, (size, size))
+    )

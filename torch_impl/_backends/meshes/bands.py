@@ -85,7 +85,7 @@ def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Sett
         rgb = _blend(color, background, logit, depth, pixel, pixels, settings)
     return Drawn(
         torch.cat([rgb, alpha.unsqueeze(0)]),
-        torch.where(first < none, nearest, constants.depth_background),
+        torch.where(first < none, nearest, faces.new_tensor(constants.depth_background)),
         torch.cat([band.chosen[face] % max(count, 1), face.new_full((1,), -1)])[first],
     )
 
