@@ -3,7 +3,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Compiling every module of three frameworks ahead would take longer than installing them.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/*/*.*)
 # The tests run side by side, so each keeps to one thread unless it asks for more.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
