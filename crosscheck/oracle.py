@@ -89,5 +89,12 @@ def expect_all(calls: Sequence[tuple[Case, Call]], order: int) -> Iterator[Expec
 def _widened(call: Call) -> Call:
     """The same numbers in float64. Integer pixels stay as they are where they are copied, not blended."""
     blends = all(dtype is None or dtype in FLOATS for dtype in call.result_dtypes)
-    wide = {name: a.astype(np.float64) for name, a in call.arrays.items() if is_float(a) or blends}
+    # Pixels come first. After a floating array, integers that have no derivative are indices.
+    floating = is_float(next(iter(call.arrays.values()), None))
+    indices = [n for n, a in call.arrays.items() if floating and a.dtype.kind in "iu" and n not in call.wrt]
+    wide = {
+        n: a.astype(np.float64)
+        for n, a in call.arrays.items()
+        if is_float(a) or (blends and n not in indices)
+    }
     return replace(call.with_arrays(wide), accuracy=replace(call.accuracy, compute="float64"))

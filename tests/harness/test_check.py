@@ -317,6 +317,11 @@ def test_a_jax_function_that_cannot_be_jitted():
     ).passed
 
 
+def test_the_oracle_keeps_indices_whole():
+    case = "mesh.face_vertices-float32"
+    assert check(torch_impl.mesh.face_vertices, like="mesh.face_vertices", cases=[case]).passed
+
+
 def test_the_oracle_is_compiled_once(monkeypatch):
     check(F.grid_sample)
     monkeypatch.setattr("crosscheck.frameworks.jax_adapter.JaxFramework._compile", None)
