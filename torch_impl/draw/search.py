@@ -1,6 +1,6 @@
 """Finds, for each pixel near a polyline, the one segment that shades it. Nothing here is differentiated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -45,9 +45,9 @@ def _squared_distances(segments: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
     return down.square_().addcmul_(right, right).flatten(1)
 
 
-def _centres(places: Tensor, rows: Tensor, cols: Tensor, side: int, dtype: torch.dtype) -> list[Tensor]:
-    """Of pixels counted through the tiles at `rows` and `cols`."""
-    tile = places // side**2
+def _centres(places: Tensor, tiles: Sequence[Tensor], side: int, dtype: torch.dtype) -> list[Tensor]:
+    """Of pixels counted through some tiles, which are given by their rows and their columns."""
+    tile, (rows, cols) = places // side**2, tiles
     pixels = rows[tile] * side + places // side % side, cols[tile] * side + places % side
     return [pixel.to(dtype) + 0.5 for pixel in pixels]
 
@@ -75,7 +75,7 @@ def best_segments(points: Tensor, reach: Tensor, tiling: Tiling, cost: Cost | No
         ranks = _squared_distances(segments[which], *(tiling.centres(part, torch.float64) for part in tile))
         if cost is not None:
             near = (ranks <= limits[which // count]).flatten().nonzero().squeeze(1)
-            costs = cost(which[near // area], *_centres(near, *tile, tiling.side, torch.float64))
+            costs = cost(which[near // area], *_centres(near, tile, tiling.side, torch.float64))
             ranks.fill_(torch.inf).view(-1).index_copy_(0, near, costs)
         ranks = ranks.view(torch.int64).bitwise_and_(~low_bits).bitwise_or_((which % count).unsqueeze(1))
         best.scatter_reduce_(0, into.unsqueeze(1).expand_as(ranks), ranks, "amin")
@@ -88,5 +88,5 @@ def best_segments(points: Tensor, reach: Tensor, tiling: Tiling, cost: Cost | No
     )
     chosen = fragments.shape[place // area] * count + (best.flatten()[place] & low_bits)
     return Hits(
-        fragments, tiling.side, place, chosen, *_centres(place, *fragments[1:], tiling.side, points.dtype)
+        fragments, tiling.side, place, chosen, *_centres(place, fragments[1:], tiling.side, points.dtype)
     )
