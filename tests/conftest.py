@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from crosscheck.subjects import load_triton_first
+
 # The tests' JAX programs are tiny, so compiling them is most of the suite's time. These flags cut it to a
 # third. test_default_compiler.py runs the tests that are sensitive to optimisation again, without them.
 QUICK_XLA = (
@@ -18,6 +20,7 @@ def pytest_configure(config):
     on_gpu = config.getoption("markexpr").startswith("cuda")
     if "XLA_FLAGS" not in os.environ and not on_gpu and _xla_knows(QUICK_XLA):
         os.environ["XLA_FLAGS"] = QUICK_XLA
+    load_triton_first()  # collection imports TensorFlow
     # Tracing makes many short-lived objects, and each full collection walks the frameworks' modules.
     gc.set_threshold(50_000)
 
