@@ -84,7 +84,9 @@ def schedule(
 
 def _at_a_glance(option: Option, glance: Choice) -> Option:
     wanted = glance.get(option.name)
-    values = [value for value in option.values if value in (wanted if isinstance(wanted, tuple) else [wanted])]
+    values = [
+        value for value in option.values if value in (wanted if isinstance(wanted, tuple) else [wanted])
+    ]
     return option if option.free else option.restricted(values or option.values[:1])
 
 
