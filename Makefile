@@ -30,6 +30,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.drawing)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.meshes)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.tf_sampler)
 
 # Linux, with GCC. `-S` skips the editable install's import hook, which would find the ordinary build.
 sanitize: $(VENV)/.dev
