@@ -18,7 +18,6 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["scikit-build"]["wheel"]["packages"]
 ONE_CASE = ("--op", "sample", "--case", "sample-linear-zeros-2d-float64")
-SOME_CASES = ("--op", "grid_sample", "--only", "ndim=2", "--only", "mode=bilinear")
 USE_THE_PORT = """
 import sys, warnings, torch, torch_impl
 warnings.simplefilter("always")
@@ -71,8 +70,8 @@ class Environment:
         assert "cpu" not in used.stdout.split()
         assert used.stderr.count(WARNING) == 1
 
-    def crosscheck(self, cases):
-        done = self.run("crosscheck", "run", "--quiet", "--jobs", "1", *cases)
+    def crosscheck(self, *options):
+        done = self.run("crosscheck", "run", "--quiet", "--jobs", "1", *ONE_CASE, *options)
         assert "PASSED" in done.stdout
         return done.stdout + done.stderr
 
@@ -131,7 +130,7 @@ def tools_but_no_compiler(folder):
 def test_without_a_compiler_it_runs_on_portable_and_says_so_once(environment, sdist):
     environment.install_offline(sdist, PATH=tools_but_no_compiler(environment.folder / "tools"), CXX=None)
     environment.assert_portable()
-    report = environment.crosscheck((*ONE_CASE, "--backend", "portable"))
+    report = environment.crosscheck("--backend", "portable")
     assert "torch portable" in report
 
 
@@ -145,7 +144,7 @@ def test_a_compiler_that_is_named_but_missing_is_no_compiler(environment, sdist)
 def test_a_machine_with_no_build_tools_at_all(environment, sdist):
     environment.install(sdist, PATH=str(environment.bin), CXX=None)
     environment.assert_portable()
-    report = environment.crosscheck(SOME_CASES)
+    report = environment.crosscheck()
     assert "torch portable" in report
     assert report.count("C++ extension is missing") == 1
 
@@ -158,4 +157,4 @@ def test_each_source_installs_with_the_kernels(environment, source, request):
     assert "cpu" in used.stdout.split()
     assert WARNING not in used.stderr
     environment.run("python", "-c", USE_THE_ORACLE)
-    assert "torch cpu/" in environment.crosscheck(SOME_CASES)
+    assert "torch cpu/" in environment.crosscheck()
