@@ -3,7 +3,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-# Compiling every module of three frameworks ahead would take longer than installing them.
+# Compiling every module of three frameworks ahead would take longer than installing them. Those that are
+# used are compiled and kept at their first import.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/*/*.*)
 # The tests run side by side, so each keeps to one thread unless it asks for more.
