@@ -18,6 +18,8 @@ def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(code_blocks(page), start=1):
+        if "import tf_impl" in block:
+            pytest.importorskip("tensorflow")
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
 
 
