@@ -15,6 +15,10 @@ def _reflect(p, low, span):
     return low + torch.where(distance < span, distance, 2 * span - distance)
 
 
+def _clamp_with_sloped_ends(p, n):
+    return torch.where((p >= 0) & (p <= n - 1), p, p.detach().clamp(0, n - 1))
+
+
 def _clamp(p, n):
     return torch.where((p > 0) & (p < n - 1), p, p.detach().clamp(0, n - 1))
 
@@ -187,7 +191,7 @@ FAULTS = {
         around(input=partial(with_backward, change=lambda g: g.clamp(-1, 1))), BY_INPUT
     ),
     "left slope at kinks": Fault(partial(plain, floor=lambda p: p.ceil() - 1), BY_GRID),
-    "slope on the clamped edge": Fault(partial(plain, clamp=lambda p, n: p.clamp(0, n - 1)), BY_GRID),
+    "slope on the clamped edge": Fault(partial(plain, clamp=_clamp_with_sloped_ends), BY_GRID),
     "slope keeps its sign when reflected": Fault(
         partial(plain, reflect=lambda p, *rest: p + (_reflect(p, *rest) - p).detach()), BY_GRID
     ),

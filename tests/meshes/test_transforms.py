@@ -159,3 +159,15 @@ def test_an_exported_program_is_saved_with_its_named_results(tmp_path):
     torch.export.save(torch.export.export(Program(), inputs), tmp_path / "program.pt2")
     rendering, taps = torch.export.load(tmp_path / "program.pt2").module()(*inputs)
     assert_close((rendering.rgba, taps.weights), (Program()(*inputs)[0].rgba, Program()(*inputs)[1].weights))
+
+
+def test_a_pixel_centre_on_an_edge_has_the_slope_from_inside(port):
+    """The face's blue vertex is at x = 1 and its far edge on x = 0, so blue is x's share of the way."""
+    faces = np.array([[[[0.0, -1, 2], [0, 1, 2], [1, 0, 2]]]])
+    faces = torch.tensor(faces, requires_grad=True)
+    with port.forced():
+        result = soft_rasterize(
+            faces, torch.eye(3)[None, None], 1, aggr_func_rgb="hard", texture_type="vertex"
+        )
+    result.rgba[0, 2].sum().backward()
+    assert faces.grad[0, 0, :, 0].tolist() == [-0.5, -0.5, 0]

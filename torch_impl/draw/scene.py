@@ -11,6 +11,7 @@ from gridtruth import drawing as rules
 from gridtruth import dtypes, options
 from gridtruth.indexing import is_numbers
 from torch_impl.arguments import DTYPES, check_tensor
+from torch_impl.clamping import closed_clamp
 from torch_impl.draw import ops
 from torch_impl.draw.strokes import chords
 from torch_impl.operands import as_operand, check_operand
@@ -21,7 +22,7 @@ Operand = Tensor | float | Sequence[Tensor | float]
 def _columns(name: str, values: Tensor, xy: bool, segments: int) -> Tensor:
     """An argument as `(..., K, numbers)`, in array order and within the limits. NaN stays NaN."""
     if name in ("width", "softness"):
-        return values.clamp(0, rules.FARTHEST).unsqueeze(-1) + int(name == "softness")
+        return closed_clamp(values, 0, rules.FARTHEST).unsqueeze(-1) + int(name == "softness")
     values = values.clamp(-rules.FARTHEST, rules.FARTHEST)
     if name == "angles":
         return values.unsqueeze(-1)

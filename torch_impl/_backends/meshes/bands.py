@@ -13,6 +13,7 @@ from torch.nn.functional import logsigmoid
 from torch_impl._backends.meshes.boxes import Boxes, pixel_centres
 from torch_impl._backends.meshes.fragments import color_of, cover, depth_of, is_eligible
 from torch_impl._backends.meshes.settings import GEOMETRY, Settings
+from torch_impl.clamping import closed_clamp
 from torch_impl.inner_autograd import differentiate, own_autograd, pull_back
 
 # A band has about this many pixels and pairs of a pixel and a box, which bounds the temporaries.
@@ -69,7 +70,7 @@ def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Sett
 
     eligible = is_eligible(coverage, z, settings).nonzero().squeeze(1)
     face, pixel, logit = face[eligible], pixel[eligible], logit.index_select(0, eligible)
-    clamped = coverage.weights.index_select(1, eligible).clamp(0, 1)
+    clamped = closed_clamp(coverage.weights.index_select(1, eligible), 0, 1)
     depth, color = depth_of(clamped, z.index_select(1, eligible)), color_of(clamped, faces, face, settings)
 
     # Fragments are in the order of the faces, so the first of the nearest wins.
