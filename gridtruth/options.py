@@ -12,7 +12,10 @@ MODES: tuple[str, ...] = get_args(Mode)
 PADDINGS: tuple[str, ...] = get_args(Padding)
 SPLINES = ("spline2", "spline3", "spline4", "spline5")
 PERIODIC = ("reflect", "mirror", "wrap")
-GRID_SAMPLE_MODES = ("bilinear", "nearest", "bicubic")
+# The `mode` of `sample` that each `mode` of `grid_sample`, and each `order` of `map_coordinates`, stands for.
+GRID_SAMPLE_KERNELS = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
+MAP_COORDINATES_KERNELS = ("nearest", "linear", *SPLINES)
+GRID_SAMPLE_MODES = tuple(GRID_SAMPLE_KERNELS)
 GRID_SAMPLE_PADDINGS = ("zeros", "border", "reflection")
 MAP_COORDINATES_MODES = (
     "constant",
@@ -165,6 +168,13 @@ def check_grid_sample_options(mode: Any, padding_mode: Any, align_corners: Any) 
     return check_align_corners(align_corners)
 
 
+def grid_sample_padding(padding_mode: str, align_corners: bool) -> str:
+    """The `padding` of `sample` that a `padding_mode` of `grid_sample` stands for."""
+    if padding_mode != "reflection":
+        return padding_mode
+    return "mirror" if align_corners else "reflect"
+
+
 def check_map_coordinates_options(order: Any, mode: Any) -> str:
     """Returns the name of the kernel of that order."""
     if isinstance(order, bool) or not isinstance(order, Integral):
@@ -172,4 +182,4 @@ def check_map_coordinates_options(order: Any, mode: Any) -> str:
     if not 0 <= int(order) <= 5:
         raise ValueError(f"order must be an integer from 0 to 5; got {order!r}")
     check_choice("mode", mode, MAP_COORDINATES_MODES, _MAP_COORDINATES_HINTS)
-    return ("nearest", "linear", *SPLINES)[int(order)]
+    return MAP_COORDINATES_KERNELS[int(order)]

@@ -55,7 +55,7 @@ def grid_sample(
 def _grid_sample(images: Array, grid: Array, mode: str, padding_mode: str, corners: bool) -> Array:
     size = images.shape[2:]
     lengths = jnp.array(size, grid.dtype)
-    padding = {"reflection": "mirror" if corners else "reflect"}.get(padding_mode, padding_mode)
+    padding = options.grid_sample_padding(padding_mode, corners)
 
     def locate(x: Array) -> Array:
         if padding_mode == "reflection":
@@ -70,7 +70,7 @@ def _grid_sample(images: Array, grid: Array, mode: str, padding_mode: str, corne
             p = jnp.rint(p)
         return jnp.where(finite[::-1], p, x[::-1])
 
-    kernel = {"bilinear": "linear", "bicubic": "cubic"}.get(mode, mode)
+    kernel = options.GRID_SAMPLE_KERNELS[mode]
     return over_batch(partial(sample, mode=kernel, padding=padding), images, over_points(locate, grid))
 
 

@@ -42,8 +42,6 @@ from tf_impl.lengths import (
 from tf_impl.primitives import pull
 from tf_impl.stencil import keep, stencil
 
-_TORCH_MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
-
 # SciPy's `constant` and `wrap` move the position, and then take mirrored taps.
 _SCIPY_PADDINGS = {
     "constant": "mirror",
@@ -114,13 +112,15 @@ def grid_sample(
     grid = require_shape(grid, batches, [(images, images), (images, 1), (1, grids)], rule)
     grid = widen(require_pixels(grid, "input", layout.size), image)
 
-    padding = padding_mode if padding_mode != "reflection" else "mirror" if corners else "reflect"
+    padding = options.grid_sample_padding(padding_mode, corners)
     size = values_of(layout.size)
     positions = [
         _torch_position(x, length, mode, padding, corners)
         for x, length in zip(components(grid, grids, layout, reverse=True), size, strict=True)
     ]
-    found = stencil(size, positions, _TORCH_MODES[mode], [padding] * len(size), grid.dtype.name, True)
+    found = stencil(
+        size, positions, options.GRID_SAMPLE_KERNELS[mode], [padding] * len(size), grid.dtype.name, True
+    )
     result = dtypes.result_dtype(image.dtype.name, grid.dtype.name, mode == "nearest")
     planes = to_planes(image, images, layout.size, layout)
     values = pull(planes, found, None, grid.dtype.name if result in dtypes.FLOATS else result)

@@ -22,8 +22,6 @@ from torch_impl.arguments import (
 from torch_impl.grids import normalize
 from torch_impl.spec import Spec
 
-_TORCH_MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
-
 # The padding of the taps, the fold of the position, and the fold at order 0, where it decides ties.
 _SCIPY_MODES = {
     "constant": ("mirror", "cut", "cut"),
@@ -62,11 +60,19 @@ def grid_sample(
     layout = shapes.grid_sample_layout(tuple(input.shape), tuple(grid.shape), channels_last)
     corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
 
-    padding = padding_mode if padding_mode != "reflection" else "mirror" if corners else "reflect"
+    padding = options.grid_sample_padding(padding_mode, corners)
     fold = "none" if mode == "bicubic" or padding == "zeros" else "clamp" if padding == "border" else padding
     ndim, units = len(layout.size), "corners" if corners else "centers"
     spec = Spec(
-        _TORCH_MODES[mode], (padding,) * ndim, (0,) * ndim, units, fold, True, False, False, channels_last
+        options.GRID_SAMPLE_KERNELS[mode],
+        (padding,) * ndim,
+        (0,) * ndim,
+        units,
+        fold,
+        True,
+        False,
+        False,
+        channels_last,
     )
     dtype = DTYPES[dtypes.result_dtype(input_type, grid_type, mode == "nearest")]
     images, points = to_batch(input, layout), as_positions(grid)
