@@ -7,26 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.lax import stop_gradient
 from jax.typing import ArrayLike
 
 from gridtruth import dtypes, options, shapes
 from ref_jax.arguments import Fill, as_array, as_fill, from_batch, is_array, to_batch, widen
-from ref_jax.grids import pixel_grid, to_normalized, to_pixels
+from ref_jax.conventions import SCIPY_PADDINGS, scipy_position, torch_position
+from ref_jax.grids import pixel_grid, to_normalized
 from ref_jax.lifting import over_batch, over_points
 from ref_jax.sampling import sample
-
-
-def clamp(p: Array, lengths: Array) -> Array:
-    """PyTorch's: the slope is 0 on the edges too."""
-    return jnp.where((p > 0) & (p < lengths - 1), p, stop_gradient(jnp.clip(p, 0, lengths - 1)))
-
-
-def reflect(p: Array, low: float, span: Array) -> Array:
-    """`p` folded into `[low, low + span]` by mirrors at both ends."""
-    distance = jnp.fmod(jnp.where(p < low, low - p, p - low), jnp.maximum(2 * span, 1))
-    folded = low + jnp.where(distance < span, distance, 2 * span - distance)
-    return jnp.where((p >= low) & (p < low + span), p, folded)
 
 
 def grid_sample(
@@ -53,25 +41,10 @@ def grid_sample(
 
 @partial(jax.jit, static_argnames=["mode", "padding_mode", "corners"])
 def _grid_sample(images: Array, grid: Array, mode: str, padding_mode: str, corners: bool) -> Array:
-    size = images.shape[2:]
-    lengths = jnp.array(size, grid.dtype)
-    padding = options.grid_sample_padding(padding_mode, corners)
-
-    def locate(x: Array) -> Array:
-        if padding_mode == "reflection":
-            x = jnp.fmod(x, 4)  # one whole period, so that no finite x overflows
-        finite = jnp.isfinite(x)
-        p = to_pixels(jnp.where(finite, x, 0), size, corners)
-        if mode != "bicubic" and padding_mode == "reflection":
-            p = reflect(p, 0, lengths - 1) if corners else reflect(p, -0.5, lengths)
-        if mode != "bicubic" and padding_mode != "zeros":
-            p = clamp(p, lengths)
-        if mode == "nearest":
-            p = jnp.rint(p)
-        return jnp.where(finite[::-1], p, x[::-1])
-
-    kernel = options.GRID_SAMPLE_KERNELS[mode]
-    return over_batch(partial(sample, mode=kernel, padding=padding), images, over_points(locate, grid))
+    kernel, padding = options.GRID_SAMPLE_KERNELS[mode], options.grid_sample_padding(padding_mode, corners)
+    lengths = jnp.array(images.shape[2:], grid.dtype)
+    coords = torch_position(grid[..., ::-1], lengths, kernel, padding, corners)
+    return over_batch(partial(sample, mode=kernel, padding=padding), images, coords)
 
 
 def affine_grid(
@@ -88,18 +61,6 @@ def affine_grid(
         return over_points(lambda x: jnp.sum(matrix[:, :-1] * x, axis=-1) + matrix[:, -1], identity)
 
     return jax.vmap(transform)(matrices).astype(theta.dtype)
-
-
-_SCIPY_PADDINGS = {
-    "constant": "mirror",
-    "grid-constant": "zeros",
-    "nearest": "border",
-    "reflect": "reflect",
-    "grid-mirror": "reflect",
-    "mirror": "mirror",
-    "wrap": "mirror",
-    "grid-wrap": "wrap",
-}
 
 
 def map_coordinates(
@@ -127,24 +88,9 @@ def map_coordinates(
 
 @partial(jax.jit, static_argnames=["kernel", "mode", "prefilter"])
 def _map_coordinates(image: Array, p: Array, fill: Array, kernel: str, mode: str, prefilter: bool) -> Array:
-    last = jnp.array(image.shape, p.dtype) - 1
-    beyond = (p < 0) | (p > last)
-    padding = _SCIPY_PADDINGS[mode]
-    if mode == "constant":
-        p = jnp.where(beyond.any(axis=-1, keepdims=True) & ~jnp.isnan(p), 0, p)
-    elif mode == "wrap":
-        # The first and the last pixel overlap.
-        rest = jnp.fmod(p, jnp.maximum(last, 1))
-        # A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
-        shift = jnp.where((rest < 0) & (rest + last == last), jnp.nextafter(last, 0), last)
-        p = jnp.where(beyond, rest + jnp.where(p < 0, shift, 0), p)
-    elif kernel == "nearest" and padding == "reflect":
-        # Folding before rounding decides which way a tie goes.
-        p = reflect(p, -0.5, last + 1)
-    elif kernel == "nearest" and mode == "mirror":
-        phase = jnp.fmod(p, jnp.maximum(2 * last, 1))
-        p = jnp.where((phase > last) & (phase < last + 1), phase, reflect(p, 0, last))
-    values = sample(image, p, mode=kernel, padding=padding, fill=fill, prefilter=prefilter)
-    if mode == "constant":
-        return jnp.where(beyond.any(axis=-1) & ~jnp.isnan(p).any(axis=-1), fill.astype(values.dtype), values)
-    return values
+    p, cuts = scipy_position(p, jnp.array(image.shape, p.dtype), kernel, mode)
+    cut = cuts.any(axis=-1) & ~jnp.isnan(p).any(axis=-1)
+    # A point that is cut has no slope along its other axes either, whatever pixels lie there.
+    p = jnp.where(cut[..., None], 0, p)
+    values = sample(image, p, mode=kernel, padding=SCIPY_PADDINGS[mode], fill=fill, prefilter=prefilter)
+    return jnp.where(cut, fill.astype(values.dtype), values)

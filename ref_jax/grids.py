@@ -8,6 +8,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from gridtruth import dtypes, options, shapes
 from ref_jax.arguments import as_array, as_positions, widen
+from ref_jax.conventions import unnormalize
 
 
 def pixel_grid(size: Sequence[int], *, indexing: str = "ij", dtype: DTypeLike | None = None) -> Array:
@@ -34,10 +35,7 @@ def to_pixels(
     """The coords of a normalized `(x, y[, z])` grid in an image of spatial shape `size`."""
     grid = widen(as_array("grid", grid, dtypes.POSITIONS))
     lengths = jnp.array(shapes.check_positions("grid", grid.shape, size)[::-1], grid.dtype)
-    if options.check_align_corners(align_corners):
-        coords = (grid + 1) / 2 * (lengths - 1)
-    else:
-        coords = (grid + 1) / 2 * lengths - 0.5
+    coords = unnormalize(grid, lengths, options.check_align_corners(align_corners))
     return coords if options.check_indexing(indexing) else coords[..., ::-1]
 
 

@@ -6,12 +6,12 @@ import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.lax import stop_gradient
 from jax.typing import ArrayLike
 
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
 from ref_jax.arguments import Fill, as_array, from_batch, to_batch
+from ref_jax.derivatives import with_derivative_of
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_batch, over_points
 from ref_jax.operands import array_or_numbers
@@ -25,7 +25,7 @@ def cell_point(box: Array, index: Array, counts: tuple[int, ...]) -> Array:
     cells = jnp.array(counts, box.dtype)
     step = (high - low) / cells
     # XLA divides by multiplying with a reciprocal, which can miss a whole step by one bit.
-    step += stop_gradient(jnp.where(jnp.round(step) * cells == high - low, jnp.round(step) - step, 0))
+    step = with_derivative_of(jnp.where(jnp.round(step) * cells == high - low, jnp.round(step), step), step)
     return low + (index + 0.5) * step - 0.5
 
 

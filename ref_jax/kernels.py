@@ -1,39 +1,68 @@
-"""The weight of each tap along one axis, as a function of `t`, the position within a cell."""
+"""Each mode's `kernel(x)`: the weight of a pixel that lies `x` before the point."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache, partial
 
+import jax.numpy as jnp
 from jax import Array
 
-
-class Kernel(NamedTuple):
-    width: int  # an odd kernel's cell is centred on a pixel; an even one's runs from pixel to pixel
-    weights: Callable[[Array], list[Array]]
+from ref_jax.position import Position
 
 
-def keys(a: float, t: Array) -> list[Array]:
-    def near(distance: Array) -> Array:
-        return (a + 2) * distance**3 - (a + 3) * distance**2 + 1
-
-    def far(distance: Array) -> Array:
-        return a * (distance - 1) * (distance - 2) ** 2
-
-    return [far(1 + t), near(t), near(1 - t), far(2 - t)]
+def tent(x: Position) -> Array:
+    return (1 - abs(x)).value
 
 
-def bspline(degree: int, t: Array) -> list[Array]:
-    """The Cox-de Boor recursion on whole knots."""
-    if degree == 0:
-        return [t**0]
-    lower: list[Array | int] = [0, *bspline(degree - 1, t), 0]
-    return [((t + (degree - k)) * lower[k] + (k + 1 - t) * lower[k + 1]) / degree for k in range(degree + 1)]
+def keys(a: float, x: Position) -> Array:
+    """Keys's cubic convolution kernel."""
+    d = abs(x).value
+    if x.within(-1, 1):
+        return (a + 2) * d**3 - (a + 3) * d**2 + 1
+    return a * (d - 1) * (d - 2) ** 2
+
+
+def bspline(degree: int, x: Position) -> Array:
+    """The centred B-spline, by the Cox-de Boor recursion. Of degree 0 it is the box."""
+
+    @cache
+    def basis(n: int, start: float) -> Array:
+        """The B-spline of degree `n` that starts at the knot `start`. `x` lies within it."""
+        if n == 0:
+            return x.fraction**0
+        end = start + n + 1
+        rising = (x - start).value * basis(n - 1, start) if x.within(start, end - 1) else 0
+        falling = (end - x).value * basis(n - 1, start + 1) if x.within(start + 1, end) else 0
+        return jnp.add(rising, falling) / n
+
+    return basis(degree, -(degree + 1) / 2)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function that is 0 outside `[-width / 2, width / 2)`. `formula` holds within that."""
+
+    formula: Callable[[Position], Array]
+    width: int
+
+    def __call__(self, x: Position) -> Array:
+        return self.formula(x)
+
+    @property
+    def cell_start(self) -> float:
+        """Where a pixel's cell begins. With an odd number of taps, the cell is centred on the pixel."""
+        return -0.5 if self.width % 2 else 0
+
+    @property
+    def support(self) -> range:
+        """The whole positions, measured from a point's cell, that can have a weight."""
+        return range(-((self.width - 1) // 2), self.width // 2 + 1)
 
 
 KERNELS = {
-    "nearest": Kernel(1, partial(bspline, 0)),
-    "linear": Kernel(2, lambda t: [1 - t, t]),
-    "cubic": Kernel(4, partial(keys, -0.75)),
-    "catmull_rom": Kernel(4, partial(keys, -0.5)),
-    **{f"spline{degree}": Kernel(degree + 1, partial(bspline, degree)) for degree in (2, 3, 4, 5)},
+    "nearest": Kernel(partial(bspline, 0), width=1),
+    "linear": Kernel(tent, width=2),
+    "cubic": Kernel(partial(keys, -0.75), width=4),
+    "catmull_rom": Kernel(partial(keys, -0.5), width=4),
+    **{f"spline{degree}": Kernel(partial(bspline, degree), width=degree + 1) for degree in (2, 3, 4, 5)},
 }

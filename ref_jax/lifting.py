@@ -9,17 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from gridtruth.options import SPLINES
-from ref_jax import splines
-from ref_jax.point import Rule, point_taps, sample_point
-from ref_jax.sharding import may_be_split, split_alike, unsplit
+from ref_jax import non_finite, splines
+from ref_jax.point import Sampler, point_taps, sample_point
+from ref_jax.sharding import may_be_split, over_each_axis, split_alike, unsplit
 
 
 def over_points(function: Callable, coords: Array) -> Array:
     """Applies a function of one position to coords `(*P, D)`."""
-    if may_be_split(coords):  # flattening would gather a split axis
-        for _ in coords.shape[:-1]:
-            function = jax.vmap(function)
-        return function(coords)
+    if may_be_split(coords):
+        return over_each_axis(function, coords)
     # One axis is quicker to trace, and XLA's CPU reductions crash at high ranks.
     results = jax.vmap(function)(coords.reshape(-1, coords.shape[-1]))
     return jax.tree.map(lambda result: result.reshape(coords.shape[:-1] + result.shape[1:]), results)
@@ -38,13 +36,13 @@ def over_batch(function: Callable, *arrays: Array | None) -> Array:
     return jax.vmap(in_item)(split_alike(mapped))
 
 
-@partial(jax.jit, static_argnames=["rule", "prefilter", "gradient"])
+@partial(jax.jit, static_argnames=["sampler", "prefilter", "gradient"])
 def sample_batch(
     images: Array,
     coords: Array,
     fills: Array,
     masks: Array | None,
-    rule: Rule,
+    sampler: Sampler,
     prefilter: bool,
     gradient: bool,
 ) -> Array:
@@ -54,43 +52,42 @@ def sample_batch(
     at_point = jax.jacrev(sample_point, argnums=1) if gradient else sample_point
 
     def in_channel(image: Array, fill: Array, points: Array, mask: Array | None) -> Array:
-        if prefilter and rule.mode in SPLINES:
-            image = splines.coefficients(image, fill, rule.mode, rule.padding)
-        return over_points(lambda point: at_point(image, point, fill, mask, rule), points)
+        if prefilter and sampler.mode in SPLINES:
+            image = splines.coefficients(image, fill, sampler.mode, sampler.padding)
+        return over_points(lambda point: at_point(image, point, fill, mask, sampler), points)
 
     def in_item(image: Array, points: Array, mask: Array | None) -> Array:
         return over_batch(partial(in_channel, points=points, mask=mask), image, fills)
 
-    # Widened before the gather, so that the gradient's sums are wide too.
+    # Arrays are widened before the gather, so that the gradient's sums are wide too.
+    if masks is not None:
+        masks = masks != 0 if sampler.mode == "nearest" else masks.astype(sampler.dtype)
     return over_batch(in_item, images.astype(fills.dtype), coords, masks)
 
 
-@partial(jax.jit, static_argnames=["size", "rule"])
-def taps_of_points(size: tuple[int, ...], coords: Array, rule: Rule) -> Array:
-    return over_points(lambda point: point_taps(size, point, rule), coords)
+@partial(jax.jit, static_argnames=["size", "sampler"])
+def taps_of_points(size: tuple[int, ...], coords: Array, sampler: Sampler) -> Array:
+    return over_points(lambda point: point_taps(size, point, sampler), coords)
 
 
-@partial(jax.jit, static_argnames=["size", "rule"])
-def splat_batch(values: Array, coords: Array, size: tuple[int, ...], rule: Rule) -> Array:
+@partial(jax.jit, static_argnames=["size", "sampler"])
+def splat_batch(values: Array, coords: Array, size: tuple[int, ...], sampler: Sampler) -> Array:
     """Values `(N, C, *P)` at coords `(N, *P, D)` give images `(N, C, *size)`."""
     chex.assert_shape(coords, (None, *values.shape[2:], len(size)))
-    grown = tuple(length + 2 * margin for length, margin in zip(size, rule.margin, strict=True))
+    grown = tuple(length + 2 * margin for length, margin in zip(size, sampler.margin, strict=True))
 
     def in_channel(channel: Array, points: Array) -> Array:
-        indices, weights = taps_of_points(grown, points, rule)
-        # A non-finite value must not reach a pixel through a weight of 0.
-        shares = weights * jnp.where(
-            (weights == 0) & ~jnp.isfinite(channel[..., None]), 0, channel[..., None]
-        )
-        pixels = jnp.zeros(grown, rule.dtype).at[tuple(jnp.moveaxis(indices, -1, 0))]
+        indices, weights = taps_of_points(grown, points, sampler)
+        shares = non_finite.share(weights, channel[..., None])
+        pixels = jnp.zeros(grown, sampler.dtype).at[tuple(jnp.moveaxis(indices, -1, 0))]
         image = pixels.add(shares, out_sharding=unsplit(shares))
-        if rule.mode not in SPLINES:
+        if sampler.mode not in SPLINES:
             return image
-        no_fill = jnp.zeros((), rule.dtype)
-        prefilter = partial(splines.coefficients, fill=no_fill, mode=rule.mode, paddings=rule.padding)
-        return jax.vjp(prefilter, jnp.zeros(size, rule.dtype))[1](image)[0]
+        no_fill = jnp.zeros((), sampler.dtype)
+        prefilter = partial(splines.coefficients, fill=no_fill, mode=sampler.mode, paddings=sampler.padding)
+        return jax.vjp(prefilter, jnp.zeros(size, sampler.dtype))[1](image)[0]
 
-    return over_batch(jax.vmap(in_channel, in_axes=(0, None)), values.astype(rule.dtype), coords)
+    return over_batch(jax.vmap(in_channel, in_axes=(0, None)), values.astype(sampler.dtype), coords)
 
 
 @partial(jax.jit, static_argnames=["mode", "paddings"])

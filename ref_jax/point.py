@@ -1,139 +1,140 @@
-"""The one rule, for one point in one channel. Everything else in this package lifts it with `vmap`."""
+"""The one rule, for one point in one channel. Everything else in this package lifts it with `vmap`.
 
-from collections.abc import Iterable
-from functools import partial, reduce
+    value(p) = sum over whole k of kernel(p - k) * extended[k]
+
+`interpolate` is that sum and `extend` is the padding. Both measure from the pixel that the point belongs to,
+its cell, so `k` runs over a few small numbers. What is promised for NaN, infinity and signed zero is in
+`non_finite.py`, and what keeps arrays split over devices is in `sharding.py`.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.lax import stop_gradient
 from jax.typing import DTypeLike
 
-from ref_jax.kernels import KERNELS
-from ref_jax.padding import fold, period
+from ref_jax import non_finite
+from ref_jax.kernels import KERNELS, Kernel
+from ref_jax.padding import Axis, fold, is_fill
+from ref_jax.position import Position
 from ref_jax.sharding import gather
+from ref_jax.summation import Tap, at_each_tap, sum_over_taps
+
+Index = Sequence[Array | int]  # A whole position, with one component per axis.
+Extended = Callable[[Index], Array]  # An image without end: the pixel at any whole position.
 
 
-class Rule(NamedTuple):
-    mode: str
-    padding: tuple[str, ...]
-    margin: tuple[int, ...]  # pixels that the prefilter put before coordinate 0, per axis
-    dtype: DTypeLike  # of weights and sums
+def interpolate(
+    kernel: Kernel, extended: Extended, point: Sequence[Position], times: Callable = jnp.multiply
+) -> Array:
+    """The one rule. Over several axes, a tap's weight is the product of its weights along each."""
+    return sum_over_taps(lambda k, weight: times(weight, extended(k)), axis_taps(kernel, point))
 
 
-class Tap(NamedTuple):
-    """One tap as scalars, or several as vectors."""
-
-    indices: tuple[Array, ...]  # always legal
-    weight: Array
-    on_fill: Array
+def axis_taps(kernel: Kernel, point: Sequence[Position]) -> list[list[Tap]]:
+    return [[Tap(k, weight=kernel(p - k)) for k in kernel.support] for p in point]
 
 
-def axis_taps(p: Array, length: int, axis: int, rule: Rule) -> list[Tap]:
-    """The taps along one axis."""
-    kernel, padding, margin = KERNELS[rule.mode], rule.padding[axis], rule.margin[axis]
-    repeat = period(padding, length)
-    if padding == "extrapolate" and length > 1:
-        whole = jnp.clip(jnp.floor(p), 0, length - 2)
-    elif repeat is None:
-        # Far from the image nothing changes any more, so an infinite position can stop there.
-        low, high = -margin - kernel.width, length + kernel.width + length // 2**22  # even once rounded
-        p = jnp.where(p > high, high, jnp.where(p >= low, p, low))
-        whole = jnp.floor(p)
-    else:
-        whole = jnp.floor(p)
-    t = (p - whole).astype(rule.dtype)
-    cell = (whole if repeat is None else jnp.fmod(whole, repeat)).astype(int) + margin
-    if kernel.width % 2:
-        # floor(p + 0.5), without the rounding of that sum.
-        cell, t = cell + (t >= 0.5), jnp.where(t >= 0.5, t - 0.5, t + 0.5)
-    indices = [cell + (k - (kernel.width - 1) // 2) for k in range(kernel.width)]
-    return [
-        Tap((fold(i, length, padding),), weight, (padding == "zeros") & ((i < 0) | (i >= length)))
-        for i, weight in zip(indices, kernel.weights(t), strict=True)
-    ]
+def extend(image: Array, fill: Array | int, axes: Sequence[Axis], cell: Sequence[Array]) -> Extended:
+    """The image, extended by the padding of its `axes`, with `cell` as its origin."""
+
+    def extended(tap: Index) -> Array:
+        indices, outside = _look_up(axes, cell, tap)
+        return jnp.where(outside, fill, gather(image, indices))
+
+    return extended
 
 
-def join(a: Tap, b: Tap) -> Tap:
-    """The tap that is `a` on some axes and `b` on the next."""
-    return Tap(a.indices + b.indices, a.weight * b.weight, a.on_fill | b.on_fill)
+def _look_up(axes: Sequence[Axis], cell: Sequence[Array], tap: Index) -> tuple[tuple[Array, ...], Array]:
+    """The index of the pixel that a tap reads, and whether it reads the fill instead."""
+    along = [(start + k, axis) for start, k, axis in zip(cell, tap, axes, strict=True)]
+    return tuple(fold(k, axis) for k, axis in along), non_finite.any_of(is_fill(k, axis) for k, axis in along)
 
 
-def stencil(size: tuple[int, ...], point: Array, defined: Array, rule: Rule) -> list[Tap]:
-    """Every combination of one tap per axis, in row-major order."""
-    chex.assert_shape(point, (len(size),))
-    axes = [
-        axis_taps(jnp.where(defined, point[axis], 0), length, axis, rule) for axis, length in enumerate(size)
-    ]
+class Location(NamedTuple):
+    """Where one coordinate lies along one axis."""
 
-    width = KERNELS[rule.mode].width
-    if width <= 2:
-        return reduce(lambda taps, along: [join(a, b) for a in taps for b in along], axes)
-
-    # Wider kernels have too many combinations to compile one by one, and take them as one vector.
-    def spread(axis: int, *entries: Array) -> Array:
-        return jnp.tile(jnp.repeat(jnp.stack(entries), width ** (len(size) - 1 - axis)), width**axis)
-
-    return [reduce(join, [jax.tree.map(partial(spread, axis), *along) for axis, along in enumerate(axes)])]
+    cell: Array  # The index of the pixel that `offset` is measured from.
+    offset: Position
+    defined: Array  # False if the coordinate makes the point's value NaN.
+    beyond: Array  # True if every tap reads the fill.
 
 
-def either(conditions: Iterable[Array]) -> Array:
-    return reduce(jnp.logical_or, conditions)
-
-
-def total(terms: Iterable[Array]) -> Array:
-    return reduce(jnp.add, (term.sum() if term.ndim else term for term in terms))
-
-
-def is_defined(point: Array, rule: Rule) -> Array:
-    """False where the point's value is NaN."""
-    return ~either(
-        jnp.isnan(point[axis]) if padding in ("zeros", "border") else ~jnp.isfinite(point[axis])
-        for axis, padding in enumerate(rule.padding)
+def locate(coordinate: Array, axis: Axis, kernel: Kernel, dtype: DTypeLike) -> Location:
+    """The cell is `floor(p)`, or `floor(p + 0.5)` for a kernel with an odd number of taps."""
+    p, defined = non_finite.bounded(coordinate, axis, kernel.width)
+    whole = jnp.floor(p)
+    if axis.padding == "extrapolate":
+        # The first and the last cell go on without end.
+        whole = jnp.where(axis.length > 1, jnp.clip(whole, 0, axis.length - 2), whole)
+    cell, fraction = non_finite.as_index(whole, axis) + axis.margin, (p - whole).astype(dtype)
+    if kernel.cell_start:
+        # The sum `p + 0.5` itself would be rounded.
+        upper = fraction >= 0.5
+        cell, fraction = cell + upper, jnp.where(upper, fraction - 0.5, fraction + 0.5)
+    beyond = (cell + kernel.support[-1] < 0) | (cell + kernel.support[0] >= axis.length)
+    return Location(
+        cell, Position(kernel.cell_start, fraction), defined, beyond=beyond & (axis.padding == "zeros")
     )
 
 
-def blend(taps: list[Tap], values: list[Array]) -> Array:
-    """The sum of weight times value, where a tap of weight 0 reaches the derivative but not the sum."""
-    terms = [(tap.weight == 0, tap.weight * value) for tap, value in zip(taps, values, strict=True)]
-    # Adding -0.0 changes no bit, so a whole coordinate returns its pixel whatever lies beside it.
-    read = total(jnp.where(skipped, -0.0, term) for skipped, term in terms)
-    unread = total(jnp.where(skipped, term, 0) for skipped, term in terms)
-    # If that is not finite, nor is its slope. The root of 0 has such a slope, and a finite value.
-    finite, weight = jnp.isfinite(unread), total([taps[0].weight])
-    unread = jnp.where(finite, unread, jnp.sqrt(jnp.where(finite, 1, weight - stop_gradient(weight))))
-    return read - (stop_gradient(unread) - unread)
+def blend(
+    kernel: Kernel, extended: Extended, mask: Extended | None, point: Sequence[Location], fill: Array
+) -> Array:
+    """The one rule, with the mask's `sum(w * m * v) / sum(w * m)` and the contract for non-finite values."""
+    offsets = [location.offset for location in point]
+    if kernel.width == 1:
+        # The one weight is 1. A copy keeps integers exact, and has a slope of 0 even at a NaN pixel.
+        tap = (0,) * len(point)
+        value = extended(tap) if mask is None else jnp.where(mask(tap) != 0, extended(tap), fill)
+    elif mask is None:
+        value = interpolate(kernel, extended, offsets, non_finite.times)
+    else:
+        weighted = interpolate(
+            kernel, lambda tap: non_finite.masked(mask(tap), extended(tap)), offsets, non_finite.times
+        )
+        divisor = interpolate(kernel, lambda tap: non_finite.masked(mask(tap), 1), offsets)
+        value = jnp.where(divisor != 0, weighted / jnp.where(divisor != 0, divisor, 1), fill)
+    return non_finite.settle(
+        value,
+        fill,
+        beyond=non_finite.any_of(location.beyond for location in point),
+        undefined=non_finite.any_of(~location.defined for location in point),
+    )
 
 
-def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, rule: Rule) -> Array:
+class Sampler(NamedTuple):
+    """The options of a call. The tuples have one entry per axis."""
+
+    mode: str
+    padding: tuple[str, ...]
+    margin: tuple[int, ...]  # Pixels that the prefilter put before coordinate 0.
+    dtype: DTypeLike  # Of weights and sums.
+
+    def locate(self, point: Array, size: tuple[int, ...]) -> tuple[list[Axis], list[Location]]:
+        chex.assert_shape(point, (len(size),))
+        axes = [Axis(*entries) for entries in zip(size, self.padding, self.margin, strict=True)]
+        return axes, [locate(point[i], axis, KERNELS[self.mode], self.dtype) for i, axis in enumerate(axes)]
+
+
+def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, sampler: Sampler) -> Array:
     """The value of a one-channel `image` at `point`, in the type of `fill`."""
     chex.assert_rank([image, fill], [len(point), 0])
-    defined = is_defined(point, rule)
-    taps = stencil(image.shape, point, defined, rule)
-
-    def read(array: Array, tap: Tap, outside: Array | int) -> Array:
-        return jnp.where(tap.on_fill, outside, gather(array, tap.indices))
-
-    pixels = [read(image, tap, fill) for tap in taps]
-    if rule.mode == "nearest":
-        value = pixels[0] if mask is None else jnp.where(read(mask, taps[0], 0) != 0, pixels[0], fill)
-    elif mask is None:
-        value = jnp.where(either((~tap.on_fill).any() for tap in taps), blend(taps, pixels), fill)
-    else:
-        shares = [read(jnp.where(mask != 0, mask, 0).astype(rule.dtype), tap, 0) for tap in taps]
-        kept = [share * jnp.where(share != 0, pixel, 0) for share, pixel in zip(shares, pixels, strict=True)]
-        divisor = total(tap.weight * share for tap, share in zip(taps, shares, strict=True))
-        value = jnp.where(divisor != 0, blend(taps, kept) / jnp.where(divisor != 0, divisor, 1), fill)
-    undefined = jnp.nan if jnp.issubdtype(fill.dtype, jnp.floating) else fill
-    return jnp.where(defined, value, undefined)
+    axes, locations = sampler.locate(point, image.shape)
+    cell = [location.cell for location in locations]
+    shares = None if mask is None else extend(mask, 0, axes, cell)
+    return blend(KERNELS[sampler.mode], extend(image, fill, axes, cell), shares, locations, fill)
 
 
-def point_taps(size: tuple[int, ...], point: Array, rule: Rule) -> tuple[Array, Array]:
-    """Indices `(T, D)` and weights `(T,)`: the derivative of `sample_point` by the image."""
-    defined = is_defined(point, rule)
-    taps = stencil(size, point, defined, rule)
-    indices = jnp.vstack([jnp.stack(tap.indices, axis=-1) for tap in taps])
-    weights = jnp.hstack([jnp.where(tap.on_fill, 0, tap.weight) for tap in taps])
-    return indices, jnp.where(defined, weights, 0)
+def point_taps(size: tuple[int, ...], point: Array, sampler: Sampler) -> tuple[Array, Array]:
+    """Indices `(T, D)` and weights `(T,)`: the derivative of `sample_point` with respect to the image."""
+    kernel, (axes, locations) = KERNELS[sampler.mode], sampler.locate(point, size)
+    undefined = non_finite.any_of(~location.defined for location in locations)
+
+    def index_and_weight(k: Index, weight: Array) -> tuple[Array, Array]:
+        indices, outside = _look_up(axes, [location.cell for location in locations], k)
+        return jnp.stack(indices), jnp.where(outside | undefined, 0, weight)
+
+    return at_each_tap(index_and_weight, axis_taps(kernel, [location.offset for location in locations]))

@@ -11,7 +11,7 @@ from gridtruth import dtypes, options, shapes
 from gridtruth.shapes import Layout
 from ref_jax import lifting, splines
 from ref_jax.arguments import Fill, as_array, as_fill, as_positions, from_batch, to_batch, widen
-from ref_jax.point import Rule
+from ref_jax.point import Sampler
 
 
 class Taps(NamedTuple):
@@ -47,7 +47,9 @@ def sample(
     Returns:
         `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type.
     """
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, False)
+    return _sample(
+        image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=False
+    )
 
 
 def spatial_gradient(
@@ -63,7 +65,9 @@ def spatial_gradient(
     channels_last: bool = False,
 ) -> Array:
     """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, True)
+    return _sample(
+        image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=True
+    )
 
 
 def _sample(
@@ -76,6 +80,7 @@ def _sample(
     prefilter: bool,
     indexing: str,
     channels_last: bool,
+    *,
     gradient: bool,
 ) -> Array:
     image, coords = as_array("image", image, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
@@ -94,8 +99,8 @@ def _sample(
         mask = mask if mask.ndim > len(layout.size) else mask[None]
 
     points = _positions(coords.astype(compute) if gradient else coords, compute, xy, layout)
-    rule = Rule(mode, paddings, splines.margins(mode, paddings, prefilter), compute)
-    values = lifting.sample_batch(to_batch(image, layout), points, fills, mask, rule, prefilter, gradient)
+    sampler = Sampler(mode, paddings, splines.margins(mode, paddings, prefilter), compute)
+    values = lifting.sample_batch(to_batch(image, layout), points, fills, mask, sampler, prefilter, gradient)
     if gradient:
         return from_batch(values[..., ::-1] if xy else values, layout, channel_axis=-2).astype(result)
     return from_batch(values, layout).astype(result)
@@ -124,8 +129,8 @@ def taps(
     size = shapes.check_positions("coords", coords.shape, size)
     paddings, xy = options.check_rule(mode, padding, len(size)), options.check_indexing(indexing)
     compute = dtypes.compute_dtype(coords.dtype.name)
-    rule = Rule(mode, paddings, splines.margins(mode, paddings, False), compute)
-    indices, weights = lifting.taps_of_points(size, _positions(coords, compute, xy), rule)
+    sampler = Sampler(mode, paddings, splines.margins(mode, paddings, prefilter=False), compute)
+    indices, weights = lifting.taps_of_points(size, _positions(coords, compute, xy), sampler)
     return Taps(indices[..., ::-1] if xy else indices, weights)
 
 
@@ -148,10 +153,12 @@ def splat(
     layout = shapes.splat_layout(values.shape, coords.shape, shape, channels_last)
     paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
     compute = dtypes.compute_dtype(values.dtype.name, coords.dtype.name)
-    rule = Rule(mode, paddings, splines.margins(mode, paddings, True), compute)
+    sampler = Sampler(mode, paddings, splines.margins(mode, paddings, prefilter=True), compute)
     points = _positions(coords, compute, xy, layout)
-    images = lifting.splat_batch(to_batch(values, layout), points, layout.size, rule)
-    return from_batch(images, layout).astype(dtypes.result_dtype(values.dtype.name, coords.dtype.name, False))
+    images = lifting.splat_batch(to_batch(values, layout), points, layout.size, sampler)
+    return from_batch(images, layout).astype(
+        dtypes.result_dtype(values.dtype.name, coords.dtype.name, exact=False)
+    )
 
 
 def spline_filter(
@@ -172,4 +179,6 @@ def spline_filter(
     images = widen(to_batch(image, layout))
     if mode in options.SPLINES:
         images = lifting.filter_batch(images, mode, paddings)
-    return jnp.astype(from_batch(images, layout), dtypes.result_dtype(image.dtype.name, "float32", False))
+    return jnp.astype(
+        from_batch(images, layout), dtypes.result_dtype(image.dtype.name, "float32", exact=False)
+    )

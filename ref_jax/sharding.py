@@ -1,5 +1,6 @@
 """What keeps arrays split over a mesh of devices. Without a mesh, none of it changes a program."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,6 +12,13 @@ def may_be_split(array: Array) -> bool:
     """Along an automatic mesh axis, only the compiler knows whether it is."""
     meshes = jax.typeof(array).sharding.mesh, jax.sharding.get_abstract_mesh()
     return any(mesh.auto_axes or mesh.explicit_axes for mesh in meshes)
+
+
+def over_each_axis(function: Callable, coords: Array) -> Array:
+    """Maps a function of one position over each axis of the points. Flattening would gather a split one."""
+    for _ in coords.shape[:-1]:
+        function = jax.vmap(function)
+    return function(coords)
 
 
 def unsplit(*arrays: Array) -> NamedSharding | None:

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from gridtruth.options import PERIODIC, SPLINE_MARGIN, SPLINES
-from ref_jax.padding import fold
+from ref_jax.padding import Axis, fold
 
 
 def poles(degree: int) -> list[float]:
@@ -20,10 +21,14 @@ def poles(degree: int) -> list[float]:
     return [float(root.real) for root in np.roots(values) if abs(root) < 1]
 
 
-def filter_line(line: Array, mode: str, padding: str) -> Array:
-    """Per pole, one decaying running sum each way, started so far outside that the start is forgotten."""
-    roots = poles(SPLINES.index(mode) + 2)
-    reach = sum(math.ceil(math.log(jnp.finfo(line.dtype).eps / 8) / math.log(abs(root))) for root in roots)
+def reach(mode: str, dtype: DTypeLike) -> int:
+    """After how many pixels the prefilter has forgotten one, to within rounding."""
+    rounding = math.log(jnp.finfo(dtype).eps / 8)
+    return sum(math.ceil(rounding / math.log(abs(pole))) for pole in poles(SPLINES.index(mode) + 2))
+
+
+def recursive_filter(line: Array, mode: str) -> Array:
+    """Per pole, one decaying running sum each way. The result is right but for `reach` pixels at each end."""
 
     def sweep_and_turn(line: Array, pole: Array) -> tuple[Array, None]:
         def step(total: Array, value: Array) -> tuple[Array, Array]:
@@ -32,8 +37,20 @@ def filter_line(line: Array, mode: str, padding: str) -> Array:
 
         return jax.lax.scan(step, line[0], line)[1][::-1], None
 
-    extended = line[fold(jnp.arange(-reach, len(line) + reach), len(line), padding)]
-    return jax.lax.scan(sweep_and_turn, extended, jnp.array(np.repeat(roots, 2), line.dtype))[0][reach:-reach]
+    both_ways = np.repeat(poles(SPLINES.index(mode) + 2), 2)
+    return jax.lax.scan(sweep_and_turn, line, jnp.array(both_ways, line.dtype))[0]
+
+
+def filter_line(line: Array, mode: str, padding: str) -> Array:
+    """The coefficients of one line of pixels under a periodic padding."""
+    extra = reach(mode, line.dtype)
+    extended = line[fold(jnp.arange(-extra, len(line) + extra), Axis(len(line), padding))]
+    return recursive_filter(extended, mode)[extra:-extra]
+
+
+def boundary(padding: str) -> str:
+    """The periodic padding that an axis is prefiltered under, once its margins are added. It is SciPy's."""
+    return {"zeros": "mirror", "border": "reflect"}.get(padding, padding)
 
 
 def margins(mode: str, paddings: tuple[str, ...], prefilter: bool) -> tuple[int, ...]:
@@ -43,13 +60,14 @@ def margins(mode: str, paddings: tuple[str, ...], prefilter: bool) -> tuple[int,
 
 def coefficients(image: Array, fill: Array, mode: str, paddings: tuple[str, ...]) -> Array:
     """The coefficients of a one-channel image, grown by `margins` on each side."""
-    for axis, (padding, margin) in enumerate(zip(paddings, margins(mode, paddings, True), strict=True)):
+    for axis, (padding, margin) in enumerate(
+        zip(paddings, margins(mode, paddings, prefilter=True), strict=True)
+    ):
         widths = [(margin, margin) if other == axis else (0, 0) for other in range(image.ndim)]
         if padding == "zeros":
             image = jnp.pad(image, widths, constant_values=fill)
         elif padding == "border":
             image = jnp.pad(image, widths, mode="edge")
     for axis, padding in enumerate(paddings):
-        boundary = {"zeros": "mirror", "border": "reflect"}.get(padding, padding)
-        image = jnp.apply_along_axis(filter_line, axis, image, mode, boundary)
+        image = jnp.apply_along_axis(filter_line, axis, image, mode, boundary(padding))
     return image

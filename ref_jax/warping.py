@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from gridtruth.shapes import Layout
+from ref_jax import non_finite
 from ref_jax.arguments import Fill, as_array, as_fill, from_batch, to_batch
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_batch
@@ -74,8 +75,7 @@ def softmax_splat(channel: Array, coords: Array, importance: Array) -> Array:
     lead = importance - largest
     lead = jnp.where((largest == -jnp.inf) | (~lands & jnp.isnan(lead)), -jnp.inf, lead)
     shares = weights * jnp.exp(jnp.minimum(lead, rules.LARGEST_LEAD))
-    values = jnp.where((shares == 0) & ~jnp.isfinite(channel), 0, channel)
-    return jnp.zeros(coords.shape[:-1], weights.dtype).at[destination].add(shares * values)
+    return jnp.zeros(coords.shape[:-1], weights.dtype).at[destination].add(non_finite.share(shares, channel))
 
 
 def forward_warp(

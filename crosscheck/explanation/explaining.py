@@ -112,7 +112,8 @@ def _measure(
     import jax.numpy as jnp
 
     import ref_jax
-    from ref_jax import dropins, splines
+    from ref_jax import conventions as dropins
+    from ref_jax import splines
 
     size, ndim = image.shape[1:], len(point)
     lengths, fill = jnp.array(size, float), jnp.asarray(given.get("fill", 0.0), float)
