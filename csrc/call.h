@@ -31,7 +31,7 @@ struct AxisSpec {
   double slopes[kMaxWidth][kMaxWidth];   // their derivatives
 };
 
-// The compiled form of torch_impl.spec.Spec.
+// The compiled form of the Spec in gridtruth/_kernels/spec.py.
 struct Spec {
   int ndim;
   int width;

@@ -11,11 +11,11 @@ from torch.utils._pytree import _register_namedtuple
 from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
 from torch_impl._ops import is_plain
+from torch_impl._tensors.dtypes import DTYPES
 
 Fill = float | Sequence[float] | Tensor
 _Result = TypeVar("_Result", bound=type)
 
-DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in dtypes.PIXELS}
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
+from gridtruth._kernels.dropins import grid_sample_spec, map_coordinates_spec
 from torch_impl import _ops, repeats, splines
+from torch_impl._tensors.dtypes import DTYPES
 from torch_impl.arguments import (
-    DTYPES,
     Fill,
     as_fill,
     as_positions,
@@ -20,19 +21,6 @@ from torch_impl.arguments import (
     widen,
 )
 from torch_impl.grids import normalize
-from torch_impl.spec import Spec
-
-# The padding of the taps, the fold of the position, and the fold at order 0, where it decides ties.
-_SCIPY_MODES = {
-    "constant": ("mirror", "cut", "cut"),
-    "grid-constant": ("zeros", "none", "none"),
-    "nearest": ("border", "none", "none"),
-    "reflect": ("reflect", "none", "reflect"),
-    "grid-mirror": ("reflect", "none", "reflect"),
-    "mirror": ("mirror", "none", "scipy_mirror"),
-    "wrap": ("mirror", "scipy_wrap", "scipy_wrap"),
-    "grid-wrap": ("wrap", "none", "none"),
-}
 
 
 def grid_sample(
@@ -60,19 +48,8 @@ def grid_sample(
     layout = shapes.grid_sample_layout(tuple(input.shape), tuple(grid.shape), channels_last)
     corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
 
-    padding = options.grid_sample_padding(padding_mode, corners)
-    fold = "none" if mode == "bicubic" or padding == "zeros" else "clamp" if padding == "border" else padding
-    ndim, units = len(layout.size), "corners" if corners else "centers"
-    spec = Spec(
-        options.GRID_SAMPLE_KERNELS[mode],
-        (padding,) * ndim,
-        (0,) * ndim,
-        units,
-        fold,
-        True,
-        False,
-        False,
-        channels_last,
+    spec = grid_sample_spec(
+        mode, padding_mode, len(layout.size), corners=corners, channels_last=channels_last
     )
     dtype = DTYPES[dtypes.result_dtype(input_type, grid_type, mode == "nearest")]
     images, points = to_batch(input, layout), as_positions(grid)
@@ -129,13 +106,12 @@ def map_coordinates(
     result = dtypes.result_dtype(input_type, coordinates_type, kernel == "nearest")
     compute = dtypes.compute_dtype(input_type, coordinates_type)
     fill = as_fill("cval", cval, layout, compute if result in dtypes.FLOATS else result, input)
-    grown = options.check_flag("prefilter", prefilter) and kernel in options.SPLINES
 
-    padding, fold, nearest_fold = _SCIPY_MODES[mode]
-    fold = nearest_fold if kernel == "nearest" else fold
-    spec = Spec(kernel, (padding,) * input.ndim, (0,) * input.ndim, fold=fold, grown=grown)
+    spec = map_coordinates_spec(
+        kernel, mode, input.ndim, prefilter=options.check_flag("prefilter", prefilter)
+    )
     image = to_batch(input, layout)
-    if grown:
+    if spec.grown:
         image = splines.coefficients(image, fill, spec, DTYPES[compute])
     coords = as_positions(coordinates.movedim(0, -1).unsqueeze(0))
     return from_batch(_ops.pull(image, coords, fill, spec, DTYPES[result]), layout)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
-from torch_impl.arguments import DTYPES, Fill, check_device, check_tensor, from_batch, to_batch
+from torch_impl._tensors.dtypes import DTYPES
+from torch_impl.arguments import Fill, check_device, check_tensor, from_batch, to_batch
 from torch_impl.grids import pixel_grid
 from torch_impl.operands import as_operand, check_operand
 from torch_impl.sampling import sample, splat

@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl._ops import execute
+from torch_impl._tensors.dtypes import compute_dtype
 from torch_impl.arguments import without_repeats
-from torch_impl.spec import Spec, compute_dtype
 from torch_impl.stencil import is_defined
 
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
+from gridtruth._kernels.spec import Spec
 from torch_impl import _ops, repeats, splines
+from torch_impl._tensors.dtypes import DTYPES
 from torch_impl.arguments import (
-    DTYPES,
     Fill,
     as_fill,
     as_positions,
@@ -21,7 +22,6 @@ from torch_impl.arguments import (
     widen,
 )
 from torch_impl.masking import masked_pull
-from torch_impl.spec import Spec
 from torch_impl.stencil import stencil
 
 

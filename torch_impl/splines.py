@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl.arguments import without_repeats
-from torch_impl.spec import Spec
 
 
 def _boundaries(spec: Spec) -> tuple[str, ...]:

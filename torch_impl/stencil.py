@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torch_impl import kernels
-from torch_impl.spec import Spec
+from gridtruth._kernels.spec import Spec
+from gridtruth._kernels.weights import derivative
 
 
 class Stencil(NamedTuple):
@@ -98,7 +98,7 @@ def locate(p: Tensor, length: int, spec: Spec, axis: int) -> tuple[Tensor, Tenso
 
 def tap_weights(t: Tensor, mode: str, order: int) -> Tensor:
     weights = []
-    for row in kernels.derivative(mode, order):
+    for row in derivative(mode, order):
         weight = t * 0 + row[-1]
         for coefficient in row[-2::-1]:
             weight = weight * t + coefficient

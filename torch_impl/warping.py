@@ -9,7 +9,8 @@ from torch import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from gridtruth.shapes import Layout
-from torch_impl.arguments import DTYPES, Fill, as_fill, check_device, check_tensor, from_batch, to_batch
+from torch_impl._tensors.dtypes import DTYPES
+from torch_impl.arguments import Fill, as_fill, check_device, check_tensor, from_batch, to_batch
 from torch_impl.grids import pixel_grid
 from torch_impl.sampling import sample, splat, taps
 

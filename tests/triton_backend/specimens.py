@@ -14,12 +14,12 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from gridtruth._kernels.spec import Spec
 from gridtruth.meshes import Rules, check_numbers
 from torch_impl._backends import forcing
 from torch_impl._backends.triton import BACKEND, launch
 from torch_impl._ops import execute
 from torch_impl.mesh.ops import rasterize
-from torch_impl.spec import Spec
 
 ARCHITECTURES = (80, 90)
 

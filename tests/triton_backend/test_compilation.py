@@ -52,8 +52,8 @@ def test_the_rasterizer_compiles(name, architecture):
 
 
 def test_the_specimens_hold_every_option():
+    from gridtruth._kernels.spec import FOLDS, UNITS
     from gridtruth.options import MODES, PADDINGS
-    from torch_impl.spec import FOLDS, UNITS
 
     specimens = SPECIMENS.values()
     options = [dict(specimen.options) for specimen in specimens]

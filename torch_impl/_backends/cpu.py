@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.lowering import lower
+from gridtruth._kernels.spec import FOLDS, UNITS, Spec
 from gridtruth.dtypes import PIXELS
 from gridtruth.meshes import ALPHA_RULES, DISTANCES
 from gridtruth.options import PADDINGS
-from torch_impl import kernels
 from torch_impl._backends.interface import Backend
 from torch_impl._backends.meshes.settings import Settings
-from torch_impl.spec import FOLDS, UNITS, Spec, compute_dtype
+from torch_impl._tensors.dtypes import compute_dtype
 
 try:
     import _gridtruth_cpu as native
@@ -38,15 +39,15 @@ def load() -> "Cpu | str":
 def _compile(spec: Spec) -> Any:
     axes = [
         (
-            PADDINGS.index(padding),
-            order,
-            spec.margin(axis),
-            spec.component(axis),
-            spec.allows_infinity(axis),
-            kernels.derivative(spec.mode, order),
-            kernels.derivative(spec.mode, order + 1),
+            PADDINGS.index(axis.padding),
+            axis.order,
+            axis.margin,
+            axis.component,
+            axis.allows_infinity,
+            axis.weights,
+            axis.slopes,
         )
-        for axis, (padding, order) in enumerate(zip(spec.padding, spec.order, strict=True))
+        for axis in lower(spec)
     ]
     return native.make_spec(spec.width, UNITS.index(spec.units), FOLDS.index(spec.fold), spec.tangent, axes)
 

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec
 from torch_impl._backends.meshes import bands
 from torch_impl._backends.meshes.settings import Settings
-from torch_impl.spec import Spec, compute_dtype
+from torch_impl._tensors.dtypes import compute_dtype
 
 
 class Backend(ABC):

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec
 from torch_impl._backends.interface import Backend
-from torch_impl.spec import Spec, compute_dtype
+from torch_impl._tensors.dtypes import compute_dtype
 from torch_impl.stencil import Stencil, fold_index, stencil
 
 # Points are taken in chunks of about this many taps, which bounds the temporaries.

@@ -7,9 +7,9 @@ derivatives are made of themselves, so every order and both modes of differentia
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec
 from torch_impl._ops import autodiff, batching, execute
 from torch_impl._ops.library import LIBRARY, OPS, is_plain
-from torch_impl.spec import Spec
 
 __all__ = ["is_plain", "prefilter", "pull", "push"]
 

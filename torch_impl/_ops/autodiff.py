@@ -14,10 +14,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
+from gridtruth._kernels.spec import Spec, parse
 from torch_impl._backends import forced, forcing
 from torch_impl._ops.functions import as_kernel, below_autograd, remember, tangent_rule
 from torch_impl._ops.library import OPS
-from torch_impl.spec import Spec, compute_dtype, parse
+from torch_impl._tensors.dtypes import compute_dtype
 from torch_impl.stencil import is_defined
 
 

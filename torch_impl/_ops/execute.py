@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec, parse
+from gridtruth._kernels.weights import POLES
 from torch_impl._backends import choose, running
-from torch_impl.kernels import POLES
-from torch_impl.spec import Spec, compute_dtype, parse
+from torch_impl._tensors.dtypes import compute_dtype
 
 
 def _allocate(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channel_axis: int) -> Tensor:

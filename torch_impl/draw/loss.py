@@ -5,7 +5,8 @@ from torch.nn.functional import leaky_relu
 
 from gridtruth import drawing as rules
 from gridtruth import dtypes
-from torch_impl.arguments import DTYPES, check_device, check_tensor
+from torch_impl._tensors.dtypes import DTYPES
+from torch_impl.arguments import check_device, check_tensor
 
 
 def _profiles(planes: Tensor) -> tuple[Tensor, Tensor]:

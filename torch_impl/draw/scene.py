@@ -10,7 +10,8 @@ from torch import Tensor
 from gridtruth import drawing as rules
 from gridtruth import dtypes, options
 from gridtruth.indexing import is_numbers
-from torch_impl.arguments import DTYPES, check_tensor
+from torch_impl._tensors.dtypes import DTYPES
+from torch_impl.arguments import check_tensor
 from torch_impl.clamping import closed_clamp
 from torch_impl.draw import ops
 from torch_impl.draw.strokes import chords

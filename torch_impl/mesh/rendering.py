@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, meshes
-from torch_impl.arguments import DTYPES, check_device, check_tensor, exportable, scalar
+from torch_impl._tensors.dtypes import DTYPES
+from torch_impl.arguments import check_device, check_tensor, exportable, scalar
 from torch_impl.mesh.ops import rasterize
 
 

@@ -7,6 +7,7 @@ import torch
 import triton
 from torch import Tensor
 
+from gridtruth._kernels.spec import Spec
 from torch_impl._backends.interface import Backend
 from torch_impl._backends.meshes.settings import Settings
 from torch_impl._backends.triton import mesh
@@ -15,7 +16,7 @@ from torch_impl._backends.triton.prefilter import plan_prefilter
 from torch_impl._backends.triton.pull import plan_pull
 from torch_impl._backends.triton.push import plan_push
 from torch_impl._backends.triton.repeatable import FixedPoint, plan_finish
-from torch_impl.spec import Spec, compute_dtype
+from torch_impl._tensors.dtypes import compute_dtype
 
 
 def _buffers(*tensors: Tensor | None) -> list[Any]:

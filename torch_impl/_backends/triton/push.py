@@ -6,6 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
+from gridtruth._kernels.spec import Spec
 from torch_impl._backends.triton.floats import narrow, widen
 from torch_impl._backends.triton.launch import Buffer, Launch, device_function
 from torch_impl._backends.triton.pull import read_fill, read_row, weigh
@@ -19,7 +20,6 @@ from torch_impl._backends.triton.tiles import (
     sum_lanes,
     tile_points,
 )
-from torch_impl.spec import Spec
 
 
 @device_function

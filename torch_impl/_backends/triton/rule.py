@@ -5,63 +5,24 @@ from dataclasses import dataclass
 import torch
 import triton.language as tl
 
-from gridtruth.options import PERIODIC
-from torch_impl import kernels
-from torch_impl.spec import Spec
+from gridtruth._kernels.lowering import AxisSpec, lower
+from gridtruth._kernels.spec import Spec
 
 # Beyond this many taps, the rows of a stencil are a loop: unrolled, they would take long to compile.
 _UNROLLED_TAPS = 16
 
 
 @dataclass(frozen=True)
-class Axis:
-    padding: str
-    units: str
-    fold: str
-    order: int
-    component: int
-    margin: int
-    width: int
-    periodic: bool
-    allows_infinity: bool
-    # The tables themselves, and not the mode's name, so that Triton's cache on disk notices a change.
-    weights: kernels.Table
-    slopes: kernels.Table
-
-    def coefficient(self, tap: int, power: int, slope: bool) -> float:
-        return float((self.slopes if slope else self.weights)[tap][power])
-
-    def degree(self, slope: bool) -> int:
-        return max(self.width - 1 - self.order - slope, 0)
-
-
-@dataclass(frozen=True)
 class Rule:
-    axes: tuple[Axis, ...]
+    axes: tuple[AxisSpec, ...]
     double: bool  # whether arithmetic is in float64
     tangent: bool
 
     @classmethod
     def of(cls, spec: Spec, compute: torch.dtype) -> "Rule":
-        axes = [
-            Axis(
-                padding,
-                spec.units,
-                spec.fold,
-                order,
-                spec.component(axis),
-                spec.margin(axis),
-                spec.width,
-                padding in PERIODIC,
-                spec.allows_infinity(axis),
-                kernels.derivative(spec.mode, order),
-                kernels.derivative(spec.mode, order + 1),
-            )
-            for axis, (padding, order) in enumerate(zip(spec.padding, spec.order, strict=True))
-        ]
-        return cls(tuple(axes), compute is torch.float64, spec.tangent)
+        return cls(lower(spec), double=compute is torch.float64, tangent=spec.tangent)
 
-    def axis(self, axis: int) -> Axis:
+    def axis(self, axis: int) -> AxisSpec:
         return self.axes[axis]
 
     @property

@@ -1,4 +1,4 @@
-"""Each mode as a table that all backends read: one polynomial per tap, in the position `t` within a cell.
+"""Each mode is a table that all backends read: one polynomial per tap, in the position `t` within a cell.
 
 A kernel of `K` taps has degree `K - 1`. With `K` even, `t = p - floor(p)`; with `K` odd, cells are centred
 on pixels and `t` is the fraction of `p + 0.5`. The first tap lies `(K - 1) // 2` pixels before the cell's.
@@ -32,7 +32,7 @@ def _bspline(degree: int) -> Table:
     return tuple(tuple(coefficient(degree - tap, power) for power in powers) for tap in powers)
 
 
-KERNELS: dict[str, Table] = {
+TABLES: dict[str, Table] = {
     "nearest": _bspline(0),
     "linear": _bspline(1),
     "cubic": _keys(-0.75),
@@ -40,7 +40,7 @@ KERNELS: dict[str, Table] = {
     **{f"spline{degree}": _bspline(degree) for degree in (2, 3, 4, 5)},
 }
 
-# Of the recursive filters that turn pixels into a spline's coefficients.
+# These are the poles of the recursive filters that turn pixels into a spline's coefficients.
 POLES: dict[str, tuple[float, ...]] = {
     "spline2": (-0.17157287525380990240,),
     "spline3": (-0.26794919243112270647,),
@@ -50,8 +50,8 @@ POLES: dict[str, tuple[float, ...]] = {
 
 
 def derivative(mode: str, order: int) -> Table:
-    """The table of a derivative of the weights, still `K` by `K`."""
-    table = KERNELS[mode]
+    """Returns the table of a derivative of the weights, which is still `K` by `K`."""
+    table = TABLES[mode]
     for _ in range(order):
         table = tuple([(*[power * row[power] for power in range(1, len(row))], 0) for row in table])
     return table

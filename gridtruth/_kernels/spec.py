@@ -1,17 +1,14 @@
-"""Everything that a primitive needs to know besides its tensors."""
+"""A `Spec` holds everything that a primitive needs to know besides its arrays."""
 
 from functools import cache
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
+from gridtruth._kernels.weights import TABLES
 from gridtruth.options import PERIODIC, SPLINE_MARGIN
-from torch_impl.kernels import KERNELS
 
 UNITS = ("pixels", "corners", "centers")
 
-# What a drop-in does to a position before the kernel sees it.
+# A fold is what a drop-in does to a position before the taps are found.
 FOLDS = (
     "none",
     "clamp",  # PyTorch's: into [0, n - 1], with slope 0 on and beyond the edges
@@ -24,62 +21,61 @@ FOLDS = (
 
 
 class Spec(NamedTuple):
-    """Tuples are per axis, in array order."""
+    """The options of one `pull` or `push`. Each tuple has one entry per axis, in array order."""
 
     mode: str
     padding: tuple[str, ...]
-    order: tuple[int, ...]  # of the derivative by position
+    order: tuple[int, ...]  # how many derivatives are taken with respect to the position
     units: str = "pixels"  # the normalized ones are named for what -1 and 1 mean, and round ties to even
     fold: str = "none"
     xy: bool = False  # coords hold the last axis first
     grown: bool = False  # the prefilter added a margin to each axis whose padding is not periodic
-    gradient: bool = False  # `pull` takes one more derivative by each component, along a new last axis
+    gradient: bool = False  # `pull` takes one more derivative for each component, along a new last axis
     channels_last: bool = False  # how the result lies in memory; its axes are always (N, C, ...)
     tangent: bool = False  # a point with no defined position gives 0, not NaN
 
     @property
     def width(self) -> int:
-        return len(KERNELS[self.mode])
+        return len(TABLES[self.mode])
 
     @property
     def vanishes(self) -> bool:
-        """Whether the derivative is of higher order than the kernel's polynomials."""
+        """Tells whether the derivative's order exceeds the degree of the weights, which makes it 0."""
         return max(self.order) >= self.width
 
     def margin(self, axis: int) -> int:
         return SPLINE_MARGIN if self.grown and self.padding[axis] not in PERIODIC else 0
 
     def component(self, axis: int) -> int:
-        """Where coords hold an axis's position. It is its own inverse."""
+        """Returns the component of coords that holds this axis. The mapping is its own inverse."""
         return len(self.padding) - 1 - axis if self.xy else axis
 
     def allows_infinity(self, axis: int) -> bool:
         return self.fold == "cut" or self.padding[axis] in ("zeros", "border")
 
     def derivative(self, component: int) -> "Spec":
-        by = self.component(component)
-        return self._replace(order=tuple(count + (axis == by) for axis, count in enumerate(self.order)))
+        """Returns the spec of one more derivative, with respect to this component of coords."""
+        along = self.component(component)
+        return self._replace(order=tuple(count + (axis == along) for axis, count in enumerate(self.order)))
 
     def parts(self) -> list["Spec"]:
-        """The spec of each component of a `gradient`."""
+        """Returns the spec of each component of a `gradient`."""
         return [self._replace(gradient=False).derivative(component) for component in range(len(self.order))]
 
     def text(self) -> str:
-        """The form that operators take, and so the one that exported programs store."""
-        flags = [name for name, value in zip(_FLAGS, self[5:], strict=True) if value]
+        """Returns the form that operators take. Exported programs store it, so it must keep parsing."""
+        flags = [name for name in _FLAGS if getattr(self, name)]
         order = ",".join([str(count) for count in self.order])
         return " ".join([self.mode, ",".join(self.padding), order, self.units, self.fold, *flags])
 
 
-_FLAGS = Spec._fields[5:]
+_FLAGS = ("xy", "grown", "gradient", "channels_last", "tangent")
 
 
 @cache
 def parse(text: str) -> Spec:
     mode, padding, order, units, fold, *flags = text.split()
     counts = tuple(int(count) for count in order.split(","))
-    return Spec(mode, tuple(padding.split(",")), counts, units, fold, **dict.fromkeys(flags, True))
-
-
-def compute_dtype(first: Tensor, second: Tensor) -> torch.dtype:
-    return torch.float64 if first.dtype is torch.float64 or second.dtype is torch.float64 else torch.float32
+    return Spec(
+        mode, tuple(padding.split(",")), order=counts, units=units, fold=fold, **dict.fromkeys(flags, True)
+    )
