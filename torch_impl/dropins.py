@@ -8,19 +8,22 @@ from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.dropins import grid_sample_spec, map_coordinates_spec
-from torch_impl import _ops, repeats, splines
-from torch_impl._tensors.dtypes import DTYPES
-from torch_impl.arguments import (
+from torch_impl import _ops
+from torch_impl._frontend import splines
+from torch_impl._frontend.arguments import (
     Fill,
     as_fill,
     as_positions,
     check_device,
     check_tensor,
     from_batch,
+    stack_rows,
     to_batch,
     widen,
 )
-from torch_impl.grids import normalize
+from torch_impl._frontend.coordinates import normalize
+from torch_impl._ops import small_calls
+from torch_impl._tensors.dtypes import DTYPES
 
 
 def grid_sample(
@@ -37,8 +40,8 @@ def grid_sample(
     `input` is `(N, C, H, W)` or `(N, C, D, H, W)`, and `grid` holds normalized `(x, y[, z])` positions.
     Either batch may be 1.
     """
-    key = repeats.key(input, grid, (mode, padding_mode, align_corners, channels_last))
-    if key is not None and (repeated := repeats.replay(key, input, grid)) is not None:
+    key = small_calls.key(input, grid, (mode, padding_mode, align_corners, channels_last))
+    if key is not None and (repeated := small_calls.replay(key, input, grid)) is not None:
         return repeated
 
     input_type = check_tensor("input", input, dtypes.PIXELS)
@@ -56,7 +59,7 @@ def grid_sample(
     values = _ops.pull(images, points, None, spec, dtype)
     sampled = from_batch(values, layout)
     if key is not None:
-        repeats.remember(key, sampled, values, images, points, None, spec)
+        small_calls.remember(key, sampled, values, images, points, None, spec)
     return sampled
 
 
@@ -97,7 +100,7 @@ def map_coordinates(
     """`scipy.ndimage.map_coordinates`, differentiable. `coordinates` is `(D, *P)`, or one tensor per axis."""
     input_type = check_tensor("input", input, dtypes.PIXELS)
     if isinstance(coordinates, (tuple, list)):
-        coordinates = _stack_rows(coordinates, input)
+        coordinates = stack_rows(coordinates, input)
     coordinates_type = check_tensor("coordinates", coordinates, dtypes.POSITIONS)
     assert isinstance(coordinates, Tensor)
     check_device("coordinates", coordinates, "input", input)
@@ -115,12 +118,3 @@ def map_coordinates(
         image = splines.coefficients(image, fill, spec, DTYPES[compute])
     coords = as_positions(coordinates.movedim(0, -1).unsqueeze(0))
     return from_batch(_ops.pull(image, coords, fill, spec, DTYPES[result]), layout)
-
-
-def _stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
-    dtype = torch.float32 if image.is_mps else torch.float64  # which holds Python's numbers exactly
-    tensors = [row if isinstance(row, Tensor) else image.new_tensor(row, dtype=dtype) for row in rows]
-    shapes.check_rows([tuple(row.shape) for row in tensors])
-    for row in tensors:
-        check_device("coordinates", row, "input", image)
-    return torch.stack(tensors)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
-from torch_impl.arguments import as_positions, check_tensor, dtype_name, widen
+from torch_impl._frontend.arguments import as_positions, check_tensor, dtype_name, widen
+from torch_impl._frontend.coordinates import normalize, pixel_coords
 
 # Lengths stay Python numbers throughout: a tensor of them would be a copy from the host on every call.
 
@@ -22,12 +23,7 @@ def pixel_grid(
     size, xy = shapes.check_size("size", size), options.check_indexing(indexing)
     if dtype is not None:
         dtypes.check_dtype("dtype", dtype_name(dtype), dtypes.POSITIONS)
-    ndim = len(size)
-    grid = torch.empty((*size, ndim), dtype=dtype, device=device)
-    for axis, length in enumerate(size):
-        steps = torch.arange(length, device=grid.device).to(grid.dtype)
-        grid[..., ndim - 1 - axis if xy else axis] = steps.reshape(length, *[1] * (ndim - 1 - axis))
-    return grid
+    return pixel_coords(size, xy=xy, dtype=dtype, device=device)
 
 
 def inside(coords: Tensor, size: Sequence[int], *, indexing: str = "ij") -> Tensor:
@@ -54,12 +50,6 @@ def to_pixels(
         for x, length in zip(widen(grid).unbind(-1), size[::-1], strict=True)
     ]
     return torch.stack(coords if xy else coords[::-1], dim=-1)
-
-
-def normalize(p: Tensor, length: int, corners: bool) -> Tensor:
-    if corners and length == 1:
-        return p * 0
-    return (p - (length - 1) / 2) / ((length - 1 if corners else length) / 2)
 
 
 def to_normalized(

@@ -7,32 +7,13 @@ from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
+from torch_impl._frontend.arguments import Fill, check_device, check_tensor, from_batch, to_batch
+from torch_impl._frontend.coordinates import box_coords
+from torch_impl._frontend.masking import blank
+from torch_impl._frontend.operands import as_operand, check_operand
 from torch_impl._tensors.dtypes import DTYPES
-from torch_impl.arguments import Fill, check_device, check_tensor, from_batch, to_batch
 from torch_impl.grids import pixel_grid
-from torch_impl.operands import as_operand, check_operand
 from torch_impl.sampling import sample, splat
-
-
-def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
-    """The coords `(..., count)` of the centres of equal cells from `low` to `high`."""
-    extent = high - low
-    step = extent / count
-    # CUDA and compiled code divide by multiplying with a reciprocal, which can miss a whole step by one bit.
-    whole = step.detach().round()
-    step = step + torch.where(whole * count == extent, whole - step.detach(), 0)
-    centres = torch.arange(count, device=low.device, dtype=low.dtype) + 0.5
-    return (low - 0.5).unsqueeze(-1) + step.unsqueeze(-1) * centres
-
-
-def _box_coords(boxes: Tensor, counts: Sequence[int], xy: bool) -> Tensor:
-    """Boxes `(N, K, 2D)` give coords `(N, K, *counts, D)` in array order."""
-    ndim, edges, axes = len(counts), boxes.unbind(-1), []
-    for axis, count in enumerate(counts):
-        component = ndim - 1 - axis if xy else axis
-        centres = _cell_centres(edges[component], edges[ndim + component], count)
-        axes.append(centres.unflatten(-1, [count if other == axis else 1 for other in range(ndim)]))
-    return torch.stack(torch.broadcast_tensors(*axes), dim=-1)
 
 
 def crop(
@@ -72,7 +53,7 @@ def crop(
 
     # The boxes are one more axis of points, so they all read the one image.
     batched = boxes.to(DTYPES[compute])[(None,) * (3 - boxes.ndim)]
-    coords = _box_coords(batched, [length * samples for length in size], xy)
+    coords = box_coords(batched, [length * samples for length in size], xy)
     if samples > 1 and dtypes.result_dtype(image_type, compute, mode == "nearest") not in dtypes.FLOATS[2:]:
         image = image.to(DTYPES[compute])  # what is averaged must not be rounded first
     last = channels_last and layout.leading > 0
@@ -85,11 +66,6 @@ def crop(
     if not last:
         values = values.transpose(1, 2) if layout.leading else values.squeeze(1)
     return values[(0,) * (3 - boxes.ndim)].contiguous()
-
-
-def _blank(pixels: Tensor, unseen: Tensor) -> Tensor:
-    """As in a masked assignment, a NaN that is covered or transparent is gone."""
-    return torch.where(unseen & ~pixels.isfinite(), 0, pixels)
 
 
 def paste(
@@ -133,10 +109,10 @@ def paste(
     grid = pixel_grid(piece.size, indexing=indexing, dtype=dtype, device=device)
     coords = grid + position.reshape(-1, *[1] * ndim, ndim)
     alphas = alpha.expand(onto.batch, *piece.size).unsqueeze(1)
-    inks = alphas * _blank(to_batch(patch, piece).to(dtype), alphas == 0)
+    inks = alphas * blank(to_batch(patch, piece).to(dtype), alphas == 0)
     hidden = splat(alphas, coords, (onto.batch, 1, *onto.size), indexing=indexing)
     ink = splat(inks, coords, (onto.batch, piece.channels, *onto.size), indexing=indexing)
-    beneath = _blank(to_batch(canvas, onto).to(dtype), hidden == 1)
+    beneath = blank(to_batch(canvas, onto).to(dtype), hidden == 1)
     return from_batch(beneath * (1 - hidden) + ink, onto).to(DTYPES[result]).contiguous()
 
 

@@ -3,29 +3,26 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.spec import Spec
-from torch_impl import _ops, repeats, splines
-from torch_impl._tensors.dtypes import DTYPES
-from torch_impl.arguments import (
+from torch_impl import _ops
+from torch_impl._frontend import splines
+from torch_impl._frontend.arguments import (
     Fill,
-    as_fill,
     as_positions,
     check_device,
     check_tensor,
-    exportable,
     from_batch,
     to_batch,
     widen,
 )
-from torch_impl.masking import masked_pull
-from torch_impl.stencil import stencil
+from torch_impl._frontend.points import find_taps, sample_points
+from torch_impl._tensors.dtypes import DTYPES
 
 
-@exportable
+@_ops.exportable
 class Taps(NamedTuple):
     indices: Tensor  # (*P, T, D)
     weights: Tensor  # (*P, T)
@@ -59,7 +56,18 @@ def sample(
     Returns:
         `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type and on its device.
     """
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, False)
+    return sample_points(
+        image,
+        coords,
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        mask=mask,
+        prefilter=prefilter,
+        indexing=indexing,
+        channels_last=channels_last,
+        gradient=False,
+    )
 
 
 def spatial_gradient(
@@ -75,58 +83,18 @@ def spatial_gradient(
     channels_last: bool = False,
 ) -> Tensor:
     """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, True)
-
-
-def _sample(
-    image: Tensor,
-    coords: Tensor,
-    mode: str,
-    padding: str | Sequence[str],
-    fill: Fill,
-    mask: Tensor | None,
-    prefilter: bool,
-    indexing: str,
-    channels_last: bool,
-    gradient: bool,
-) -> Tensor:
-    key = None
-    if mask is None and not gradient and type(fill) in (float, int):
-        key = repeats.key(image, coords, (mode, padding, fill, prefilter, indexing, channels_last))
-    if key is not None and (repeated := repeats.replay(key, image, coords)) is not None:
-        return repeated
-
-    image_type = check_tensor("image", image, dtypes.PIXELS)
-    coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
-    check_device("coords", coords, "image", image)
-    channels_last = options.check_flag("channels_last", channels_last)
-    layout = shapes.sample_layout(tuple(image.shape), tuple(coords.shape), channels_last)
-    paddings = options.check_rule(mode, padding, len(layout.size))
-    grown = options.check_flag("prefilter", prefilter) and mode in options.SPLINES
-    xy = options.check_indexing(indexing)
-    result = dtypes.result_dtype(image_type, coords_type, mode == "nearest" and not gradient)
-    compute = dtypes.compute_dtype(image_type, coords_type)
-    fills = as_fill("fill", fill, layout, compute if result in dtypes.FLOATS else result, image)
-    if mask is not None:
-        check_tensor("mask", mask, dtypes.PIXELS)
-        check_device("mask", mask, "image", image)
-        options.check_mask_rule(mode, paddings)
-        shapes.check_mask_shape(tuple(mask.shape), layout)
-
-    spec = Spec(mode, paddings, (0,) * len(paddings), "pixels", "none", xy, grown, gradient, channels_last)
-    images = to_batch(image, layout)
-    points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
-    if grown:
-        images = splines.coefficients(images, fills, spec, DTYPES[compute])
-    if mask is None:
-        values = _ops.pull(images, points, fills, spec, DTYPES[result])
-    else:
-        masks = mask.unsqueeze(1) if mask.ndim > len(paddings) else mask[None, None]
-        values = masked_pull(images, points, fills, masks, spec, DTYPES[result])
-    sampled = from_batch(values, layout, -2 if gradient else -1)
-    if key is not None and not grown:
-        repeats.remember(key, sampled, values, images, points, fills, spec)
-    return sampled
+    return sample_points(
+        image,
+        coords,
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        mask=mask,
+        prefilter=prefilter,
+        indexing=indexing,
+        channels_last=channels_last,
+        gradient=True,
+    )
 
 
 def taps(
@@ -141,17 +109,7 @@ def taps(
 
     A tap that falls on the fill has weight 0 and a legal index. A spline's taps weigh its coefficients.
     """
-    coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
-    size = shapes.check_positions("coords", tuple(coords.shape), size)
-    ndim = len(size)
-    spec = Spec(
-        mode, options.check_rule(mode, padding, ndim), (0,) * ndim, xy=options.check_indexing(indexing)
-    )
-    found = stencil(size, widen(as_positions(coords)), spec)
-    weights = torch.where(found.on_fill, 0, found.weights).flatten(-ndim)
-    weights = torch.where(found.defined[..., None], weights, 0).to(DTYPES[dtypes.compute_dtype(coords_type)])
-    indices = [found.indices[spec.component(axis)].expand(found.weights.shape) for axis in range(ndim)]
-    return Taps(torch.stack(indices, dim=-1).flatten(-ndim - 1, -2), weights)
+    return Taps(*find_taps(size, coords, mode=mode, padding=padding, indexing=indexing))
 
 
 def splat(

@@ -1,4 +1,4 @@
-// From coordinates to cells, along one axis: torch_impl/stencil.py, on vectors and with the same names.
+// From coordinates to cells, along one axis: torch_impl/_tensors/stencil.py, on vectors, with its names.
 #pragma once
 
 #include "storage.h"

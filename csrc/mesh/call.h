@@ -13,7 +13,7 @@ constexpr int kRecordPlanes = 10;  // numbers per pixel that the backward pass k
 enum class Distance { euclidean, barycentric, hard };
 enum class Alpha { prod, sum, hard };
 
-// torch_impl/_backends/meshes/settings.py says what each means.
+// torch_impl/_backends/mesh_settings.py says what each means.
 template <class T>
 struct Constants {
   T near, far, cutoff, margin, edge_gain, depth_gain, backdrop, depth_background, background[3];

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.drawing.areas import assert_near_the_true_area, shares
 from tests.drawing.scenes import degenerate, painted
 from tests.indexing.libraries import JAX, TORCH, each_library, normal, right_hand_slopes
-from torch_impl.draw import search
+from torch_impl._backends.portable.drawing import search
 
 SIZE = (18, 20)
 WIDTHS = np.array([0.01, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 5])

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.drawing.scenes import KINDS, geometry, painted
 from tests.indexing.libraries import JAX, TORCH, each_library, normal
 from torch_impl import draw
-from torch_impl.draw import painting, search
+from torch_impl._backends.portable.drawing import painting, search
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 

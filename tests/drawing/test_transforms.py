@@ -6,7 +6,7 @@ from tests.drawing.scenes import KINDS, geometry, painted
 from tests.indexing import transforms
 from tests.indexing.libraries import each_device, normal
 from torch_impl import draw
-from torch_impl.draw import painting
+from torch_impl._backends.portable.drawing import painting
 
 SIZE = (7, 10)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.meshes.checks import CHECKS, golden
 from tests.meshes.renderers import PORTS, RENDERERS
 from tests.meshes.scenes import RULES, SOFT, soup
-from torch_impl._backends.meshes import bands
+from torch_impl._backends.portable.mesh import bands
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

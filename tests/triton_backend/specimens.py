@@ -19,7 +19,7 @@ from gridtruth.meshes import Rules, check_numbers
 from torch_impl._backends import forcing
 from torch_impl._backends.triton import BACKEND, launch
 from torch_impl._ops import execute
-from torch_impl.mesh.ops import rasterize
+from torch_impl._ops.rasterizing import rasterize
 
 ARCHITECTURES = (80, 90)
 

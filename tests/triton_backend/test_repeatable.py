@@ -89,7 +89,7 @@ def test_infinities_and_nans_stay_on_their_pixels(device, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_no_number_of_shares_overflows_or_coarsens_a_sum(dtype):
-    from torch_impl._backends.triton.repeatable import FixedPoint
+    from torch_impl._backends.triton.fixed_point import FixedPoint
 
     for shares in (2**power + step for power in range(1, 48) for step in (-1, 0)):
         limbs, bits = FixedPoint.of(shares, dtype)

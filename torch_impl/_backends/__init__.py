@@ -3,7 +3,7 @@
 import importlib
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -13,8 +13,6 @@ import torch
 from gridtruth.options import check_choice
 from torch_impl._backends import cpu, portable
 from torch_impl._backends.interface import Backend
-
-NAMES = ("portable", "cpu", "triton")
 
 
 class BackendError(RuntimeError):
@@ -26,21 +24,30 @@ forced: ContextVar[Backend | None] = ContextVar("forced_backend", default=None)
 _recordings: dict[int, set[str]] = {}
 
 
-@cache
-def _load(name: str) -> Backend | str:
-    """The backend, or why it is not usable here."""
-    if name == "portable":
-        return portable.BACKEND
-    if name == "cpu":
-        return cpu.load()
+def _load_triton() -> Backend | str:
+    """Imports the backend only where it can run, since importing Triton is slow and may fail."""
     if not torch.cuda.is_available() and os.environ.get("TRITON_INTERPRET") != "1":
         return "there is no CUDA device (TRITON_INTERPRET=1 runs its kernels on the CPU, slowly)"
     try:
         importlib.import_module("triton")
     except ImportError as error:
         return f"Triton cannot be imported ({error}); install gridtruth's `triton` extra"
-    backend = importlib.import_module("torch_impl._backends.triton").BACKEND
-    return backend.obstacle() or backend
+    return importlib.import_module("torch_impl._backends.triton").load()
+
+
+_LOADERS: dict[str, Callable[[], Backend | str]] = {
+    "portable": portable.load,
+    "cpu": cpu.load,
+    "triton": _load_triton,
+}
+NAMES = tuple(_LOADERS)
+_DEVICE_DEFAULTS = {"cpu": "cpu", "cuda": "triton"}
+
+
+@cache
+def _load(name: str) -> Backend | str:
+    """Returns the backend, or else why it is not usable here."""
+    return _LOADERS[name]()
 
 
 def backends() -> list[str]:
@@ -60,16 +67,16 @@ def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]
     Raises `BackendError` if the backend is not usable here, or later cannot serve a call.
     """
     backend = _load(check_choice("backend", name, NAMES, {"cuda": "'triton'", "cpp": "'cpu'"}))
-    if isinstance(backend, str):
-        raise BackendError(f"the {name} backend is not usable: {backend}")
-    if instruction_set is not None:
+    if instruction_set is not None and isinstance(backend, Backend):
         if name != "cpu":
             raise ValueError(f"instruction_set needs the backend 'cpu'; got backend {name!r}")
         if instruction_set not in instruction_sets():
             raise BackendError(
                 f"instruction_set must be one of {instruction_sets()}; got {instruction_set!r}"
             )
-        backend = cpu.Cpu(instruction_set)
+        backend = cpu.load(instruction_set)
+    if isinstance(backend, str):
+        raise BackendError(f"the {name} backend is not usable: {backend}")
     with forcing(backend):
         yield
 
@@ -101,8 +108,7 @@ def is_supervised() -> bool:
 
 @cache
 def _default(device: torch.device) -> Backend:
-    name = {"cpu": "cpu", "cuda": "triton"}.get(device.type, "portable")
-    return _load_or_warn(name)
+    return _load_or_warn(_DEVICE_DEFAULTS.get(device.type, "portable"))
 
 
 @cache

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
-from torch_impl._backends.meshes import bands
-from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
 
 
@@ -72,6 +71,7 @@ class Backend(ABC):
                 self.pull(slopes, image, coords, fill, spec.derivative(component))
                 grad_coords[..., component] = torch.where(slopes == 0, 0, slopes * grad).sum(1)
 
+    @abstractmethod
     def rasterize(
         self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
     ) -> None:
@@ -79,8 +79,7 @@ class Backend(ABC):
 
         `F` may be 0. Only `portable` is given jets with directions.
         """
-        bands.rasterize(rgba, depth, winners, jets, settings)
 
+    @abstractmethod
     def rasterize_gradient(self, gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
         """Writes the gradient `(B, F, G)` of `sum(weights * rgba)`."""
-        bands.rasterize_gradient(gradient, jets, weights, settings)

@@ -9,9 +9,12 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl._ops import autodiff, batching, execute
+from torch_impl._ops.exporting import exportable
 from torch_impl._ops.library import LIBRARY, OPS, is_plain
+from torch_impl._ops.painting import paint
+from torch_impl._ops.rasterizing import rasterize
 
-__all__ = ["is_plain", "prefilter", "pull", "push"]
+__all__ = ["exportable", "is_plain", "paint", "prefilter", "pull", "push", "rasterize"]
 
 execute.register(LIBRARY)
 autodiff.register(LIBRARY)

@@ -19,7 +19,7 @@ from torch_impl._backends import forced, forcing
 from torch_impl._ops.functions import as_kernel, below_autograd, remember, tangent_rule
 from torch_impl._ops.library import OPS
 from torch_impl._tensors.dtypes import compute_dtype
-from torch_impl.stencil import is_defined
+from torch_impl._tensors.stencil import is_defined
 
 
 def _pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gridtruth.drawing import stroke_kind
 from gridtruth.indexing import check_count
-from torch_impl.draw.scene import Operand, draw
+from torch_impl._frontend.scene import Operand, draw
 
 
 def rectangles(

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, meshes
+from torch_impl._frontend.arguments import check_device, check_tensor, widen
+from torch_impl._frontend.vectors import cross, unit
 from torch_impl._ops import is_plain
-from torch_impl.arguments import check_device, check_tensor, widen
 
 Vector = Tensor | Sequence[float]
 
@@ -35,7 +36,7 @@ def face_normals(face_vertices: Tensor) -> Tensor:
     corners = widen(face_vertices)
     usable = (corners.abs() <= meshes.FARTHEST).flatten(-2).all(-1)
     first, second, third = torch.where(usable[..., None, None], corners, 0).unbind(-2)
-    return _unit(_cross(second - first, third - first)).to(face_vertices.dtype)
+    return unit(cross(second - first, third - first)).to(face_vertices.dtype)
 
 
 def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = (0, 1, 0)) -> Tensor:
@@ -45,13 +46,13 @@ def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = 
     camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
     meshes.check_camera(tuple(points.shape), [(name, tuple(v.shape)) for name, v in camera.items()], (3,))
     meshes.check_line_of_sight(eye, at)
-    ahead = _unit(camera["at"] - camera["eye"])
-    side = _cross(ahead, _unit(camera["up"]))
+    ahead = unit(camera["at"] - camera["eye"])
+    side = cross(ahead, unit(camera["up"]))
     # Looking along `up`, any upright will do.
     upright = torch.arange(3, device=points.device) == ahead.abs().argmin(-1, keepdim=True)
     aligned = side.abs().amax(-1, keepdim=True) < meshes.LEAST_TILT
-    right = _unit(torch.where(aligned, _cross(ahead, upright.to(ahead.dtype)), side))
-    axes = torch.stack(torch.broadcast_tensors(right, _cross(right, ahead), ahead), dim=-2)
+    right = unit(torch.where(aligned, cross(ahead, upright.to(ahead.dtype)), side))
+    axes = torch.stack(torch.broadcast_tensors(right, cross(right, ahead), ahead), dim=-2)
     finite = points.isfinite().all(-1, keepdim=True)  # others must not reach the camera's gradient
     offsets = torch.where(finite, points, 0) - camera["eye"].unsqueeze(-2)
     # No matrix product, which autocast and TF32 would narrow.
@@ -85,16 +86,3 @@ def _setting(name: str, value: Any, like: Tensor) -> Tensor:
     if isinstance(value, (tuple, list)):
         return torch.stack([_setting(name, part, like) for part in value])
     return like.new_full((), float(value))
-
-
-def _cross(a: Tensor, b: Tensor) -> Tensor:
-    """Unlike `torch.cross`, it broadcasts across ranks, and gives exactly 0 for equal vectors."""
-    return (a * b.roll(-1, -1) - a.roll(-1, -1) * b).roll(-1, -1)
-
-
-def _unit(vectors: Tensor) -> Tensor:
-    """0 stays 0. Scaling first keeps the squares from overflowing or vanishing."""
-    largest = vectors.detach().abs().amax(-1, keepdim=True)
-    empty = largest < meshes.LEAST_LENGTH
-    scaled = vectors / largest.masked_fill(empty, torch.inf)
-    return scaled * scaled.square().sum(-1, keepdim=True).masked_fill(empty, 1).rsqrt()

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from gridtruth import dtypes, meshes
+from torch_impl import _ops
+from torch_impl._frontend.arguments import check_device, check_tensor
+from torch_impl._frontend.normal_map import facing_normals, look_up_normals
 from torch_impl._tensors.dtypes import DTYPES
-from torch_impl.arguments import check_device, check_tensor, exportable, scalar
-from torch_impl.mesh.ops import rasterize
 
 
-@exportable
+@_ops.exportable
 class Rendering(NamedTuple):
     rgba: Tensor  # (B, 4, S, S)
     depth: Tensor  # (B, 1, S, S), with no gradient
@@ -64,27 +65,7 @@ def soft_rasterize(
 
     corners = face_vertices.to(DTYPES[compute])
     parts = [part.flatten(2).expand(batch, -1, -1) for part in (corners, textures.to(corners.dtype))]
-    rgba, depth, winners = rasterize(torch.cat(parts, dim=2), size, rules, numbers)
-    normals = _facing_normals(corners.detach()) if face_normals is None else face_normals.detach()
-    normal_map = _look_up(normals.to(corners.dtype).expand(batch, -1, -1), winners, no_normal)
+    rgba, depth, winners = _ops.rasterize(torch.cat(parts, dim=2), size, rules, numbers)
+    normals = facing_normals(corners.detach()) if face_normals is None else face_normals.detach()
+    normal_map = look_up_normals(normals.to(corners.dtype).expand(batch, -1, -1), winners, no_normal)
     return Rendering(*[part.to(DTYPES[result]) for part in (rgba, depth, normal_map)])
-
-
-def _facing_normals(corners: Tensor) -> Tensor:
-    """Unit normals towards the viewer. Those of faces that are left out are never read."""
-    ax, ay, az = (corners[:, :, 1] - corners[:, :, 0]).unbind(-1)
-    bx, by, bz = (corners[:, :, 2] - corners[:, :, 0]).unbind(-1)
-    normals = torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
-    normals = normals / (normals.abs().amax(0) * -normals[2].sign())
-    return (normals * normals.square().sum(0).rsqrt()).movedim(0, -1)
-
-
-def _look_up(normals: Tensor, winners: Tensor, background: Sequence[float]) -> Tensor:
-    batch, size = normals.shape[0], winners.shape[-1]
-    none = torch.stack([scalar(number, normals.dtype, normals.device) for number in background])
-    places = (winners.long() + 1).flatten(2).expand(-1, 3, -1)
-    return (
-        torch.cat([none[:, None].expand(batch, 3, 1), normals.movedim(-1, 1)], dim=2)
-        .gather(2, places)
-        .unflatten(2, (size, size))
-    )

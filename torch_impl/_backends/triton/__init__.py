@@ -1,5 +1,5 @@
 """The backend for CUDA, in Triton. With `TRITON_INTERPRET=1` the same kernels run on the CPU."""
 
-from torch_impl._backends.triton.backend import BACKEND
+from torch_impl._backends.triton.backend import BACKEND, load
 
-__all__ = ["BACKEND"]
+__all__ = ["BACKEND", "load"]

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl._backends.interface import Backend
-from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.mesh_settings import Settings
 from torch_impl._backends.triton import mesh
+from torch_impl._backends.triton.fixed_point import FixedPoint, plan_finish
 from torch_impl._backends.triton.launch import INTERPRETED, Buffer
 from torch_impl._backends.triton.prefilter import plan_prefilter
 from torch_impl._backends.triton.pull import plan_pull
 from torch_impl._backends.triton.push import plan_push
-from torch_impl._backends.triton.repeatable import FixedPoint, plan_finish
 from torch_impl._tensors.dtypes import compute_dtype
 
 
@@ -44,16 +44,6 @@ def _device_refusal(device: torch.device) -> str | None:
 class Triton(Backend):
     def label(self, device: torch.device) -> str:
         return "triton/interpreted" if INTERPRETED else "triton/cuda"
-
-    def obstacle(self) -> str | None:
-        """Why Triton cannot start kernels here. It builds its launchers with the system's C compiler."""
-        if INTERPRETED:
-            return None
-        try:
-            triton.runtime.driver.active.get_current_target()
-        except Exception as error:  # a missing compiler, header or driver library each raise their own type
-            return f"Triton cannot start ({error}); it needs a C compiler and Python's headers at run time"
-        return None
 
     def refusal(self, device: torch.device, size: tuple[int, ...]) -> str | None:
         if len(size) > 3:
@@ -124,3 +114,13 @@ def _push(
 
 
 BACKEND = Triton()
+
+
+def load() -> Backend | str:
+    """Returns the backend, or else why Triton cannot start. It needs a C compiler for its launchers."""
+    if not INTERPRETED:
+        try:
+            triton.runtime.driver.active.get_current_target()
+        except Exception as error:  # a missing compiler, header or driver library each raise their own type
+            return f"Triton cannot start ({error}); it needs a C compiler and Python's headers at run time"
+    return BACKEND

@@ -9,9 +9,9 @@ import triton.language as tl
 from gridtruth._kernels.spec import Spec
 from torch_impl._backends.triton.floats import narrow, negative_zero, widen
 from torch_impl._backends.triton.launch import Buffer, Launch, device_function
-from torch_impl._backends.triton.rule import Rule
 from torch_impl._backends.triton.stencil import Stencil, row_inside, row_offset, row_weight, stencil
 from torch_impl._backends.triton.tiles import choose_tile, needs_wide_offsets, point_offset, tile_points
+from torch_impl._backends.triton.variant import Rule
 
 
 @device_function

@@ -7,11 +7,10 @@ import triton
 import triton.language as tl
 
 from gridtruth._kernels.spec import Spec
+from torch_impl._backends.triton.fixed_point import FixedPoint, Format, add_fixed, raise_peak
 from torch_impl._backends.triton.floats import narrow, widen
 from torch_impl._backends.triton.launch import Buffer, Launch, device_function
 from torch_impl._backends.triton.pull import read_fill, read_row, weigh
-from torch_impl._backends.triton.repeatable import FixedPoint, Format, add_fixed, raise_peak
-from torch_impl._backends.triton.rule import Rule
 from torch_impl._backends.triton.stencil import Stencil, row_inside, row_offset, row_weight, stencil
 from torch_impl._backends.triton.tiles import (
     choose_tile,
@@ -20,6 +19,7 @@ from torch_impl._backends.triton.tiles import (
     sum_lanes,
     tile_points,
 )
+from torch_impl._backends.triton.variant import Rule
 
 
 @device_function

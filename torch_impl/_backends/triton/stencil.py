@@ -1,4 +1,4 @@
-"""From positions to taps: `torch_impl.stencil`, step for step, for the points of one tile."""
+"""From positions to taps: `torch_impl._tensors.stencil`, step for step, for the points of one tile."""
 
 from typing import NamedTuple
 

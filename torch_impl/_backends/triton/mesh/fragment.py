@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import triton.language as tl
 
-from torch_impl._backends.meshes import settings
+from torch_impl._backends import mesh_settings
 from torch_impl._backends.triton.launch import device_function
 
 # A tile has a pixel for each thread of a warp. With more, the backward kernel runs out of registers.
 HEIGHT, WIDTH = tl.constexpr(4), tl.constexpr(8)
-GEOMETRY = tl.constexpr(settings.GEOMETRY)
+GEOMETRY = tl.constexpr(mesh_settings.GEOMETRY)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Rule:
     repeatable: bool = False
 
     def place(self, name: str) -> int:
-        return settings.Constants._fields.index(name)
+        return mesh_settings.Constants._fields.index(name)
 
 
 class Scene(NamedTuple):

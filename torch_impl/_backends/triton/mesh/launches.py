@@ -6,8 +6,8 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from torch_impl._backends.meshes.boxes import Boxes, pixel_centres
-from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.face_boxes import Boxes, pixel_centres
+from torch_impl._backends.mesh_settings import Settings
 from torch_impl._backends.triton.launch import INTERPRETED, WARPS, Buffer, Launch
 from torch_impl._backends.triton.mesh.fragment import HEIGHT, WIDTH, Rule
 from torch_impl._backends.triton.mesh.gradient import rasterize_gradient_kernel

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from torch_impl._backends.portable import drawing
 from torch_impl._ops import jets
 from torch_impl._ops.library import OPS
-from torch_impl.draw import painting
 
 jets.register(
     jets.Renderer(
@@ -15,9 +15,9 @@ jets.register(
         extent="SymInt channels, SymInt[] size",
         results="Tensor",
         extent_of=lambda picture: (picture.shape[1], picture.shape[2:]),
-        render=painting.paint,
+        render=drawing.paint,
         empty=lambda shapes, kind, channels, size: shapes.new_empty(shapes.shape[0], channels, *size),
-        gradient=painting.paint_gradient,
+        gradient=drawing.paint_gradient,
     )
 )
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from gridtruth import meshes
-from torch_impl._backends.meshes.settings import GEOMETRY, Settings
-from torch_impl.ranges import ranges
+from torch_impl._backends.mesh_settings import GEOMETRY, Settings
+from torch_impl._tensors.ranges import ranges
 
 
 def pixel_centres(size: int, like: Tensor) -> Tensor:

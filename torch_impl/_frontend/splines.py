@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
-from torch_impl.arguments import without_repeats
+from torch_impl._frontend.arguments import without_repeats
 
 
 def _boundaries(spec: Spec) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gridtruth import meshes
-from torch_impl._backends.meshes.settings import GEOMETRY, Settings
+from torch_impl._backends.mesh_settings import GEOMETRY, Settings
 
 
 class Coverage(NamedTuple):

@@ -9,7 +9,7 @@ from torch import Tensor
 from gridtruth.meshes import Numbers, Rules
 from torch_impl._backends import BackendError, choose, forced, portable, running
 from torch_impl._backends.interface import Backend
-from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.mesh_settings import Settings
 from torch_impl._ops import jets
 from torch_impl._ops.library import OPS
 

@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gridtruth.drawing import LEAST_RUN, NEARER_WINS, SHORTEST
-from torch_impl.draw.ramps import change, ramp, recedes, slanted_ramp
-from torch_impl.draw.search import best_segments
-from torch_impl.draw.tiles import Cover, Fragments, Tiling
+from torch_impl._backends.portable.drawing.ramps import change, ramp, recedes, slanted_ramp
+from torch_impl._backends.portable.drawing.search import best_segments
+from torch_impl._backends.portable.drawing.tiles import Cover, Fragments, Tiling
 
 
 def _distance(y0: Tensor, x0: Tensor, y1: Tensor, x1: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,16 +110,3 @@ def area_strokes(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragm
         return hits.spread(_area(numbers)[0])
 
     return hits.fragments, cover
-
-
-def chords(controls: Tensor, segments: int) -> Tensor:
-    """Bézier curves `(..., 3 or 4, 2)` as polylines `(..., segments + 1, 2)`."""
-    t = (torch.arange(segments + 1, device=controls.device, dtype=controls.dtype) / segments).unsqueeze(1)
-    s = 1 - t
-    weights = (2 * s * t, t * t) if controls.shape[-2] == 3 else (3 * s * s * t, 3 * s * t * t, t * t * t)
-    # From the first control, so that equal coordinates stay equal. Autocast would narrow a matmul.
-    first, *others = controls.unsqueeze(-2).unbind(-3)
-    points = first
-    for weight, control in zip(weights, others, strict=True):
-        points = points + weight * (control - first)
-    return points

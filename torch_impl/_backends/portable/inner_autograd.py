@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 
 @contextmanager
 def own_autograd() -> Iterator[None]:
+    """Turns autograd on. Detach the kernel's inputs, so that the caller's graph and tangents stay out."""
     # Leaving inference mode also brings back the autograd that an operator's kernel runs beneath.
-    with torch.inference_mode(False), forward_ad._set_fwd_grad_enabled(False):
+    with torch.inference_mode(False):
         yield
 
 

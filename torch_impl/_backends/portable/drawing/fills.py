@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from gridtruth.drawing import AREA_SLACK, BOX_SLACK, LEAST_RADIUS, SHORTEST
-from torch_impl.draw.ramps import change, ramp, recedes, unit_clamp
-from torch_impl.draw.tiles import Cover, Fragments, Spans, Tiling, outline_spans
-from torch_impl.ranges import ranges
+from torch_impl._backends.portable.drawing.ramps import change, ramp, recedes, unit_clamp
+from torch_impl._backends.portable.drawing.tiles import Cover, Fragments, Spans, Tiling, outline_spans
+from torch_impl._tensors.ranges import ranges
 
 
 def rectangles(boxes: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments, Cover]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gridtruth import dtypes
 from gridtruth.indexing import check_items, is_numbers
-from torch_impl.arguments import check_device, check_tensor
+from torch_impl._frontend.arguments import check_device, check_tensor
 
 
 def check_operand(name: str, value: Any, accepted: Sequence[str], owner_name: str, owner: Tensor) -> str:

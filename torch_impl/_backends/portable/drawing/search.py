@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gridtruth.drawing import SHORTEST
-from torch_impl.draw.tiles import MARGIN, Fragments, Tiling, segment_spans
+from torch_impl._backends.portable.drawing.tiles import MARGIN, Fragments, Tiling, segment_spans
 
 # How many distances the search takes at once, which bounds its temporaries.
 _CPU_DISTANCES = 2**16

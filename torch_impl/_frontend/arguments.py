@@ -1,12 +1,11 @@
 """Checks arguments, and moves between the caller's layout and `(N, C, *S)`."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import _register_namedtuple
 
 from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
@@ -14,7 +13,6 @@ from torch_impl._ops import is_plain
 from torch_impl._tensors.dtypes import DTYPES
 
 Fill = float | Sequence[float] | Tensor
-_Result = TypeVar("_Result", bound=type)
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -111,7 +109,10 @@ def from_batch(tensor: Tensor, layout: Layout, channel_axis: int = -1) -> Tensor
     return tensor.squeeze(0) if layout.leading == 1 else tensor
 
 
-def exportable(result: _Result) -> _Result:
-    """Lets `torch.export.save` store a program that returns this named tuple."""
-    _register_namedtuple(result, serialized_type_name=f"torch_impl.{result.__name__}")
-    return result
+def stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
+    dtype = torch.float32 if image.is_mps else torch.float64  # which holds Python's numbers exactly
+    tensors = [row if isinstance(row, Tensor) else image.new_tensor(row, dtype=dtype) for row in rows]
+    shapes.check_rows([tuple(row.shape) for row in tensors])
+    for row in tensors:
+        check_device("coordinates", row, "input", image)
+    return torch.stack(tensors)

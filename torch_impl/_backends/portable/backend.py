@@ -1,4 +1,4 @@
-"""The backend made of tensor operations. It serves every device and any number of axes."""
+"""Implements the primitives as gathers and scatters over a stencil."""
 
 import math
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl._backends.interface import Backend
+from torch_impl._backends.mesh_settings import Settings
+from torch_impl._backends.portable import mesh
 from torch_impl._tensors.dtypes import compute_dtype
-from torch_impl.stencil import Stencil, fold_index, stencil
+from torch_impl._tensors.stencil import Stencil, fold_index, stencil
 
 # Points are taken in chunks of about this many taps, which bounds the temporaries.
 _CPU_TAPS = 2**20
@@ -99,5 +101,17 @@ class Portable(Backend):
                 line = torch.add(line[:, :-shift], line[:, shift:], alpha=pole**shift)
             torch.mul(line, (1 - pole) ** 2, out=lines)
 
+    def rasterize(
+        self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
+    ) -> None:
+        mesh.rasterize(rgba, depth, winners, jets, settings)
+
+    def rasterize_gradient(self, gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
+        mesh.rasterize_gradient(gradient, jets, weights, settings)
+
 
 BACKEND = Portable()
+
+
+def load() -> Backend:
+    return BACKEND

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl import _backends
-from torch_impl._backends import cpu
-from torch_impl._ops import is_plain
+from torch_impl._backends.cpu import backend as cpu
+from torch_impl._ops.library import is_plain
 
 _MOST_VALUES = 2**15  # above this the kernel takes most of the time
 _MOST_ENTRIES = 256

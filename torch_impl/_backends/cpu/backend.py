@@ -1,4 +1,4 @@
-"""The C++ backend: describes tensors to the extension built from `csrc/`."""
+"""Implements the primitives as calls of the C++ kernels."""
 
 import math
 from collections.abc import Callable
@@ -8,60 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gridtruth._kernels.lowering import lower
-from gridtruth._kernels.spec import FOLDS, UNITS, Spec
-from gridtruth.dtypes import PIXELS
-from gridtruth.meshes import ALPHA_RULES, DISTANCES
+from gridtruth._kernels.spec import Spec
 from gridtruth.options import PADDINGS
+from torch_impl._backends.cpu import mesh
+from torch_impl._backends.cpu.extension import (
+    IMPORT_ERROR,
+    buffer,
+    geometry,
+    instruction_sets,
+    native,
+    native_spec,
+)
 from torch_impl._backends.interface import Backend
-from torch_impl._backends.meshes.settings import Settings
+from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
-
-try:
-    import _gridtruth_cpu as native
-except ImportError as error:
-    native, _IMPORT_ERROR = None, str(error)
-
-_DTYPE_CODES = {getattr(torch, name): code for code, name in enumerate(PIXELS)}
-
-
-def instruction_sets() -> list[str]:
-    return [] if native is None else native.instruction_sets()
-
-
-def load() -> "Cpu | str":
-    if native is None:
-        return f"its C++ extension is missing ({_IMPORT_ERROR}); reinstall with GCC 12 or Clang at hand"
-    return Cpu(instruction_sets()[-1])
-
-
-@cache
-def _compile(spec: Spec) -> Any:
-    axes = [
-        (
-            PADDINGS.index(axis.padding),
-            axis.order,
-            axis.margin,
-            axis.component,
-            axis.allows_infinity,
-            axis.weights,
-            axis.slopes,
-        )
-        for axis in lower(spec)
-    ]
-    return native.make_spec(spec.width, UNITS.index(spec.units), FOLDS.index(spec.fold), spec.tangent, axes)
-
-
-def _geometry(tensor: Tensor) -> tuple[int, torch.Size, tuple[int, ...]]:
-    return _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
-
-
-def _buffer(tensor: Tensor | None) -> tuple[Any, ...] | None:
-    if tensor is None:
-        return None
-    if not tensor.is_cpu:
-        raise ValueError(f"all tensors must be on the CPU, as the first is; got one on {tensor.device}")
-    return tensor.data_ptr(), *_geometry(tensor)
 
 
 def repays_converting(image: Tensor, coords: Tensor) -> bool:
@@ -95,7 +55,7 @@ class Cpu(Backend):
         return None
 
     def _run(self, kernel: Any, spec: Spec, *tensors: Tensor | None) -> None:
-        kernel(self.instruction_set, torch.get_num_threads(), _compile(spec), *map(_buffer, tensors))
+        kernel(self.instruction_set, torch.get_num_threads(), native_spec(spec), *map(buffer, tensors))
 
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
         image = _readable(image, coords) if values.is_floating_point() else image
@@ -105,8 +65,8 @@ class Cpu(Backend):
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
     ) -> Callable[[Tensor, Tensor, Tensor], None]:
         """`pull` for any values, image and coords that lie in memory as these do."""
-        compiled, instruction_set = _compile(spec), self.instruction_set
-        of_values, of_image, of_coords = map(_geometry, (values, image, coords))
+        compiled, instruction_set = native_spec(spec), self.instruction_set
+        of_values, of_image, of_coords = map(geometry, (values, image, coords))
 
         def pull(values: Tensor, image: Tensor, coords: Tensor) -> None:
             native.forward(
@@ -116,7 +76,7 @@ class Cpu(Backend):
                 (values.data_ptr(), *of_values),
                 (image.data_ptr(), *of_image),
                 (coords.data_ptr(), *of_coords),
-                _buffer(fill),
+                buffer(fill),
                 None,
             )
 
@@ -145,24 +105,25 @@ class Cpu(Backend):
 
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         threads = torch.get_num_threads()
-        native.prefilter(self.instruction_set, threads, _buffer(lines), poles, PADDINGS.index(padding))
-
-    def _run_mesh(self, kernel: Any, jets: Tensor, settings: Settings, *tensors: Tensor) -> None:
-        rules = settings.rules
-        codes = (
-            DISTANCES.index(rules.dist_func),
-            ALPHA_RULES.index(rules.aggr_func_alpha),
-            rules.aggr_func_rgb == "hard",
-            rules.fill_back,
-            settings.texture_side(jets.shape[-1]),
-        )
-        inputs = jets.new_tensor([settings.constants]), jets[:, 0] if jets.numel() else None
-        kernel(self.instruction_set, torch.get_num_threads(), codes, *map(_buffer, (*inputs, *tensors)))
+        native.prefilter(self.instruction_set, threads, buffer(lines), poles, PADDINGS.index(padding))
 
     def rasterize(
         self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
     ) -> None:
-        self._run_mesh(native.rasterize, jets, settings, rgba, depth, winners)
+        mesh.run(native.rasterize, self.instruction_set, jets, settings, rgba, depth, winners)
 
     def rasterize_gradient(self, gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
-        self._run_mesh(native.rasterize_gradient, jets, settings, weights, gradient)
+        mesh.run(native.rasterize_gradient, self.instruction_set, jets, settings, weights, gradient)
+
+
+def load(instruction_set: str | None = None) -> Backend | str:
+    """Returns the backend, by default on the fastest instruction set, or else why it is not usable here."""
+    if native is None:
+        return f"its C++ extension is missing ({IMPORT_ERROR}); reinstall with GCC 12 or Clang at hand"
+    return _instance(instruction_set or instruction_sets()[-1])
+
+
+@cache
+def _instance(instruction_set: str) -> Cpu:
+    """Keeps one backend per instruction set, since the cache of small calls is keyed by the backend."""
+    return Cpu(instruction_set)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torch_impl.ranges import ranges
+from torch_impl._tensors.ranges import ranges
 
 # Added to every reach: a pixel that a shape is about to enter has a derivative.
 MARGIN = 1 / 64

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_impl.draw import fills, strokes
-from torch_impl.draw.tiles import Cover, Fragments, Tiling
-from torch_impl.inner_autograd import differentiate, own_autograd, pull_back
-from torch_impl.ranges import ranges
+from torch_impl._backends.portable.drawing import fills, strokes
+from torch_impl._backends.portable.drawing.tiles import Cover, Fragments, Tiling
+from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, pull_back
+from torch_impl._tensors.ranges import ranges
 
 # Canvases are painted in groups of about this many pixels, which bounds the temporaries.
 _CPU_PIXELS = 2**19

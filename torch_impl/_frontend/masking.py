@@ -7,10 +7,10 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
+from torch_impl._frontend.arguments import without_repeats
 from torch_impl._ops import execute
 from torch_impl._tensors.dtypes import compute_dtype
-from torch_impl.arguments import without_repeats
-from torch_impl.stencil import is_defined
+from torch_impl._tensors.stencil import is_defined
 
 
 def masked_pull(
@@ -63,3 +63,8 @@ def _or_fill(values: Tensor, covered: Tensor, coords: Tensor, fill: Tensor | Non
         return torch.where(covered, values.view(bits), fill.view(bits)).view(values.dtype)
     values = torch.where(covered, values, fill.expand(values.shape))
     return torch.where(is_defined(coords, spec).unsqueeze(1), values, math.nan)
+
+
+def blank(pixels: Tensor, unseen: Tensor) -> Tensor:
+    """As in a masked assignment, a NaN that is covered or transparent is gone."""
+    return torch.where(unseen & ~pixels.isfinite(), 0, pixels)

@@ -10,14 +10,26 @@ from torch import Tensor
 from gridtruth import drawing as rules
 from gridtruth import dtypes, options
 from gridtruth.indexing import is_numbers
+from torch_impl import _ops
+from torch_impl._frontend.arguments import check_tensor
+from torch_impl._frontend.operands import as_operand, check_operand
+from torch_impl._tensors.clamping import closed_clamp
 from torch_impl._tensors.dtypes import DTYPES
-from torch_impl.arguments import check_tensor
-from torch_impl.clamping import closed_clamp
-from torch_impl.draw import ops
-from torch_impl.draw.strokes import chords
-from torch_impl.operands import as_operand, check_operand
 
 Operand = Tensor | float | Sequence[Tensor | float]
+
+
+def _chords(controls: Tensor, segments: int) -> Tensor:
+    """Bézier curves `(..., 3 or 4, 2)` as polylines `(..., segments + 1, 2)`."""
+    t = (torch.arange(segments + 1, device=controls.device, dtype=controls.dtype) / segments).unsqueeze(1)
+    s = 1 - t
+    weights = (2 * s * t, t * t) if controls.shape[-2] == 3 else (3 * s * s * t, 3 * s * t * t, t * t * t)
+    # From the first control, so that equal coordinates stay equal. Autocast would narrow a matmul.
+    first, *others = controls.unsqueeze(-2).unbind(-3)
+    points = first
+    for weight, control in zip(weights, others, strict=True):
+        points = points + weight * (control - first)
+    return points
 
 
 def _columns(name: str, values: Tensor, xy: bool, segments: int) -> Tensor:
@@ -32,7 +44,7 @@ def _columns(name: str, values: Tensor, xy: bool, segments: int) -> Tensor:
     if rules.PARTS[name].axes == 1:
         values = values.unflatten(-1, (values.shape[-1] // 2, 2))
     values = values.flip(-1) if xy else values
-    return (chords(values, segments) if name == "controls" else values).flatten(-2)
+    return (_chords(values, segments) if name == "controls" else values).flatten(-2)
 
 
 def draw(
@@ -73,7 +85,7 @@ def draw(
     shapes = torch.cat([column.expand(*scene.batch, scene.shapes, -1) for column in columns], dim=-1)
     shapes = shapes.reshape(prod(scene.batch), scene.shapes, shapes.shape[-1])
 
-    images = ops.paint(shapes, kind, channels, scene.size).view(*scene.batch, channels, *scene.size)
+    images = _ops.paint(shapes, kind, channels, scene.size).view(*scene.batch, channels, *scene.size)
     if canvas is not None:
         ink, hidden = images.split([3, 1], dim=-3)
         images = torch.addcmul(ink, tensors["canvas"], 1 - hidden)

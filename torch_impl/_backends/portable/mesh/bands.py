@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from torch_impl._backends.meshes.boxes import Boxes, pixel_centres
-from torch_impl._backends.meshes.fragments import color_of, cover, depth_of, is_eligible
-from torch_impl._backends.meshes.settings import GEOMETRY, Settings
-from torch_impl.clamping import closed_clamp
-from torch_impl.inner_autograd import differentiate, own_autograd, pull_back
+from torch_impl._backends.face_boxes import Boxes, pixel_centres
+from torch_impl._backends.mesh_settings import GEOMETRY, Settings
+from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, pull_back
+from torch_impl._backends.portable.mesh.fragments import color_of, cover, depth_of, is_eligible
+from torch_impl._tensors.clamping import closed_clamp
 
 # A band has about this many pixels and pairs of a pixel and a box, which bounds the temporaries.
 _CPU_PAIRS = 2**17

@@ -1,0 +1,6 @@
+"""The backend for CPUs, in the C++ of `csrc/`."""
+
+from torch_impl._backends.cpu.backend import load
+from torch_impl._backends.cpu.extension import instruction_sets
+
+__all__ = ["instruction_sets", "load"]

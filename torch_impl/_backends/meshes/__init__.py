@@ -1,1 +1,0 @@
-"""What the backends' rasterizers share, and the `portable` one."""

@@ -1,0 +1,55 @@
+"""Computes the coords of an image's own pixels, of boxes and of flows, and normalizes positions."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from gridtruth import options
+from gridtruth.shapes import Layout
+
+
+def pixel_coords(
+    size: Sequence[int], *, xy: bool, dtype: torch.dtype | None, device: torch.device | str | None
+) -> Tensor:
+    """Returns the coords `(*size, D)` of the pixels' centres."""
+    ndim = len(size)
+    grid = torch.empty((*size, ndim), dtype=dtype, device=device)
+    for axis, length in enumerate(size):
+        steps = torch.arange(length, device=grid.device).to(grid.dtype)
+        grid[..., ndim - 1 - axis if xy else axis] = steps.reshape(length, *[1] * (ndim - 1 - axis))
+    return grid
+
+
+def flow_coords(flow: Tensor, layout: Layout, indexing: str, dtype: torch.dtype) -> Tensor:
+    """Returns the coords `(N or 1, *S, D)` that a flow points to."""
+    xy = options.check_indexing(indexing)
+    coords = pixel_coords(layout.size, xy=xy, dtype=dtype, device=flow.device) + flow.to(dtype)
+    return coords if layout.batched_coords else coords.unsqueeze(0)
+
+
+def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
+    """The coords `(..., count)` of the centres of equal cells from `low` to `high`."""
+    extent = high - low
+    step = extent / count
+    # CUDA and compiled code divide by multiplying with a reciprocal, which can miss a whole step by one bit.
+    whole = step.detach().round()
+    step = step + torch.where(whole * count == extent, whole - step.detach(), 0)
+    centres = torch.arange(count, device=low.device, dtype=low.dtype) + 0.5
+    return (low - 0.5).unsqueeze(-1) + step.unsqueeze(-1) * centres
+
+
+def box_coords(boxes: Tensor, counts: Sequence[int], xy: bool) -> Tensor:
+    """Boxes `(N, K, 2D)` give coords `(N, K, *counts, D)` in array order."""
+    ndim, edges, axes = len(counts), boxes.unbind(-1), []
+    for axis, count in enumerate(counts):
+        component = ndim - 1 - axis if xy else axis
+        centres = _cell_centres(edges[component], edges[ndim + component], count)
+        axes.append(centres.unflatten(-1, [count if other == axis else 1 for other in range(ndim)]))
+    return torch.stack(torch.broadcast_tensors(*axes), dim=-1)
+
+
+def normalize(p: Tensor, length: int, corners: bool) -> Tensor:
+    if corners and length == 1:
+        return p * 0
+    return (p - (length - 1) / 2) / ((length - 1 if corners else length) / 2)

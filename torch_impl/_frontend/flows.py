@@ -1,0 +1,53 @@
+"""Checks an image against its flow, and splats along a flow with softmax weights."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gridtruth import dtypes, options
+from gridtruth import indexing as rules
+from gridtruth.shapes import Layout
+from torch_impl._frontend.arguments import check_device, check_tensor
+from torch_impl._frontend.points import find_taps
+
+
+def check_flow(image: Tensor, flow: Tensor, channels_last: bool) -> tuple[list[str], Layout]:
+    """The types of the image and the flow, and their layout."""
+    types = [check_tensor("image", image, dtypes.PIXELS), check_tensor("flow", flow, dtypes.POSITIONS)]
+    check_device("flow", flow, "image", image)
+    channels_last = options.check_flag("channels_last", channels_last)
+    return types, rules.flow_layout(tuple(image.shape), tuple(flow.shape), channels_last)
+
+
+def softmax_splat(
+    images: Tensor, coords: Tensor, importance: Tensor, indexing: str, negligible: float
+) -> tuple[Tensor, Tensor]:
+    """The total weights `(N, 1, *S)` and weighted sums `(N, C, *S)`.
+
+    Each destination has its own largest importance, so a weight depends on the tap and `splat` cannot serve.
+    """
+    size = images.shape[2:]
+    indices, weights = find_taps(size, coords, mode="linear", padding="zeros", indexing=indexing)
+    components = indices.unbind(-1)[:: -1 if indexing == "xy" else 1]
+    flat = components[0]
+    for component, length in zip(components[1:], size[1:], strict=True):
+        flat = flat * length + component
+    importance = importance.masked_fill(importance == math.inf, torch.finfo(importance.dtype).max)
+    pixels, importance = images.flatten(2), importance.expand(images.shape[0], *size).flatten(1)
+    flat, weights = (part.flatten(1, -2).expand(images.shape[0], -1, -1) for part in (flat, weights))
+
+    lands = weights > negligible
+    rivals = torch.where(lands, importance.detach().unsqueeze(-1), -math.inf).flatten(1)
+    largest = rivals.new_full(importance.shape, -math.inf).scatter_reduce(1, flat.flatten(1), rivals, "amax")
+    largest = largest.gather(1, flat.flatten(1)).view_as(flat)
+    lead = importance.unsqueeze(-1) - largest
+    idle = (largest == -math.inf) | (~lands & lead.isnan())
+    shares = weights * torch.where(idle, -math.inf, lead).clamp(max=rules.LARGEST_LEAD).exp()
+
+    weight = torch.zeros_like(importance).scatter_add(1, flat.flatten(1), shares.flatten(1))
+    total, finite = torch.zeros_like(pixels), pixels.isfinite()
+    for index, share in zip(flat.unsqueeze(1).unbind(-1), shares.unsqueeze(1).unbind(-1), strict=True):
+        values = torch.where(finite | (share != 0), pixels, 0)
+        total = total.scatter_add(2, index.expand(pixels.shape), share * values)
+    return weight.unsqueeze(1).unflatten(2, size), total.unflatten(2, size)

@@ -1,0 +1,18 @@
+"""Measures where a picture's ink lies, for `match_loss`."""
+
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from gridtruth import drawing as rules
+
+
+def profiles(planes: Tensor) -> tuple[Tensor, Tensor]:
+    """The ink in each row and in each column."""
+    # `abs`, but with slope 1 at 0, where a slope of 0 would hide the pixel that a shape is about to enter.
+    ink = leaky_relu(-planes, -1.0)
+    return ink.sum(-1), ink.sum(-2)
+
+
+def cumulative_share(profile: Tensor) -> Tensor:
+    cumulative = (profile + rules.SPREAD_INK / profile.shape[-1]).cumsum(-1)
+    return cumulative / cumulative[..., -1:]
