@@ -41,8 +41,8 @@ def grid_sample(
     Either batch may be 1.
     """
     key = small_calls.key(input, grid, (mode, padding_mode, align_corners, channels_last))
-    if key is not None and (repeated := small_calls.replay(key, input, grid)) is not None:
-        return repeated
+    if key is not None and (cached := small_calls.find(key)) is not None:
+        return small_calls.replay(cached, input, grid)
 
     input_type = check_tensor("input", input, dtypes.PIXELS)
     grid_type = check_tensor("grid", grid, dtypes.POSITIONS)
@@ -59,7 +59,7 @@ def grid_sample(
     values = _ops.pull(images, points, None, spec, dtype)
     sampled = from_batch(values, layout)
     if key is not None:
-        small_calls.remember(key, sampled, values, images, points, None, spec)
+        small_calls.store(key, sampled, values, images, points, None, spec)
     return sampled
 
 

@@ -101,11 +101,6 @@ def record_kernels() -> Iterator[set[str]]:
         del _recordings[id(labels)]
 
 
-def is_supervised() -> bool:
-    """Whether a backend is forced or kernels are being recorded, so that every call must `choose`."""
-    return forced.get() is not None or bool(_recordings)
-
-
 @cache
 def _default(device: torch.device) -> Backend:
     return _load_or_warn(_DEVICE_DEFAULTS.get(device.type, "portable"))

@@ -1,6 +1,7 @@
 """What a backend provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -8,6 +9,9 @@ from torch import Tensor
 from gridtruth._kernels.spec import Spec
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
+
+# A bound `pull` takes the values to write, the image and the coords.
+BoundPull = Callable[[Tensor, Tensor, Tensor], None]
 
 
 class Backend(ABC):
@@ -45,6 +49,12 @@ class Backend(ABC):
     @abstractmethod
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         """Filters contiguous float32 or float64 `(A, n, B)` in place along `n`, under a periodic padding."""
+
+    def bind_pull(
+        self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
+    ) -> BoundPull | None:
+        """Prepares this `pull` for any tensors that lie in memory as these do, or else returns None."""
+        return None
 
     def masked_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec

@@ -42,8 +42,8 @@ def sample_points(
     key = None
     if mask is None and not gradient and type(fill) in (float, int):
         key = small_calls.key(image, coords, (mode, padding, fill, prefilter, indexing, channels_last))
-    if key is not None and (repeated := small_calls.replay(key, image, coords)) is not None:
-        return repeated
+    if key is not None and (cached := small_calls.find(key)) is not None:
+        return small_calls.replay(cached, image, coords)
 
     image_type = check_tensor("image", image, dtypes.PIXELS)
     coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
@@ -74,7 +74,7 @@ def sample_points(
         values = masked_pull(images, points, fills, masks, spec, DTYPES[result])
     sampled = from_batch(values, layout, -2 if gradient else -1)
     if key is not None and not grown:
-        small_calls.remember(key, sampled, values, images, points, fills, spec)
+        small_calls.store(key, sampled, values, images, points, fills, spec)
     return sampled
 
 

@@ -1,7 +1,6 @@
 """Implements the primitives as calls of the C++ kernels."""
 
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -19,19 +18,19 @@ from torch_impl._backends.cpu.extension import (
     native,
     native_spec,
 )
-from torch_impl._backends.interface import Backend
+from torch_impl._backends.interface import Backend, BoundPull
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
 
 
-def repays_converting(image: Tensor, coords: Tensor) -> bool:
+def _repays_converting(image: Tensor, coords: Tensor) -> bool:
     """Whether there are points enough to copy the image into the compute type, which is read in runs."""
     many = 2 * math.prod(coords.shape[1:-1]) >= math.prod(image.shape[2:])
     return many and image.dtype is not compute_dtype(image, coords)
 
 
 def _readable(image: Tensor, coords: Tensor) -> Tensor:
-    if not repays_converting(image, coords):
+    if not _repays_converting(image, coords):
         return image
     return (image[:1] if image.stride(0) == 0 else image).to(compute_dtype(image, coords))
 
@@ -63,8 +62,9 @@ class Cpu(Backend):
 
     def bind_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
-    ) -> Callable[[Tensor, Tensor, Tensor], None]:
-        """`pull` for any values, image and coords that lie in memory as these do."""
+    ) -> BoundPull | None:
+        if values.is_floating_point() and spec.width > 1 and _repays_converting(image, coords):
+            return None  # `pull` converts the image first, and the same call must give the same bits
         compiled, instruction_set = native_spec(spec), self.instruction_set
         of_values, of_image, of_coords = map(geometry, (values, image, coords))
 
