@@ -1,6 +1,6 @@
 """The shapes, types and options that `crop`, `paste`, `assign`, `warp` and `forward_warp` accept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -36,15 +36,26 @@ def blend_dtypes(image: str, *others: str) -> tuple[str, str]:
 
 
 def is_numbers(value: Any) -> bool:
-    """Whether this is a Python number or a flat sequence of them, which may stand for a small array."""
-    items = value if isinstance(value, (tuple, list)) else [value]
-    return all(isinstance(item, Real) for item in items)
+    """Whether this is a Python number or nested sequences of them, which may stand for a small array."""
+    if isinstance(value, (tuple, list)):
+        return all(is_numbers(item) for item in value)
+    return isinstance(value, Real)
 
 
-def check_items(name: str, items: Sequence[Shape]) -> None:
-    """The shapes of the arrays and numbers in a sequence that stands for one array."""
+def operand_shape(name: str, value: Any, is_array: Callable[[Any], bool]) -> Shape:
+    """Checks that this is an array, a number or nested sequences of them, and returns the shape they make."""
+    if is_array(value):
+        return tuple(value.shape)
+    if isinstance(value, Real):
+        return ()
+    if not isinstance(value, (tuple, list)):
+        raise TypeError(
+            f"{name} must be an array of the framework in use, or plain numbers; got {type(value).__name__}"
+        )
+    items = [operand_shape(name, item, is_array) for item in value]
     if any(shape != items[0] for shape in items):
         raise ValueError(f"{name} must hold items of one shape; got shapes {tuple(items)}")
+    return (len(items), *items[0]) if items else (0,)
 
 
 def check_count(name: str, count: Any) -> int:

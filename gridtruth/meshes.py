@@ -1,6 +1,6 @@
 """The options, shapes and limits of `soft_rasterize` and the mesh helpers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -207,22 +207,6 @@ def check_camera(vertices: Shape, settings: Sequence[tuple[str, Shape]], axes: S
         if shape[len(own) :] != axes:
             raise ValueError(f"{name} must have shape (..., 3); got {shape}")
         others = _check_leading(name, shape, own, others)
-
-
-def check_setting(name: str, value: Any, is_array: Callable[[Any], bool]) -> None:
-    """An argument of the camera that is not an array: a number, or even sequences of numbers and arrays."""
-    _shape_of(name, value, is_array)
-
-
-def _shape_of(name: str, value: Any, is_array: Callable[[Any], bool]) -> Shape:
-    if isinstance(value, (tuple, list)):
-        shapes = [_shape_of(name, part, is_array) for part in value]
-        if not shapes or any(shape != shapes[0] for shape in shapes):
-            raise ValueError(f"{name} must have parts of one shape, and at least one; got {value!r}")
-        return len(shapes), *shapes[0]
-    if not (isinstance(value, Real) or is_array(value)):
-        raise TypeError(f"{name} must be an array of the framework in use, or plain numbers; got {value!r}")
-    return () if isinstance(value, Real) else tuple(value.shape)
 
 
 def check_line_of_sight(eye: Any, at: Any) -> None:

@@ -1,7 +1,6 @@
 """Gathering, normals and a camera. Leading axes broadcast, and all is differentiable."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gridtruth import dtypes, meshes
-from ref_jax.arguments import as_array, is_array, widen
+from ref_jax.arguments import as_array, widen
+from ref_jax.operands import operand_like
 
 Vector = ArrayLike | Sequence[float]
 
@@ -47,7 +47,9 @@ def look_at(vertices: ArrayLike, eye: Vector, at: Vector = (0, 0, 0), up: Vector
     """Right-handed `vertices` `(..., V, 3)` as seen from `eye`: x to the right, y up and z ahead."""
     given = as_array("vertices", vertices, dtypes.FLOATS)
     points = widen(given)
-    camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
+    camera = {
+        name: operand_like(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()
+    }
     meshes.check_camera(points.shape, [(name, value.shape) for name, value in camera.items()], (3,))
     meshes.check_line_of_sight(eye, at)
     ahead = _unit(camera["at"] - camera["eye"])
@@ -69,20 +71,13 @@ def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
     given = as_array("vertices", vertices, dtypes.FLOATS)
     meshes.check_field_of_view(fov)
     points = widen(given)
-    degrees = _setting("fov", fov, points)
+    degrees = operand_like("fov", fov, points)
     meshes.check_camera(points.shape, [("fov", degrees.shape)], ())
     z = points[..., 2:]
     ahead = (z >= meshes.LEAST_DEPTH) & jnp.isfinite(points).all(-1, keepdims=True)
     half_width = jnp.tan(jnp.radians(degrees) / 2)[..., None, None] * jnp.where(ahead, z, 1)
     xy = jnp.where(ahead, jnp.where(ahead, points[..., :2], 0) / half_width, jnp.nan)
     return jnp.concatenate([xy, jnp.broadcast_to(z, (*xy.shape[:-1], 1))], axis=-1).astype(given.dtype)
-
-
-def _setting(name: str, value: Any, like: Array) -> Array:
-    if is_array(value):
-        return as_array(name, value, dtypes.POSITIONS).astype(like.dtype)
-    meshes.check_setting(name, value, is_array)
-    return jnp.array(value, like.dtype)
 
 
 def _unit(vectors: Array) -> Array:

@@ -72,7 +72,7 @@ def test_soft_rasterize(arguments, kind, words):
         ("look_at", {"eye": "above"}, TypeError, "plain numbers"),
         ("look_at", {"eye": np.ones((2, 3)), "at": np.ones((3, 3))}, ValueError, "at must have leading axes"),
         ("look_at", {"eye": (0, 0, 0)}, ValueError, "no direction"),
-        ("look_at", {"eye": [(0, 0, 4), (4, 0)]}, ValueError, "parts of one shape"),
+        ("look_at", {"eye": [(0, 0, 4), (4, 0)]}, ValueError, "items of one shape"),
         ("perspective", {"fov": (60, -30)}, ValueError, "got -30"),
         ("perspective", {"fov": 180}, ValueError, "degrees"),
         ("perspective", {"vertices": POINTS.T}, ValueError, "(..., V, 3)"),

@@ -1,31 +1,31 @@
-"""Arguments that may be a tensor, a number, or a flat sequence of either, such as a position or a colour."""
+"""An operand, such as a position or a colour, may be a tensor, a number, or nested sequences of either."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gridtruth import dtypes
-from gridtruth.indexing import check_items, is_numbers
+from gridtruth.indexing import operand_shape
 from torch_impl._frontend.arguments import check_device, check_tensor
 
 
+def _tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, (tuple, list)):
+        return [tensor for item in value for tensor in _tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
 def check_operand(name: str, value: Any, accepted: Sequence[str], owner_name: str, owner: Tensor) -> str:
-    """Names the operand's type. Numbers never widen a result."""
-    if not isinstance(value, Tensor) and is_numbers(value):
-        return "float32"
-    listed = isinstance(value, (tuple, list)) and any(isinstance(item, Tensor) for item in value)
-    tensors = [item for item in value if not isinstance(item, Real)] if listed else [value]
-    types = [check_tensor(name, tensor, accepted) for tensor in tensors]
-    for tensor in tensors:
+    """Returns the name of the operand's type. Numbers count as float32, so they never widen a result."""
+    operand_shape(name, value, lambda item: isinstance(item, Tensor))
+    types = []
+    for tensor in _tensors_in(value):
+        types.append(check_tensor(name, tensor, accepted))
         if tensor.ndim or not tensor.is_cpu:  # PyTorch lets a scalar on the CPU meet any tensor
             check_device(name, tensor, owner_name, owner)
-    if not listed:
-        return types[0]
-    check_items(name, [tuple(item.shape) if isinstance(item, Tensor) else () for item in value])
-    return dtypes.compute_dtype(*types)
+    return types[0] if isinstance(value, Tensor) else dtypes.compute_dtype(*types)
 
 
 def as_operand(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -36,3 +36,9 @@ def as_operand(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
         return torch.stack(items) if items else torch.empty(0, dtype=dtype, device=device)
     # Made on the device, as a copy from the host would synchronise. A product overflows where `full` raises.
     return torch.ones((), dtype=dtype, device=device) * float(value)
+
+
+def operand_like(name: str, value: Any, owner_name: str, owner: Tensor) -> Tensor:
+    """Checks an operand that has no say in the result's type, and gives it the owner's type and device."""
+    check_operand(name, value, dtypes.POSITIONS, owner_name, owner)
+    return as_operand(value, owner.dtype, owner.device)

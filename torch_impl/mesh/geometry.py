@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from gridtruth import dtypes, meshes
 from torch_impl._frontend.arguments import check_device, check_tensor, widen
+from torch_impl._frontend.operands import operand_like
 from torch_impl._frontend.vectors import cross, unit
 from torch_impl._ops import is_plain
 
@@ -43,7 +43,8 @@ def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = 
     """Right-handed `vertices` `(..., V, 3)` as seen from `eye`: x to the right, y up and z ahead."""
     check_tensor("vertices", vertices, dtypes.FLOATS)
     points = widen(vertices)
-    camera = {name: _setting(name, value, points) for name, value in {"eye": eye, "at": at, "up": up}.items()}
+    given = {"eye": eye, "at": at, "up": up}
+    camera = {name: operand_like(name, value, "vertices", points) for name, value in given.items()}
     meshes.check_camera(tuple(points.shape), [(name, tuple(v.shape)) for name, v in camera.items()], (3,))
     meshes.check_line_of_sight(eye, at)
     ahead = unit(camera["at"] - camera["eye"])
@@ -68,21 +69,10 @@ def perspective(vertices: Tensor, fov: Tensor | float = 60.0) -> Tensor:
     check_tensor("vertices", vertices, dtypes.FLOATS)
     meshes.check_field_of_view(fov)
     points = widen(vertices)
-    degrees = _setting("fov", fov, points)
+    degrees = operand_like("fov", fov, "vertices", points)
     meshes.check_camera(tuple(points.shape), [("fov", tuple(degrees.shape))], ())
     xy, z = points.split([2, 1], dim=-1)
     seen = (z >= meshes.LEAST_DEPTH) & points.isfinite().all(-1, keepdim=True)
     focal = (degrees * (math.pi / 360)).tan().reciprocal()[..., None, None]
     xy = torch.where(seen, focal * (torch.where(seen, xy, 0) / torch.where(seen, z, 1)), torch.nan)
     return torch.cat([xy, z.expand(*xy.shape[:-1], 1)], dim=-1).to(vertices.dtype)
-
-
-def _setting(name: str, value: Any, like: Tensor) -> Tensor:
-    if isinstance(value, Tensor):
-        check_tensor(name, value, dtypes.POSITIONS)
-        check_device(name, value, "vertices", like)
-        return value.to(like.dtype)
-    meshes.check_setting(name, value, lambda part: isinstance(part, Tensor))
-    if isinstance(value, (tuple, list)):
-        return torch.stack([_setting(name, part, like) for part in value])
-    return like.new_full((), float(value))
