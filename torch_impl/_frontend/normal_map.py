@@ -6,18 +6,17 @@ import torch
 from torch import Tensor
 
 from torch_impl._frontend.arguments import scalar
+from torch_impl._frontend.vectors import unit_normals
 
 
 def facing_normals(corners: Tensor) -> Tensor:
-    """Unit normals towards the viewer. Those of faces that are left out are never read."""
-    ax, ay, az = (corners[:, :, 1] - corners[:, :, 0]).unbind(-1)
-    bx, by, bz = (corners[:, :, 2] - corners[:, :, 0]).unbind(-1)
-    normals = torch.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
-    normals = normals / (normals.abs().amax(0) * -normals[2].sign())
-    return (normals * normals.square().sum(0).rsqrt()).movedim(0, -1)
+    """Returns the faces' unit normals, turned towards the viewer. That of a face left out is never read."""
+    normals = unit_normals(corners)
+    return (normals * -normals[2].sign()).movedim(0, -1)
 
 
 def look_up_normals(normals: Tensor, winners: Tensor, background: Sequence[float]) -> Tensor:
+    """Returns the map `(B, 3, S, S)` of `normals` `(B, F, 3)`, with `background` where the winner is -1."""
     batch, size = normals.shape[0], winners.shape[-1]
     none = torch.stack([scalar(number, normals.dtype, normals.device) for number in background])
     places = (winners.long() + 1).flatten(2).expand(-1, 3, -1)

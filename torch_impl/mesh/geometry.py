@@ -9,7 +9,7 @@ from torch import Tensor
 from gridtruth import dtypes, meshes
 from torch_impl._frontend.arguments import check_device, check_tensor, widen
 from torch_impl._frontend.operands import operand_like
-from torch_impl._frontend.vectors import cross, unit
+from torch_impl._frontend.vectors import cross, unit, unit_normals
 from torch_impl._ops import is_plain
 
 Vector = Tensor | Sequence[float]
@@ -35,8 +35,8 @@ def face_normals(face_vertices: Tensor) -> Tensor:
     meshes.check_triangles(tuple(face_vertices.shape))
     corners = widen(face_vertices)
     usable = (corners.abs() <= meshes.FARTHEST).flatten(-2).all(-1)
-    first, second, third = torch.where(usable[..., None, None], corners, 0).unbind(-2)
-    return unit(cross(second - first, third - first)).to(face_vertices.dtype)
+    normals = unit_normals(torch.where(usable[..., None, None], corners, 0))
+    return normals.movedim(0, -1).contiguous().to(face_vertices.dtype)
 
 
 def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = (0, 1, 0)) -> Tensor:
