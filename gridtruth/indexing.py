@@ -32,7 +32,7 @@ _REDUCE_HINTS = {
 def blend_dtypes(image: str, *others: str) -> tuple[str, str]:
     """The types to compute in and to return, where an image is blended with or moved by other arrays."""
     compute = dtypes.compute_dtype(image, *others)
-    return compute, dtypes.result_dtype(image, compute, False)
+    return compute, dtypes.result_dtype(image, compute, exact=False)
 
 
 def is_numbers(value: Any) -> bool:
@@ -75,7 +75,15 @@ def broadcasts(shape: Shape, target: Shape) -> bool:
 def image_layout(name: str, image: Shape, ndim: int, channels_last: bool) -> Layout:
     """The layout of an image whose points are its own pixels."""
     batch, channels, size = split_image(image, ndim, channels_last, name)
-    return Layout(len(image) - ndim, batch, channels, size, size, False, channels_last)
+    return Layout(
+        len(image) - ndim,
+        batch,
+        channels,
+        size,
+        points=size,
+        batched_coords=False,
+        channels_last=channels_last,
+    )
 
 
 def crop_layout(image: Shape, boxes: Shape, size: Any, channels_last: bool) -> tuple[Layout, Shape]:

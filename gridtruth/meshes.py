@@ -37,7 +37,9 @@ _LARGEST_NUMBER = 1e30
 Color = tuple[float, ...]
 
 
-class Rules(NamedTuple):
+class RenderModes(NamedTuple):
+    """The options of `soft_rasterize` that choose among formulas."""
+
     dist_func: str
     aggr_func_rgb: str
     aggr_func_alpha: str
@@ -62,14 +64,21 @@ class Numbers(NamedTuple):
         return self.red, self.green, self.blue
 
 
-def check_rules(dist_func: Any, rgb: Any, alpha: Any, texture_type: Any, fill_back: Any) -> Rules:
-    return Rules(
+def check_render_modes(
+    dist_func: Any, rgb: Any, alpha: Any, texture_type: Any, fill_back: Any
+) -> RenderModes:
+    return RenderModes(
         check_choice("dist_func", dist_func, DISTANCES, {}),
         check_choice("aggr_func_rgb", rgb, RGB_RULES, {}),
         check_choice("aggr_func_alpha", alpha, ALPHA_RULES, {"product": "'prod'"}),
         check_choice("texture_type", texture_type, TEXTURE_TYPES, {"face": "'surface'"}),
         check_flag("fill_back", _plain("fill_back", fill_back)),
     )
+
+
+# ref_jax.mesh still imports these names.
+Rules = RenderModes
+check_rules = check_render_modes
 
 
 def check_numbers(

@@ -93,7 +93,15 @@ def filter_layout(image: Shape, ndim: Any, channels_last: bool) -> Layout:
     if int(ndim) < 1:
         raise ValueError(f"ndim must be at least 1; got {ndim!r}")
     batch, channels, size = split_image(image, int(ndim), channels_last)
-    return Layout(len(image) - int(ndim), batch, channels, size, size, False, channels_last)
+    return Layout(
+        len(image) - int(ndim),
+        batch,
+        channels,
+        size,
+        points=size,
+        batched_coords=False,
+        channels_last=channels_last,
+    )
 
 
 def grid_sample_layout(image: Shape, grid: Shape, channels_last: bool) -> Layout:
@@ -109,7 +117,9 @@ def grid_sample_layout(image: Shape, grid: Shape, channels_last: bool) -> Layout
         batch = grid[0]
     elif grid[0] != 1 and grid[0] != batch:
         raise ValueError(f"grid must start with the batch size of input {image}, or with 1; got {grid}")
-    return Layout(2, batch, channels, size, grid[1:-1], True, channels_last)
+    return Layout(
+        2, batch, channels, size, points=grid[1:-1], batched_coords=True, channels_last=channels_last
+    )
 
 
 def map_coordinates_layout(image: Shape, coordinates: Shape) -> Layout:
@@ -117,7 +127,8 @@ def map_coordinates_layout(image: Shape, coordinates: Shape) -> Layout:
         raise ValueError(
             f"coordinates must have shape (D, ...), one row per axis of input {image}; got {coordinates}"
         )
-    return Layout(0, *split_image(image, len(image), False, "input"), coordinates[1:], False, False)
+    batch, channels, size = split_image(image, len(image), channels_last=False, name="input")
+    return Layout(0, batch, channels, size, points=coordinates[1:], batched_coords=False, channels_last=False)
 
 
 def check_rows(shapes: Sequence[Shape]) -> None:

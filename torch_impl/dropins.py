@@ -54,7 +54,7 @@ def grid_sample(
     spec = grid_sample_spec(
         mode, padding_mode, len(layout.size), corners=corners, channels_last=channels_last
     )
-    dtype = DTYPES[dtypes.result_dtype(input_type, grid_type, mode == "nearest")]
+    dtype = DTYPES[dtypes.result_dtype(input_type, grid_type, exact=mode == "nearest")]
     images, points = to_batch(input, layout), as_positions(grid)
     values = _ops.pull(images, points, None, spec, dtype)
     sampled = from_batch(values, layout)
@@ -106,7 +106,7 @@ def map_coordinates(
     check_device("coordinates", coordinates, "input", input)
     layout = shapes.map_coordinates_layout(tuple(input.shape), tuple(coordinates.shape))
     kernel = options.check_map_coordinates_options(order, mode)
-    result = dtypes.result_dtype(input_type, coordinates_type, kernel == "nearest")
+    result = dtypes.result_dtype(input_type, coordinates_type, exact=kernel == "nearest")
     compute = dtypes.compute_dtype(input_type, coordinates_type)
     fill = as_fill("cval", cval, layout, compute if result in dtypes.FLOATS else result, input)
 

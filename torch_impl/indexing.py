@@ -54,7 +54,8 @@ def crop(
     # The boxes are one more axis of points, so they all read the one image.
     batched = boxes.to(DTYPES[compute])[(None,) * (3 - boxes.ndim)]
     coords = box_coords(batched, [length * samples for length in size], xy)
-    if samples > 1 and dtypes.result_dtype(image_type, compute, mode == "nearest") not in dtypes.FLOATS[2:]:
+    sampled_type = dtypes.result_dtype(image_type, compute, exact=mode == "nearest")
+    if samples > 1 and sampled_type not in ("float32", "float64"):
         image = image.to(DTYPES[compute])  # what is averaged must not be rounded first
     last = channels_last and layout.leading > 0
     images = image[(None,) * (2 - layout.leading)]

@@ -134,12 +134,12 @@ def splat(
     paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
 
     grown = mode in options.SPLINES
-    spec = Spec(mode, paddings, (0,) * len(paddings), xy=xy, grown=grown, channels_last=channels_last)
+    spec = Spec(mode, paddings, order=(0,) * len(paddings), xy=xy, grown=grown, channels_last=channels_last)
     size = [length + 2 * spec.margin(axis) for axis, length in enumerate(layout.size)]
     points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
     images = _ops.push(to_batch(values, layout), points, (layout.batch, layout.channels, *size), spec)
     images = from_batch(splines.adjoint(images, spec) if grown else images, layout)
-    return images.to(DTYPES[dtypes.result_dtype(values_type, coords_type, False)]).contiguous()
+    return images.to(DTYPES[dtypes.result_dtype(values_type, coords_type, exact=False)]).contiguous()
 
 
 def spline_filter(
@@ -159,7 +159,7 @@ def spline_filter(
         tuple(image.shape), ndim, options.check_flag("channels_last", channels_last)
     )
     paddings = options.check_filter_rule(mode, padding, len(layout.size))
-    result = DTYPES[dtypes.result_dtype(image_type, "float32", False)]
+    result = DTYPES[dtypes.result_dtype(image_type, "float32", exact=False)]
     if mode not in options.SPLINES:
         return image.to(result, copy=True)
     images = _ops.prefilter(widen(to_batch(image, layout)), mode, paddings)

@@ -9,8 +9,8 @@ namespace {
 
 struct Record {
   Reals nearest, peak, rgb[3];
-  Reals by_rgb[3];  // the incoming gradient, over the total weight
-  Reals by_alpha;   // times the transparency, or over the count of faces
+  Reals grad_rgb[3];  // the incoming gradient, over the total weight
+  Reals grad_alpha;   // times the transparency, or over the count of faces
   Ints winner;
 };
 static_assert(sizeof(Record) == kRecordPlanes * sizeof(Reals));
@@ -32,42 +32,42 @@ void record(const Call& call, const Tile& tile) {
     out.nearest = own.nearest;
     out.peak = own.peak;
     out.winner = own.winner;
-    out.by_alpha = Reals{};
+    out.grad_alpha = Reals{};
     for (int i = 0; i < 3; ++i) {
       out.rgb[i] = own.rgb[i] / own.total;
-      out.by_rgb[i] = place.read(weights, 4, i) / own.total;
+      out.grad_rgb[i] = place.read(weights, 4, i) / own.total;
     }
-    if (call.alpha == Alpha::prod) out.by_alpha = place.read(weights, 4, 3) * exp_of(own.alpha);
-    if (call.alpha == Alpha::sum) out.by_alpha = place.read(weights, 4, 3) / Real(call.count);
+    if (call.alpha == Alpha::prod) out.grad_alpha = place.read(weights, 4, 3) * exp_of(own.alpha);
+    if (call.alpha == Alpha::sum) out.grad_alpha = place.read(weights, 4, 3) / Real(call.count);
   }
 }
 
-// One face's gradient, lane by lane. `by_v` is the derivative of the loss by `v`.
+// One face's gradient, lane by lane. `grad_v` is the derivative of the loss with respect to `v`.
 class FaceGradient {
  public:
   FaceGradient(const Call& call, const Face& face, Real* row) : call_(call), face_(face), row_(row) {}
 
   INLINE void add(int32_t index, const Coverage& coverage, const Record& record) {
     const Probability probability(coverage.logit);
-    Reals by_logit = record.by_alpha * probability.yes, by_w[3] = {};
-    if (call_.alpha == Alpha::sum) by_logit *= probability.no;
-    bool colors = face_.gives_color && add_color(index, coverage, probability, record, by_logit, by_w);
+    Reals grad_logit = record.grad_alpha * probability.yes, grad_w[3] = {};
+    if (call_.alpha == Alpha::sum) grad_logit *= probability.no;
+    bool colors = face_.gives_color && add_color(index, coverage, probability, record, grad_logit, grad_w);
 
-    Reals twice_by_s = keep(coverage.live, by_logit) * (2 * constants(call_).edge_gain);
+    Reals twice_grad_s = keep(coverage.live, grad_logit) * (2 * constants(call_).edge_gain);
     Ints unclaimed = coverage.live;
     for (int k = 0; k < 3 && call_.distance != Distance::hard; ++k) {
       Ints is_least = unclaimed & (coverage.measure[k] == coverage.least);
       unclaimed &= ~is_least;
       if (call_.distance == Distance::barycentric) {
-        by_w[k] += keep(is_least, twice_by_s * magnitude(coverage.least));
+        grad_w[k] += keep(is_least, twice_grad_s * magnitude(coverage.least));
       } else {
         // The nearest point is a minimum, so its sliding along the edge changes nothing.
-        Reals pull = keep(is_least, select(coverage.covers, twice_by_s, -twice_by_s));
+        Reals pull = keep(is_least, select(coverage.covers, twice_grad_s, -twice_grad_s));
         move(k, pull * (1 - coverage.share[k]), coverage.rx[k], coverage.ry[k]);
         move(next(k), pull * coverage.share[k], coverage.rx[k], coverage.ry[k]);
       }
     }
-    if (colors || call_.distance == Distance::barycentric) add_barycentrics(coverage, by_w);
+    if (colors || call_.distance == Distance::barycentric) add_barycentrics(coverage, grad_w);
   }
 
   void write() const {
@@ -90,7 +90,7 @@ class FaceGradient {
 
   // False if the face has no weight in any of these pixels.
   INLINE bool add_color(int32_t index, const Coverage& coverage, const Probability& probability,
-                        const Record& record, Reals& by_logit, Reals by_w[3]) {
+                        const Record& record, Reals& grad_logit, Reals grad_w[3]) {
     const Surface surface(call_, face_, coverage);
     const Real gain = constants(call_).depth_gain;
     Reals weight = keep(record.winner == index, reals(1));
@@ -101,59 +101,59 @@ class FaceGradient {
     Ints weighs = weight > 0;
     if (!bits(weighs)) return false;
 
-    Reals by_color[3], by_c[3] = {};
-    for (int i = 0; i < 3; ++i) by_color[i] = keep(weighs, record.by_rgb[i] * weight);
-    add_texture(surface, weighs, by_color, by_c);
+    Reals grad_color[3], grad_c[3] = {};
+    for (int i = 0; i < 3; ++i) grad_color[i] = keep(weighs, record.grad_rgb[i] * weight);
+    add_texture(surface, weighs, grad_color, grad_c);
     if (!call_.hard_rgb) {
-      Reals color[3], by_exponent{};
+      Reals color[3], grad_exponent{};
       surface.color(call_, face_, color);
-      for (int i = 0; i < 3; ++i) by_exponent += keep(weighs, by_color[i] * (color[i] - record.rgb[i]));
-      by_logit += by_exponent * probability.no;
-      Reals by_depth = by_exponent * -gain, depth = keep(weighs, surface.depth);
+      for (int i = 0; i < 3; ++i) grad_exponent += keep(weighs, grad_color[i] * (color[i] - record.rgb[i]));
+      grad_logit += grad_exponent * probability.no;
+      Reals grad_depth = grad_exponent * -gain, depth = keep(weighs, surface.depth);
       for (int k = 0; k < 3; ++k) {
         Reals ratio = depth * face_.inverse_z[k];
-        geometry_[3 * k + 2] += by_depth * (ratio * ratio * surface.c[k]);
-        // Adding the same to each `by_c` changes nothing, and 1 makes them small.
-        by_c[k] += by_depth * (depth * (1 - ratio));
+        geometry_[3 * k + 2] += grad_depth * (ratio * ratio * surface.c[k]);
+        // Adding the same to each `grad_c` changes nothing, and 1 makes them small.
+        grad_c[k] += grad_depth * (depth * (1 - ratio));
       }
     }
-    Reals mean = by_c[0] * surface.c[0] + by_c[1] * surface.c[1] + by_c[2] * surface.c[2];
+    Reals mean = grad_c[0] * surface.c[0] + grad_c[1] * surface.c[1] + grad_c[2] * surface.c[2];
     for (int k = 0; k < 3; ++k) {
       Ints unclamped = weighs & (coverage.w[k] >= 0) & (coverage.w[k] <= 1);
-      by_w[k] = keep(unclamped, (by_c[k] - mean) * surface.inverse_total);
+      grad_w[k] = keep(unclamped, (grad_c[k] - mean) * surface.inverse_total);
     }
     return true;
   }
 
-  INLINE void add_texture(const Surface& surface, Ints weighs, const Reals by_color[3], Reals by_c[3]) {
+  INLINE void add_texture(const Surface& surface, Ints weighs, const Reals grad_color[3], Reals grad_c[3]) {
     if (call_.texture_side == 0) {
       for (int k = 0; k < 3; ++k) {
         for (int i = 0; i < 3; ++i) {
-          colors_[3 * k + i] += by_color[i] * surface.c[k];
-          by_c[k] += by_color[i] * face_.texture[3 * k + i];
+          colors_[3 * k + i] += grad_color[i] * surface.c[k];
+          grad_c[k] += grad_color[i] * face_.texture[3 * k + i];
         }
       }
     } else if (call_.texture_side == 1) {
-      for (int i = 0; i < 3; ++i) colors_[i] += by_color[i];
+      for (int i = 0; i < 3; ++i) colors_[i] += grad_color[i];
     } else {
       Ints texel = surface.texels(call_.texture_side);
       for (unsigned lanes = bits(weighs); lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
-        for (int i = 0; i < 3; ++i) row_[kGeometry + 3 * int64_t(texel[lane]) + i] += by_color[i][lane];
+        for (int i = 0; i < 3; ++i) row_[kGeometry + 3 * int64_t(texel[lane]) + i] += grad_color[i][lane];
       }
     }
   }
 
   // w is a cross product over the area.
-  INLINE void add_barycentrics(const Coverage& coverage, const Reals by_w[3]) {
-    Reals by_area{};
+  INLINE void add_barycentrics(const Coverage& coverage, const Reals grad_w[3]) {
+    Reals grad_area{};
     for (int k = 0; k < 3; ++k) {
-      Reals by_cross = by_w[k] * face_.inverse_area;
-      by_area -= keep(by_w[k] != 0, by_cross * coverage.w[k]);
-      move(next(k), by_cross, coverage.dy[next(k + 1)], -coverage.dx[next(k + 1)]);
-      move(next(k + 1), by_cross, -coverage.dy[next(k)], coverage.dx[next(k)]);
+      Reals grad_cross = grad_w[k] * face_.inverse_area;
+      grad_area -= keep(grad_w[k] != 0, grad_cross * coverage.w[k]);
+      move(next(k), grad_cross, coverage.dy[next(k + 1)], -coverage.dx[next(k + 1)]);
+      move(next(k + 1), grad_cross, -coverage.dy[next(k)], coverage.dx[next(k)]);
     }
-    for (int k = 0; k < 3; ++k) move(k, by_area, reals(-face_.ey[next(k)]), reals(face_.ex[next(k)]));
+    for (int k = 0; k < 3; ++k) move(k, grad_area, reals(-face_.ey[next(k)]), reals(face_.ex[next(k)]));
   }
 
   const Call& call_;

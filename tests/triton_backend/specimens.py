@@ -15,7 +15,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from gridtruth._kernels.spec import Spec
-from gridtruth.meshes import Rules, check_numbers
+from gridtruth.meshes import RenderModes, check_numbers
 from torch_impl._backends import forcing
 from torch_impl._backends.triton import BACKEND, launch
 from torch_impl._ops import execute
@@ -80,18 +80,18 @@ SPECIMENS = {
 
 
 class MeshSpecimen(NamedTuple):
-    rules: Rules
+    modes: RenderModes
     texels: int
     dtype: torch.dtype = torch.float32
     deterministic: bool = False
 
 
 MESH_SPECIMENS = {
-    "mesh": MeshSpecimen(Rules("euclidean", "softmax", "prod", "surface", True), 1),
-    "mesh of vertex colours": MeshSpecimen(Rules("barycentric", "hard", "sum", "vertex", False), 3),
-    "mesh of texels": MeshSpecimen(Rules("hard", "softmax", "hard", "surface", True), 4),
+    "mesh": MeshSpecimen(RenderModes("euclidean", "softmax", "prod", "surface", True), 1),
+    "mesh of vertex colours": MeshSpecimen(RenderModes("barycentric", "hard", "sum", "vertex", False), 3),
+    "mesh of texels": MeshSpecimen(RenderModes("hard", "softmax", "hard", "surface", True), 4),
     "repeatable double mesh": MeshSpecimen(
-        Rules("euclidean", "softmax", "prod", "surface", True), 4, DOUBLE, True
+        RenderModes("euclidean", "softmax", "prod", "surface", True), 4, DOUBLE, True
     ),
 }
 
@@ -100,7 +100,7 @@ def _render(specimen):
     """Forward and backward, on the CPU, since binning reads the faces."""
     faces = torch.ones(1, 2, 9 + 3 * specimen.texels, dtype=specimen.dtype, requires_grad=True)
     numbers = check_numbers(1, 100, 1e-3, 1e-5, 1e-4, 1e-4, None, (0, 0, 0))
-    rasterize(faces, 16, specimen.rules, numbers)[0].sum().backward()
+    rasterize(faces, 16, specimen.modes, numbers)[0].sum().backward()
 
 
 def _call(specimen):

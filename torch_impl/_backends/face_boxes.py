@@ -31,12 +31,14 @@ class Boxes(NamedTuple):
         ahead, behind = (x[:, 1] - x[:, 0]) * (y[:, 2] - y[:, 0]), (y[:, 1] - y[:, 0]) * (x[:, 2] - x[:, 0])
         least = (2 * torch.finfo(faces.dtype).eps * (ahead.abs() + behind.abs())).clamp(min=meshes.LEAST_AREA)
         drawn = (corners.abs() <= meshes.FARTHEST).flatten(1).all(1) & ((ahead - behind).abs() >= least)
-        ends = []
-        for along in (-y, x):
-            ends.append(torch.searchsorted(centres, along.amin(1) - margin))
-            ends.append(torch.searchsorted(centres, along.amax(1) + margin, right=True))
-        drawn &= (ends[0] < ends[1]) & (ends[2] < ends[3])
-        return cls(*(end * drawn for end in ends))
+
+        def reached(along: Tensor) -> tuple[Tensor, Tensor]:
+            first = torch.searchsorted(centres, along.amin(1) - margin)
+            return first, torch.searchsorted(centres, along.amax(1) + margin, right=True)
+
+        (top, bottom), (left, right) = reached(-y), reached(x)
+        drawn &= (top < bottom) & (left < right)
+        return cls(top * drawn, bottom * drawn, left * drawn, right * drawn)
 
     def in_tiles(self, height: int, width: int) -> "Boxes":
         return Boxes(

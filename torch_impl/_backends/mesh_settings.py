@@ -4,7 +4,7 @@ from math import isqrt, log, log1p, sqrt
 from typing import NamedTuple
 
 from gridtruth import meshes
-from gridtruth.meshes import Numbers, Rules
+from gridtruth.meshes import Numbers, RenderModes
 
 # A face is one row of numbers: three vertices of x, y and z, then its colours or texels.
 GEOMETRY = 9
@@ -34,26 +34,28 @@ class Constants(NamedTuple):
 
 class Settings(NamedTuple):
     size: int
-    rules: Rules
+    modes: RenderModes
     constants: Constants
 
     @classmethod
-    def of(cls, size: int, rules: Rules, numbers: Numbers) -> "Settings":
+    def of(cls, size: int, modes: RenderModes, numbers: Numbers) -> "Settings":
         span = numbers.far - numbers.near
         cutoff = numbers.sigma * (log1p(-numbers.dist_eps) - log(numbers.dist_eps))
         constants = Constants(
-            numbers.near,
-            numbers.far,
-            cutoff,
-            0.0 if rules.dist_func == "hard" else sqrt(cutoff),
-            1 / numbers.sigma,
-            1 / (numbers.gamma * span),
-            numbers.far - 2 * numbers.eps * span,
-            numbers.depth_background,
-            *numbers.background,
+            near=numbers.near,
+            far=numbers.far,
+            cutoff=cutoff,
+            margin=0.0 if modes.dist_func == "hard" else sqrt(cutoff),
+            edge_gain=1 / numbers.sigma,
+            depth_gain=1 / (numbers.gamma * span),
+            backdrop=numbers.far - 2 * numbers.eps * span,
+            depth_background=numbers.depth_background,
+            red=numbers.red,
+            green=numbers.green,
+            blue=numbers.blue,
         )
-        return cls(size, rules, constants)
+        return cls(size, modes, constants)
 
     def texture_side(self, columns: int) -> int:
         """R, for faces of so many columns; 0 for colours at the vertices."""
-        return 0 if self.rules.texture_type == "vertex" else isqrt((columns - GEOMETRY) // 3)
+        return 0 if self.modes.texture_type == "vertex" else isqrt((columns - GEOMETRY) // 3)

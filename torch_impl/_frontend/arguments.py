@@ -83,7 +83,7 @@ def widen(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype is torch.float64 else tensor.float()
 
 
-def without_repeats(image: Tensor) -> Tensor:
+def unexpanded(image: Tensor) -> Tensor:
     """An expanded batch as its one image, ahead of work that would copy it once per item.
 
     Not where a derivative is taken: each item then has its own.

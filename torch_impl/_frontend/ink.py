@@ -1,16 +1,24 @@
 """Measures where a picture's ink lies, for `match_loss`."""
 
+from typing import NamedTuple
+
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from gridtruth import drawing as rules
 
 
-def profiles(planes: Tensor) -> tuple[Tensor, Tensor]:
-    """The ink in each row and in each column."""
+class Profiles(NamedTuple):
+    """The ink in each row and in each column of some planes."""
+
+    rows: Tensor
+    cols: Tensor
+
+
+def profiles(planes: Tensor) -> Profiles:
     # `abs`, but with slope 1 at 0, where a slope of 0 would hide the pixel that a shape is about to enter.
     ink = leaky_relu(-planes, -1.0)
-    return ink.sum(-1), ink.sum(-2)
+    return Profiles(rows=ink.sum(-1), cols=ink.sum(-2))
 
 
 def cumulative_share(profile: Tensor) -> Tensor:

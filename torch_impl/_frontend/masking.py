@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
-from torch_impl._frontend.arguments import without_repeats
+from torch_impl._frontend.arguments import unexpanded
 from torch_impl._ops import execute
 from torch_impl._tensors.dtypes import compute_dtype
 from torch_impl._tensors.stencil import is_defined
@@ -27,7 +27,7 @@ def masked_pull(
     compute, batch = compute_dtype(image, coords), image.shape[0]
     shares = mask.to(compute)
     shares = torch.where(shares != 0, shares, 0)  # a masked pixel reaches no gradient, not even the mask's
-    masked = torch.where(shares != 0, without_repeats(image).to(compute), 0)
+    masked = torch.where(shares != 0, unexpanded(image).to(compute), 0)
     masked = masked if mask.dtype is torch.bool else masked * shares
     masked = masked.expand(batch, *masked.shape[1:])
 
@@ -38,9 +38,8 @@ def masked_pull(
     values = _ops.pull(masked, coords, None, value_spec, compute) / divisor
     if spec.gradient:
         slopes = _ops.pull(masked, coords, None, spec, compute)
-        slopes = (slopes - values[..., None] * _ops.pull(shares, coords, None, spec, compute)) / divisor[
-            ..., None
-        ]
+        divisor_slopes = _ops.pull(shares, coords, None, spec, compute)
+        slopes = (slopes - values[..., None] * divisor_slopes) / divisor[..., None]
         return torch.where(covered[..., None], slopes, 0).to(dtype)
     return _or_fill(values, covered, coords, fill, spec).to(dtype)
 

@@ -53,7 +53,7 @@ def sample_points(
     paddings = options.check_rule(mode, padding, len(layout.size))
     grown = options.check_flag("prefilter", prefilter) and mode in options.SPLINES
     xy = options.check_indexing(indexing)
-    result = dtypes.result_dtype(image_type, coords_type, mode == "nearest" and not gradient)
+    result = dtypes.result_dtype(image_type, coords_type, exact=mode == "nearest" and not gradient)
     compute = dtypes.compute_dtype(image_type, coords_type)
     fills = as_fill("fill", fill, layout, compute if result in dtypes.FLOATS else result, image)
     if mask is not None:
@@ -62,7 +62,15 @@ def sample_points(
         options.check_mask_rule(mode, paddings)
         shapes.check_mask_shape(tuple(mask.shape), layout)
 
-    spec = Spec(mode, paddings, (0,) * len(paddings), "pixels", "none", xy, grown, gradient, channels_last)
+    spec = Spec(
+        mode,
+        paddings,
+        order=(0,) * len(paddings),
+        xy=xy,
+        grown=grown,
+        gradient=gradient,
+        channels_last=channels_last,
+    )
     images = to_batch(image, layout)
     points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
     if grown:
@@ -72,7 +80,7 @@ def sample_points(
     else:
         masks = mask.unsqueeze(1) if mask.ndim > len(paddings) else mask[None, None]
         values = masked_pull(images, points, fills, masks, spec, DTYPES[result])
-    sampled = from_batch(values, layout, -2 if gradient else -1)
+    sampled = from_batch(values, layout, channel_axis=-2 if gradient else -1)
     if key is not None and not grown:
         small_calls.store(key, sampled, values, images, points, fills, spec)
     return sampled
@@ -85,9 +93,8 @@ def find_taps(
     coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
     size = shapes.check_positions("coords", tuple(coords.shape), size)
     ndim = len(size)
-    spec = Spec(
-        mode, options.check_rule(mode, padding, ndim), (0,) * ndim, xy=options.check_indexing(indexing)
-    )
+    paddings = options.check_rule(mode, padding, ndim)
+    spec = Spec(mode, paddings, order=(0,) * ndim, xy=options.check_indexing(indexing))
     found = stencil(size, widen(as_positions(coords)), spec)
     weights = torch.where(found.on_fill, 0, found.weights).flatten(-ndim)
     weights = torch.where(found.defined[..., None], weights, 0).to(DTYPES[dtypes.compute_dtype(coords_type)])

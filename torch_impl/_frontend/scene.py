@@ -55,6 +55,7 @@ def draw(
     canvas: Operand | None,
     softness: Operand,
     indexing: str,
+    *,
     segments: int = 1,
 ) -> Tensor:
     optional = {name: value for name, value in (("colors", colors), ("canvas", canvas)) if value is not None}

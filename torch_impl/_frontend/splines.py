@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
-from torch_impl._frontend.arguments import without_repeats
+from torch_impl._frontend.arguments import unexpanded
 
 
 def _boundaries(spec: Spec) -> tuple[str, ...]:
@@ -15,20 +15,20 @@ def _boundaries(spec: Spec) -> tuple[str, ...]:
 def coefficients(image: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
     """Those of images `(N, C, *S)`, grown by the spec's margins."""
     batch = image.shape[0]
-    image = without_repeats(image).to(dtype)
+    image = unexpanded(image).to(dtype)
     outside = (
         image.new_zeros(()) if fill is None else fill.to(dtype).reshape(*fill.shape, *[1] * len(spec.padding))
     )
     for axis, padding in enumerate(spec.padding):
         if spec.margin(axis):
             dim = axis + 2
-            ends = (
+            before, after = (
                 (outside, outside)
                 if padding == "zeros"
                 else (image.narrow(dim, 0, 1), image.narrow(dim, -1, 1))
             )
             shape = (*image.shape[:dim], spec.margin(axis), *image.shape[dim + 1 :])
-            image = torch.cat([ends[0].expand(shape), image, ends[1].expand(shape)], dim)
+            image = torch.cat([before.expand(shape), image, after.expand(shape)], dim)
     return _ops.prefilter(image, spec.mode, _boundaries(spec)).expand(batch, *image.shape[1:])
 
 

@@ -38,6 +38,6 @@ def push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> 
     return OPS.push.default(values, coords, shape, spec.text())
 
 
-def prefilter(image: Tensor, mode: str, paddings: tuple[str, ...], transposed: bool = False) -> Tensor:
+def prefilter(image: Tensor, mode: str, paddings: tuple[str, ...], *, transposed: bool = False) -> Tensor:
     """A spline's coefficients under periodic `paddings`, for float32 or float64 images `(N, C, *S)`."""
     return OPS.prefilter.default(image, mode, ",".join(paddings), transposed)

@@ -16,7 +16,7 @@ from torch.autograd.function import _SingleLevelFunction
 
 from gridtruth._kernels.spec import Spec, parse
 from torch_impl._backends import forced, forcing
-from torch_impl._ops.functions import as_kernel, below_autograd, remember, tangent_rule
+from torch_impl._ops.functions import as_kernel, below_autograd, save, tangent_rule
 from torch_impl._ops.library import OPS
 from torch_impl._tensors.dtypes import compute_dtype
 from torch_impl._tensors.stencil import is_defined
@@ -51,6 +51,23 @@ def _fill_gradient(grad: Tensor, image: Tensor, coords: Tensor, fill: Tensor, sp
     return shares.unsqueeze(-1).sum(tuple(range(2, shares.ndim + 1))).sum_to_size(fill.shape)
 
 
+def _fused_gradients(
+    grad: Tensor,
+    image: Tensor,
+    coords: Tensor,
+    fill: Tensor | None,
+    spec: str,
+    *,
+    wants_image: bool,
+    wants_coords: bool,
+) -> tuple[Tensor | None, Tensor | None]:
+    """Returns the first-order gradients of the image and the coords from one kernel, or None if unwanted."""
+    grad_image, grad_coords = OPS.pull_backward.default(
+        grad, image, coords, fill, spec, wants_image, wants_coords
+    )
+    return grad_image if wants_image else None, grad_coords if wants_coords else None
+
+
 def _only_first_order() -> bool:
     """Whether nothing will differentiate or batch the backward pass that is running."""
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
@@ -66,7 +83,7 @@ class Pull(_SingleLevelFunction):
     def forward(
         ctx: Any, image: Tensor, coords: Tensor, fill: Tensor | None, spec: str, dtype: torch.dtype
     ) -> Tensor:
-        remember(ctx, image, coords, fill)
+        save(ctx, image, coords, fill)
         ctx.spec, ctx.dtype = spec, dtype
         values = below_autograd(OPS.pull.default, image, coords, fill, spec, dtype)
         if not dtype.is_floating_point:
@@ -78,21 +95,22 @@ class Pull(_SingleLevelFunction):
         if grad is None:
             return (None,) * 5
         image, coords, fill = ctx.saved_tensors
-        by_image, by_coords, by_fill = ctx.needs_input_grad[:3]
+        wants_image, wants_coords, wants_fill = ctx.needs_input_grad[:3]
         spec = parse(ctx.spec)
         grad_image = grad_coords = grad_fill = None
         with forcing(ctx.backend):
             if _only_first_order() and not spec.gradient and not any(spec.order):
-                fused = OPS.pull_backward.default(grad, image, coords, fill, ctx.spec, by_image, by_coords)
-                grad_image, grad_coords = (fused[0] if by_image else None), (fused[1] if by_coords else None)
-                by_image = by_coords = False
+                grad_image, grad_coords = _fused_gradients(
+                    grad, image, coords, fill, ctx.spec, wants_image=wants_image, wants_coords=wants_coords
+                )
+                wants_image = wants_coords = False
             parts = zip(grad.unbind(-1), spec.parts(), strict=True) if spec.gradient else [(grad, spec)]
             for part, part_spec in parts:
-                if by_image:
+                if wants_image:
                     grad_image = _add(grad_image, _push(part, coords, image.shape, part_spec))
-                if by_coords:
+                if wants_coords:
                     grad_coords = _add(grad_coords, _coords_gradient(part, image, coords, fill, part_spec))
-                if by_fill:
+                if wants_fill:
                     grad_fill = _add(grad_fill, _fill_gradient(part, image, coords, fill, part_spec))
         return grad_image, grad_coords, grad_fill, None, None
 
@@ -118,7 +136,7 @@ class Pull(_SingleLevelFunction):
 class Push(_SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: str) -> Tensor:
-        remember(ctx, values, coords)
+        save(ctx, values, coords)
         ctx.spec, ctx.shape = spec, shape
         return below_autograd(OPS.push.default, values, coords, shape, spec)
 
@@ -127,14 +145,16 @@ class Push(_SingleLevelFunction):
         if grad is None:
             return (None,) * 4
         values, coords = ctx.saved_tensors
-        by_values, by_coords = ctx.needs_input_grad[:2]
+        wants_values, wants_coords = ctx.needs_input_grad[:2]
         spec = parse(ctx.spec)
         with forcing(ctx.backend):
-            grad_values = _pull(grad, coords, None, spec).expand(values.shape) if by_values else None
+            grad_values = _pull(grad, coords, None, spec).expand(values.shape) if wants_values else None
             grad_coords = None
-            if by_coords and _only_first_order() and not any(spec.order):
-                grad_coords = OPS.pull_backward.default(values, grad, coords, None, ctx.spec, False, True)[1]
-            elif by_coords:
+            if wants_coords and _only_first_order() and not any(spec.order):
+                _, grad_coords = _fused_gradients(
+                    values, grad, coords, None, ctx.spec, wants_image=False, wants_coords=True
+                )
+            elif wants_coords:
                 grad_coords = _coords_gradient(values, grad, coords, None, spec)
         return grad_values, grad_coords, None, None
 

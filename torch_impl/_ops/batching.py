@@ -49,16 +49,16 @@ def _push(
     info: Any, dims: tuple[Any, ...], values: Tensor, coords: Tensor, shape: list[int], spec: str
 ) -> tuple[Tensor, int]:
     length, (batch, channels, *size) = info.batch_size, shape
-    values = _in_front(values, dims[0], length)
-    if dims[1] is None:
+    values_dim, coords_dim = dims[:2]
+    values = _in_front(values, values_dim, length)
+    if coords_dim is None:
         image = OPS.push.default(_into_channels(values), coords, (batch, length * channels, *size), spec)
         return image.unflatten(1, (length, channels)), 1
-    coords = coords.movedim(dims[1], 0)
+    coords = coords.movedim(coords_dim, 0)
     if batch == 1:
         coords = coords.expand(-1, values.shape[1], *coords.shape[2:])
-        return OPS.push.default(values.transpose(1, 2), coords, (length, channels, *size), spec).unsqueeze(
-            1
-        ), 0
+        image = OPS.push.default(values.transpose(1, 2), coords, (length, channels, *size), spec)
+        return image.unsqueeze(1), 0
     image = OPS.push.default(
         values.flatten(0, 1), _into_batch(coords, batch), (length * batch, channels, *size), spec
     )

@@ -1,5 +1,6 @@
 """Runs a primitive on real tensors: allocates its results and hands them to a backend."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -89,15 +90,15 @@ def pull_backward(
     coords: Tensor,
     fill: Tensor | None,
     spec: Spec,
-    by_image: bool,
-    by_coords: bool,
+    wants_image: bool,
+    wants_coords: bool,
 ) -> tuple[Tensor, Tensor]:
     """The gradients of a `pull` of order 0 in one pass. One that is not wanted comes back empty."""
     backend, compute = choose(image.device, image.shape[2:]), compute_dtype(image, coords)
-    grad_image = _empty_grad_image(image, compute) if by_image else None
+    grad_image = _empty_grad_image(image, compute) if wants_image else None
     shared = coords.shape[0] != grad.shape[0]
     grad_coords = None
-    if by_coords and spec.width > 1 and grad.numel():
+    if wants_coords and spec.width > 1 and grad.numel():
         grad_coords = coords.new_empty((grad.shape[0], *coords.shape[1:]), dtype=compute if shared else None)
     if not grad.numel() and grad_image is not None:
         grad_image.zero_()
@@ -105,7 +106,7 @@ def pull_backward(
         fill = _cast_fill(fill, image, coords, compute)
         running(backend, image.device).pull_backward(grad_image, grad_coords, grad, image, coords, fill, spec)
     if grad_coords is None:
-        grad_coords = coords.new_zeros(coords.shape if by_coords else 0)
+        grad_coords = coords.new_zeros(coords.shape if wants_coords else 0)
     elif shared:
         grad_coords = grad_coords.sum(0, keepdim=True).to(coords.dtype)
     return (image.new_empty(0) if grad_image is None else grad_image.to(image.dtype)), grad_coords
@@ -117,11 +118,11 @@ def _empty_gradients(
     coords: Tensor,
     fill: Tensor | None,
     spec: Spec,
-    by_image: bool,
-    by_coords: bool,
+    wants_image: bool,
+    wants_coords: bool,
 ) -> tuple[Tensor, Tensor]:
-    grad_image = _empty_grad_image(image, image.dtype) if by_image else image.new_empty(0)
-    return grad_image, coords.new_empty(coords.shape if by_coords else 0)
+    grad_image = _empty_grad_image(image, image.dtype) if wants_image else image.new_empty(0)
+    return grad_image, coords.new_empty(coords.shape if wants_coords else 0)
 
 
 def prefilter(image: Tensor, mode: str, paddings: str, transposed: bool) -> Tensor:
@@ -142,19 +143,20 @@ def prefilter(image: Tensor, mode: str, paddings: str, transposed: bool) -> Tens
     return result
 
 
-def _parsing(function: Callable[..., Any], position: int) -> Callable[..., Any]:
+def _parsing(function: Callable[..., Any]) -> Callable[..., Any]:
     """Turns a function of a `Spec` into one of its text."""
+    position = list(inspect.signature(function).parameters).index("spec")
     return lambda *args: function(*args[:position], parse(args[position]), *args[position + 1 :])
 
 
 def register(library: torch.library.Library) -> None:
     kernels: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
         "pull": (
-            _parsing(pull, 3),
+            _parsing(pull),
             lambda image, coords, fill, spec, dtype: _empty_values(image, coords, parse(spec), dtype),
         ),
-        "push": (_parsing(push, 3), _parsing(_empty_image, 3)),
-        "pull_backward": (_parsing(pull_backward, 4), _parsing(_empty_gradients, 4)),
+        "push": (_parsing(push), _parsing(_empty_image)),
+        "pull_backward": (_parsing(pull_backward), _parsing(_empty_gradients)),
         "prefilter": (prefilter, lambda image, *options: image.new_empty(image.shape)),
     }
     for name, (real, fake) in kernels.items():

@@ -45,7 +45,7 @@ def below_autograd(op: Any, *args: Any) -> Any:
         return op(*args)
 
 
-def remember(ctx: Any, *tensors: Tensor | None) -> None:
+def save(ctx: Any, *tensors: Tensor | None) -> None:
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
     ctx.backend = forced.get()

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import _SingleLevelFunction
 
 from torch_impl._backends import forcing
-from torch_impl._ops.functions import as_kernel, below_autograd, remember, tangent_rule
+from torch_impl._ops.functions import as_kernel, below_autograd, save, tangent_rule
 from torch_impl._ops.library import LIBRARY, OPS
 
 
@@ -63,7 +63,7 @@ def _functions(render: Any, gradient: Any, extent_of: Callable[[Tensor], tuple[A
     class Render(_SingleLevelFunction):
         @staticmethod
         def forward(ctx: Any, jets: Tensor, *arguments: Any) -> Any:
-            remember(ctx, jets)
+            save(ctx, jets)
             ctx.arguments = arguments
             results = below_autograd(render, jets, *arguments)
             ctx.mark_non_differentiable(*_parts(results)[1:])
@@ -88,7 +88,7 @@ def _functions(render: Any, gradient: Any, extent_of: Callable[[Tensor], tuple[A
     class RenderGradient(_SingleLevelFunction):
         @staticmethod
         def forward(ctx: Any, jets: Tensor, weights: Tensor, *options: Any) -> Tensor:
-            remember(ctx, jets, weights)
+            save(ctx, jets, weights)
             ctx.options = options
             return below_autograd(gradient, jets, weights, *options)
 
@@ -132,20 +132,29 @@ def _empty_gradient(jets: Tensor, *_: Any) -> Tensor:
     return jets.new_empty(jets.shape[0], *jets.shape[2:])
 
 
+def _define(name: str, signature: str) -> Any:
+    LIBRARY.define(name + signature, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe))
+    return getattr(OPS, name).default
+
+
+def _implement(
+    op: Any, *, real: Callable[..., Any], fake: Callable[..., Any], function: Any, tensors: int
+) -> None:
+    """Registers the kernels and rules of an operator whose first `tensors` arguments are batched tensors."""
+    LIBRARY.impl(op, real, "CompositeExplicitAutograd")
+    LIBRARY.impl(op, as_kernel(function), "Autograd")
+    torch.library.register_fake(op, fake, lib=LIBRARY)
+    torch.library.register_vmap(op, _batching_rule(op, tensors), lib=LIBRARY)
+
+
 def register(renderer: Renderer) -> None:
     """Defines the operators `NAME` and `NAME_gradient`."""
-    names = renderer.name, f"{renderer.name}_gradient"
-    signatures = (
-        f"(Tensor jets, {renderer.options}, {renderer.extent}) -> {renderer.results}",
-        f"(Tensor jets, Tensor weights, {renderer.options}) -> Tensor",
+    render = _define(
+        renderer.name, f"(Tensor jets, {renderer.options}, {renderer.extent}) -> {renderer.results}"
     )
-    for name, signature in zip(names, signatures, strict=True):
-        LIBRARY.define(name + signature, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe))
-    ops = [getattr(OPS, name).default for name in names]
-    functions = _functions(ops[0], ops[1], renderer.extent_of)
-    kernels = (renderer.render, renderer.empty), (renderer.gradient, _empty_gradient)
-    for index, (name, (real, fake)) in enumerate(zip(names, kernels, strict=True)):
-        LIBRARY.impl(name, real, "CompositeExplicitAutograd")
-        LIBRARY.impl(name, as_kernel(functions[index]), "Autograd")
-        torch.library.register_fake(ops[index], fake, lib=LIBRARY)
-        torch.library.register_vmap(ops[index], _batching_rule(ops[index], tensors=1 + index), lib=LIBRARY)
+    gradient = _define(
+        f"{renderer.name}_gradient", f"(Tensor jets, Tensor weights, {renderer.options}) -> Tensor"
+    )
+    render_function, gradient_function = _functions(render, gradient, renderer.extent_of)
+    _implement(render, real=renderer.render, fake=renderer.empty, function=render_function, tensors=1)
+    _implement(gradient, real=renderer.gradient, fake=_empty_gradient, function=gradient_function, tensors=2)

@@ -1,12 +1,11 @@
 """Rasterizing as an operator: allocates the results and hands them to a backend."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gridtruth.meshes import Numbers, Rules
+from gridtruth.meshes import Numbers, RenderModes
 from torch_impl._backends import BackendError, choose, forced, portable, running
 from torch_impl._backends.interface import Backend
 from torch_impl._backends.mesh_settings import Settings
@@ -30,28 +29,32 @@ def _backend(faces: Tensor, size: int) -> Backend:
     return running(backend, faces.device)
 
 
-def _settings(size: int, options: Sequence[Any]) -> Settings:
-    return Settings.of(size, Rules(*options[:-1]), Numbers(*options[-1]))
+def _settings(size: int, *options: Any) -> Settings:
+    """Gathers the options that the schema spells out."""
+    *modes, numbers = options
+    return Settings.of(size, RenderModes(*modes), Numbers(*numbers))
 
 
 def _empty(faces: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-    batch, size = faces.shape[0], arguments[-1]
+    *_, size = arguments
+    batch = faces.shape[0]
     winners = faces.new_empty(batch, 1, size, size, dtype=torch.int32)
     return faces.new_empty(batch, 4, size, size), faces.new_empty(batch, 1, size, size), winners
 
 
 def _render(faces: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-    results, settings = _empty(faces, *arguments), _settings(arguments[-1], arguments[:-1])
+    *options, size = arguments
+    results = _empty(faces, size)
     if len(faces):
-        _backend(faces, settings.size).rasterize(*results, faces.contiguous(), settings)
+        _backend(faces, size).rasterize(*results, faces.contiguous(), _settings(size, *options))
     return results
 
 
 def _gradient(faces: Tensor, weights: Tensor, *options: Any) -> Tensor:
-    gradient, settings = faces.new_empty(len(faces), *faces.shape[2:]), _settings(weights.shape[-1], options)
+    gradient, size = faces.new_empty(len(faces), *faces.shape[2:]), weights.shape[-1]
     if gradient.numel():
-        backend = _backend(faces, settings.size)
-        backend.rasterize_gradient(gradient, faces.contiguous(), weights.contiguous(), settings)
+        settings = _settings(size, *options)
+        _backend(faces, size).rasterize_gradient(gradient, faces.contiguous(), weights.contiguous(), settings)
     return gradient
 
 
@@ -69,6 +72,8 @@ jets.register(
 )
 
 
-def rasterize(faces: Tensor, size: int, rules: Rules, numbers: Numbers) -> tuple[Tensor, Tensor, Tensor]:
+def rasterize(
+    faces: Tensor, size: int, modes: RenderModes, numbers: Numbers
+) -> tuple[Tensor, Tensor, Tensor]:
     """For faces `(B, F, G)`: RGBA, depth, and each pixel's winner or -1. Only RGBA has a derivative."""
-    return OPS.rasterize.default(faces.unsqueeze(1), *rules, list(numbers), size)
+    return OPS.rasterize.default(faces.unsqueeze(1), *modes, list(numbers), size)

@@ -28,7 +28,7 @@ def match_loss(image: Tensor, target: Tensor) -> Tensor:
     image, target = image.to(compute), target.to(compute)
 
     ours, theirs = profiles(image), profiles(target)
-    loss = (image - target).abs().sum((-2, -1)) / (ours[0].sum(-1) + theirs[0].sum(-1) + rules.SPREAD_INK)
+    loss = (image - target).abs().sum((-2, -1)) / (ours.rows.sum(-1) + theirs.rows.sum(-1) + rules.SPREAD_INK)
     loss = rules.PIXEL_WEIGHT * loss
     for first, second in zip(ours, theirs, strict=True):
         squares = (cumulative_share(first) - cumulative_share(second)).square()

@@ -123,5 +123,5 @@ def beziers(
         canvas,
         softness,
         indexing,
-        check_count("segments", segments),
+        segments=check_count("segments", segments),
     )

@@ -46,7 +46,7 @@ def soft_rasterize(
     `textures` is `(B, F, R * R, 3)`, or `(B, F, 3, 3)` with `texture_type="vertex"`. The time goes by the
     pixels that the faces touch.
     """
-    rules = meshes.check_rules(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
+    modes = meshes.check_render_modes(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
     numbers = meshes.check_numbers(
         near, far, eps, sigma_val, dist_eps, gamma_val, depth_background, background_color
     )
@@ -65,7 +65,7 @@ def soft_rasterize(
 
     corners = face_vertices.to(DTYPES[compute])
     parts = [part.flatten(2).expand(batch, -1, -1) for part in (corners, textures.to(corners.dtype))]
-    rgba, depth, winners = _ops.rasterize(torch.cat(parts, dim=2), size, rules, numbers)
+    rgba, depth, winners = _ops.rasterize(torch.cat(parts, dim=2), size, modes, numbers)
     normals = facing_normals(corners.detach()) if face_normals is None else face_normals.detach()
     normal_map = look_up_normals(normals.to(corners.dtype).expand(batch, -1, -1), winners, no_normal)
     return Rendering(*[part.to(DTYPES[result]) for part in (rgba, depth, normal_map)])

@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,12 +52,36 @@ class Cpu(Backend):
             return f"it takes up to {limit}; got {tuple(size)}"
         return None
 
-    def _run(self, kernel: Any, spec: Spec, *tensors: Tensor | None) -> None:
-        kernel(self.instruction_set, torch.get_num_threads(), native_spec(spec), *map(buffer, tensors))
+    def _forward(
+        self,
+        spec: Spec,
+        values: Tensor,
+        image: Tensor,
+        coords: Tensor,
+        *,
+        fill: Tensor | None,
+        mask: Tensor | None = None,
+    ) -> None:
+        buffers = map(buffer, (values, image, coords, fill, mask))
+        native.forward(self.instruction_set, torch.get_num_threads(), native_spec(spec), *buffers)
+
+    def _backward(
+        self,
+        spec: Spec,
+        values: Tensor,
+        coords: Tensor,
+        *,
+        grad_image: Tensor | None,
+        grad_coords: Tensor | None = None,
+        image: Tensor | None = None,
+        fill: Tensor | None = None,
+    ) -> None:
+        buffers = map(buffer, (values, image, coords, fill, grad_image, grad_coords))
+        native.backward(self.instruction_set, torch.get_num_threads(), native_spec(spec), *buffers)
 
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
         image = _readable(image, coords) if values.is_floating_point() else image
-        self._run(native.forward, spec, values, image, coords, fill, None)
+        self._forward(spec, values, image, coords, fill=fill)
 
     def bind_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
@@ -85,10 +108,10 @@ class Cpu(Backend):
     def masked_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec
     ) -> None:
-        self._run(native.forward, spec, values, _readable(image, coords), coords, fill, mask)
+        self._forward(spec, values, _readable(image, coords), coords, fill=fill, mask=mask)
 
     def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
-        self._run(native.backward, spec, values, None, coords, None, image, None)
+        self._backward(spec, values, coords, grad_image=image)
 
     def pull_backward(
         self,
@@ -101,7 +124,9 @@ class Cpu(Backend):
         spec: Spec,
     ) -> None:
         pixels = None if grad_coords is None else _readable(image, coords)
-        self._run(native.backward, spec, grad, pixels, coords, fill, grad_image, grad_coords)
+        self._backward(
+            spec, grad, coords, image=pixels, fill=fill, grad_image=grad_image, grad_coords=grad_coords
+        )
 
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         threads = torch.get_num_threads()

@@ -12,12 +12,12 @@ from torch_impl._backends.mesh_settings import Settings
 
 def run(kernel: Any, instruction_set: int, jets: Tensor, settings: Settings, *tensors: Tensor) -> None:
     """Runs either kernel. `tensors` are the arguments that it takes after the faces."""
-    rules = settings.rules
+    modes = settings.modes
     codes = (
-        DISTANCES.index(rules.dist_func),
-        ALPHA_RULES.index(rules.aggr_func_alpha),
-        rules.aggr_func_rgb == "hard",
-        rules.fill_back,
+        DISTANCES.index(modes.dist_func),
+        ALPHA_RULES.index(modes.aggr_func_alpha),
+        modes.aggr_func_rgb == "hard",
+        modes.fill_back,
         settings.texture_side(jets.shape[-1]),
     )
     inputs = jets.new_tensor([settings.constants]), jets[:, 0] if jets.numel() else None

@@ -33,7 +33,7 @@ def _chunks(points: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
 
 def _traverse(
     values: Tensor, image: Tensor, coords: Tensor, spec: Spec, dtype: torch.dtype
-) -> Iterator[tuple[Tensor, tuple[Tensor, ...], Stencil]]:
+) -> Iterator[tuple[Tensor, Tensor, Stencil]]:
     """Per chunk: its part of `values` as `(N, *P, C)`, its taps' index into `(N, *S, C)`, and its stencil."""
     budget = _CPU_TAPS if values.is_cpu else _DEVICE_TAPS
     most = max(budget // (values.shape[1] * spec.width ** coords.shape[-1]), 1)
@@ -43,7 +43,7 @@ def _traverse(
     for chunk in _chunks(values.shape[:-1], most):
         taps = stencil(image.shape[2:], coords[chunk].to(dtype), spec)
         item = items[chunk[0]].reshape(-1, *[1] * (taps.weights.ndim - 1))
-        yield values[chunk], (item, *taps.indices), taps
+        yield values[chunk], item, taps
 
 
 class Portable(Backend):
@@ -62,9 +62,9 @@ class Portable(Backend):
             values, image, fill = values.view(dtype), image.view(dtype), fill.view(dtype)
         fill, pixels = fill.expand(image.shape[:2]), image.movedim(1, -1)
         tap_axes = tuple(range(-ndim - 1, -1))
-        for part, index, taps in _traverse(values, image, coords, spec, compute):
-            fills = fill[index[0]]
-            read = torch.where(taps.on_fill[..., None], fills, pixels[index].to(dtype))
+        for part, item, taps in _traverse(values, image, coords, spec, compute):
+            fills = fill[item]
+            read = torch.where(taps.on_fill[..., None], fills, pixels[(item, *taps.indices)].to(dtype))
             fills, weights = fills.squeeze(tap_axes), taps.weights[..., None]
             flat, defined = taps.flat[..., None], taps.defined[..., None]
             if not values.is_floating_point():
@@ -83,10 +83,10 @@ class Portable(Backend):
     def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
         pixels = image.zero_().movedim(1, -1)
         per_tap = (..., *[None] * coords.shape[-1])
-        for part, index, taps in _traverse(values, image, coords, spec, image.dtype):
+        for part, item, taps in _traverse(values, image, coords, spec, image.dtype):
             live = (taps.defined & ~taps.flat)[per_tap] & ~taps.on_fill & (taps.weights != 0)
             shares = taps.weights[..., None] * part.to(image.dtype)[(*per_tap, slice(None))]
-            pixels.index_put_(index, torch.where(live[..., None], shares, 0), accumulate=True)
+            pixels.index_put_((item, *taps.indices), torch.where(live[..., None], shares, 0), accumulate=True)
 
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         # A geometric series is a product of factors 1 + z^(2^k) shift^(2^k), of which a few reach rounding.

@@ -15,10 +15,11 @@ def own_autograd() -> Iterator[None]:
         yield
 
 
-def pull_back(output: Tensor, leaf: Tensor, cotangent: Tensor, again: bool = False) -> Tensor:
+def vjp(output: Tensor, leaf: Tensor, cotangent: Tensor, *, create_graph: bool = False) -> Tensor:
+    """Returns the gradient of `sum(cotangent * output)` with respect to `leaf`."""
     if not output.requires_grad:
         return torch.zeros_like(leaf)
-    return torch.autograd.grad(output, leaf, cotangent, create_graph=again, materialize_grads=True)[0]
+    return torch.autograd.grad(output, leaf, cotangent, create_graph=create_graph, materialize_grads=True)[0]
 
 
 def differentiate(output: Tensor, leaf: Tensor, directions: Sequence[Tensor]) -> Tensor:
@@ -26,5 +27,5 @@ def differentiate(output: Tensor, leaf: Tensor, directions: Sequence[Tensor]) ->
     for direction in directions:
         # Forward mode as the transpose of reverse mode, since the caller may hold the one dual level.
         probe = torch.zeros_like(output, requires_grad=True)
-        output = pull_back(pull_back(output, leaf, probe, again=True), probe, direction, again=True)
+        output = vjp(vjp(output, leaf, probe, create_graph=True), probe, direction, create_graph=True)
     return output

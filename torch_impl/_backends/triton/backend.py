@@ -1,6 +1,6 @@
 """The primitives, as launches of the kernels."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -55,7 +55,7 @@ class Triton(Backend):
         plan_pull(*_buffers(*tensors), spec, compute_dtype(image, coords))(*tensors)
 
     def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
-        _push(_numeric(values), coords, image, (None, None, None), spec, image.dtype)
+        _push(_numeric(values), coords, spec, image.dtype, target=image)
 
     def pull_backward(
         self,
@@ -67,8 +67,11 @@ class Triton(Backend):
         fill: Tensor | None,
         spec: Spec,
     ) -> None:
-        by_coords = (None, None, None) if grad_coords is None else (grad_coords, _numeric(image), fill)
-        _push(_numeric(grad), coords, grad_image, by_coords, spec, compute_dtype(image, coords))
+        push = partial(_push, _numeric(grad), coords, spec, compute_dtype(image, coords), target=grad_image)
+        if grad_coords is None:
+            push()
+        else:
+            push(grad_coords=grad_coords, image=_numeric(image), fill=fill)
 
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         # Each pass goes from one tensor to the other, and the last must end in `lines`.
@@ -89,27 +92,39 @@ class Triton(Backend):
 def _push(
     values: Tensor,
     coords: Tensor,
-    target: Tensor | None,
-    by_coords: tuple[Tensor | None, ...],
     spec: Spec,
     compute: torch.dtype,
+    *,
+    target: Tensor | None,
+    grad_coords: Tensor | None = None,
+    image: Tensor | None = None,
+    fill: Tensor | None = None,
 ) -> None:
-    """`by_coords` holds the coords' gradient, the image and the fill."""
+    """Scatters `values` into `target`, and writes `grad_coords`, which needs the `image` and the `fill`."""
 
-    def launch(*tensors: Tensor | None, fixed: FixedPoint | None = None) -> None:
-        plan_push(*_buffers(values, coords, *tensors), spec, compute, fixed)(values, coords, *tensors)
+    def launch(
+        target: Tensor | None,
+        *,
+        grad_coords: Tensor | None = None,
+        image: Tensor | None = None,
+        fill: Tensor | None = None,
+        totals: Tensor | None = None,
+        fixed: FixedPoint | None = None,
+    ) -> None:
+        tensors = values, coords, target, grad_coords, image, fill, totals
+        plan_push(*_buffers(*tensors), spec, compute, fixed)(*tensors)
 
     if target is not None:
         target.zero_()
     if target is None or not torch.are_deterministic_algorithms_enabled():
-        launch(target, *by_coords, None)
+        launch(target, grad_coords=grad_coords, image=image, fill=fill)
         return
     points_per_plane = values.numel() // (target.shape[0] * target.shape[1])
     fixed = FixedPoint.of(points_per_plane * spec.width ** coords.shape[-1], compute)
     peaks = target.view(torch.int64 if compute is torch.float64 else torch.int32)
     totals = target.new_zeros(target.numel() * fixed.limbs, dtype=torch.int64)
-    launch(peaks, None, None, None, None)
-    launch(peaks, *by_coords, totals, fixed=fixed)
+    launch(peaks)
+    launch(peaks, grad_coords=grad_coords, image=image, fill=fill, totals=totals, fixed=fixed)
     plan_finish(*_buffers(peaks, totals), fixed)(peaks, totals)
 
 

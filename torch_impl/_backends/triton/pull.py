@@ -11,7 +11,7 @@ from torch_impl._backends.triton.floats import narrow, negative_zero, widen
 from torch_impl._backends.triton.launch import Buffer, Launch, device_function
 from torch_impl._backends.triton.stencil import Stencil, row_inside, row_offset, row_weight, stencil
 from torch_impl._backends.triton.tiles import choose_tile, needs_wide_offsets, point_offset, tile_points
-from torch_impl._backends.triton.variant import Rule
+from torch_impl._backends.triton.variant import SamplerVariant
 
 
 @device_function
@@ -40,23 +40,23 @@ def read_row(
     taps: Stencil,
     row: tl.tensor,
     live: tl.tensor,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
     skip_zeros: tl.constexpr,
 ) -> tl.tuple:
     """One row's pixels in the type of `outside`, which stands in for those on the fill.
 
     With `skip_zeros`, a tap of weight 0 gives -0.0, which changes no bit of a sum, whatever the pixel holds.
     """
-    last: tl.constexpr = RULE.ndim - 1
+    last: tl.constexpr = VARIANT.ndim - 1
     columns = taps.indices[last]
     # Relative to the first tap, neighbours in memory cost no address of their own.
-    start = image + (plane + (row_offset(taps, row, steps, RULE) + columns[0] * steps[2 + last]))
-    live = row_inside(taps, row, live, RULE)
+    start = image + (plane + (row_offset(taps, row, steps, VARIANT) + columns[0] * steps[2 + last]))
+    live = row_inside(taps, row, live, VARIANT)
     pixels: tl.tuple = ()
-    for tap in tl.static_range(RULE.width):
+    for tap in tl.static_range(VARIANT.width):
         read, stand_in = live & taps.inside[last][tap], outside
         if skip_zeros:
-            weighs = (row_weight(taps, row, RULE) != 0) & (taps.weights[last][tap] != 0)
+            weighs = (row_weight(taps, row, VARIANT) != 0) & (taps.weights[last][tap] != 0)
             read, stand_in = read & weighs, tl.where(weighs, outside, negative_zero(outside))
         pixel = start + (columns[tap] - columns[0]) * steps[2 + last]
         if image.dtype.element_ty == outside.dtype:
@@ -87,15 +87,15 @@ def pull_kernel(
     points: tl.tuple,
     channels: tl.tensor,
     size: tl.tuple,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
     result: tl.constexpr = values.dtype.element_ty
-    dtype: tl.constexpr = RULE.dtype if result.is_floating() else result
+    dtype: tl.constexpr = VARIANT.dtype if result.is_floating() else result
     indices, present, lane = tile_points(points, TILE)
     coords += point_offset(indices, coords_steps, 0, TILE)
     offset = point_offset(indices, values_steps, 1, TILE)
-    taps = stencil(coords, coords_steps[TILE.rank], present, size, RULE, TILE, False)
+    taps = stencil(coords, coords_steps[TILE.rank], present, size, VARIANT, TILE, with_slopes=False)
 
     # Not a `for`: the interpreter cannot take a range's bound from a tensor under NumPy 2.4.
     first = tl.full((), 0, TILE.index)
@@ -105,18 +105,22 @@ def pull_kernel(
         live = wanted & taps.defined & ~taps.flat
         plane = indices[0] * image_steps[0] + channel * image_steps[1]
         outside = read_fill(fill, fill_steps, indices[0], channel, wanted, dtype)
-        if RULE.width == 1:
-            total = read_row(image, plane, image_steps, outside, taps, 0, live, RULE, False)[0]
+        if VARIANT.width == 1:
+            total = read_row(image, plane, image_steps, outside, taps, 0, live, VARIANT, skip_zeros=False)[0]
         else:
             total = negative_zero(outside)
-            for row in tl.range(RULE.rows, loop_unroll_factor=RULE.unrolled_rows):
-                pixels = read_row(image, plane, image_steps, outside, taps, row, live, RULE, RULE.is_value)
-                total = tl.fma(row_weight(taps, row, RULE), weigh(taps.weights[RULE.ndim - 1], pixels), total)
-        if not RULE.is_value:
+            for row in tl.range(VARIANT.rows, loop_unroll_factor=VARIANT.unrolled_rows):
+                pixels = read_row(
+                    image, plane, image_steps, outside, taps, row, live, VARIANT, skip_zeros=VARIANT.is_value
+                )
+                total = tl.fma(
+                    row_weight(taps, row, VARIANT), weigh(taps.weights[VARIANT.ndim - 1], pixels), total
+                )
+        if not VARIANT.is_value:
             total = tl.where(live, total, 0)
         elif result.is_floating():
             total = tl.where(
-                live, total, tl.where(taps.defined, outside, 0 if RULE.tangent else float("nan"))
+                live, total, tl.where(taps.defined, outside, 0 if VARIANT.tangent else float("nan"))
             )
         tl.store(values + (offset + channel * values_steps[1]), narrow(total, result), wanted)
         first += TILE.lanes
@@ -126,11 +130,9 @@ def pull_kernel(
 def plan_pull(
     values: Buffer, image: Buffer, coords: Buffer, fill: Buffer | None, spec: Spec, compute: torch.dtype
 ) -> Launch:
-    buffers, rule = (values, image, coords, fill), Rule.of(spec, compute)
-    # More points per thread keep more loads in flight, while their taps fit in registers.
-    per_thread = 2 if rule.taps <= 4 and not rule.double else 1
-    tile = choose_tile(values, image, per_thread, needs_wide_offsets(*buffers))
+    buffers, variant = (values, image, coords, fill), SamplerVariant.of(spec, compute)
+    tile = choose_tile(values, image, variant.points_per_thread, needs_wide_offsets(*buffers))
     points = (values.shape[0], *values.shape[2:])
     steps = map(tile.steps, buffers)
-    arguments = (*steps, points, values.shape[1], image.shape[2:], tl.constexpr(rule), tl.constexpr(tile))
+    arguments = (*steps, points, values.shape[1], image.shape[2:], tl.constexpr(variant), tl.constexpr(tile))
     return Launch(pull_kernel, tile.programs(points), buffers, arguments, tile.wide)

@@ -19,7 +19,7 @@ from torch_impl._backends.triton.tiles import (
     sum_lanes,
     tile_points,
 )
-from torch_impl._backends.triton.variant import Rule
+from torch_impl._backends.triton.variant import SamplerVariant
 
 
 @device_function
@@ -30,20 +30,20 @@ def _slopes(
     outside: tl.tensor,
     taps: Stencil,
     live: tl.tensor,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
 ) -> tl.tuple:
     """One channel's derivative along each axis, in pixels, from one reading of the taps."""
-    last: tl.constexpr = RULE.ndim - 1
+    last: tl.constexpr = VARIANT.ndim - 1
     slopes: tl.tuple = ()
-    for _ in tl.static_range(RULE.ndim):
-        slopes += (tl.full(live.shape, 0, RULE.dtype),)
-    for row in tl.range(RULE.rows, loop_unroll_factor=RULE.unrolled_rows):
-        pixels = read_row(image, plane, steps, outside, taps, row, live, RULE, False)
+    for _ in tl.static_range(VARIANT.ndim):
+        slopes += (tl.full(live.shape, 0, VARIANT.dtype),)
+    for row in tl.range(VARIANT.rows, loop_unroll_factor=VARIANT.unrolled_rows):
+        pixels = read_row(image, plane, steps, outside, taps, row, live, VARIANT, skip_zeros=False)
         value, slope = weigh(taps.weights[last], pixels), weigh(taps.slopes[last], pixels)
         added: tl.tuple = ()
-        for axis in tl.static_range(RULE.ndim):
+        for axis in tl.static_range(VARIANT.ndim):
             added += (
-                tl.fma(row_weight(taps, row, RULE, axis), slope if axis == last else value, slopes[axis]),
+                tl.fma(row_weight(taps, row, VARIANT, axis), slope if axis == last else value, slopes[axis]),
             )
         slopes = added
     return slopes
@@ -61,14 +61,14 @@ def _scatter(
     bits: tl.tensor,
     LIMBS: tl.constexpr,
     FORMAT: tl.constexpr,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
 ) -> None:
-    """Adds one channel's shares to a floating `target`. An integer one holds the peaks of `repeatable`."""
-    last: tl.constexpr = RULE.ndim - 1
-    for row in tl.range(RULE.rows, loop_unroll_factor=RULE.unrolled_rows):
-        start = plane + row_offset(taps, row, steps, RULE)
-        inside, across = row_inside(taps, row, live, RULE), row_weight(taps, row, RULE)
-        for tap in tl.static_range(RULE.width):
+    """Adds one channel's shares to a floating `target`. An integer one holds the peaks of `fixed_point`."""
+    last: tl.constexpr = VARIANT.ndim - 1
+    for row in tl.range(VARIANT.rows, loop_unroll_factor=VARIANT.unrolled_rows):
+        start = plane + row_offset(taps, row, steps, VARIANT)
+        inside, across = row_inside(taps, row, live, VARIANT), row_weight(taps, row, VARIANT)
+        for tap in tl.static_range(VARIANT.width):
             pixel = start + taps.indices[last][tap] * steps[2 + last]
             weight = across * taps.weights[last][tap]
             lands = inside & taps.inside[last][tap] & (weight != 0)
@@ -101,44 +101,44 @@ def push_kernel(
     bits: tl.tensor,
     LIMBS: tl.constexpr,
     FORMAT: tl.constexpr,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    by_coords: tl.constexpr = grad_coords is not None
+    wants_coords: tl.constexpr = grad_coords is not None
     indices, present, lane = tile_points(points, TILE)
     coords += point_offset(indices, coords_steps, 0, TILE)
     values += point_offset(indices, values_steps, 1, TILE)
-    taps = stencil(coords, coords_steps[TILE.rank], present, size, RULE, TILE, by_coords)
+    taps = stencil(coords, coords_steps[TILE.rank], present, size, VARIANT, TILE, with_slopes=wants_coords)
 
     gradient: tl.tuple = ()
-    for _ in tl.static_range(RULE.ndim):
-        gradient += (tl.full(present.shape, 0, RULE.dtype),)
+    for _ in tl.static_range(VARIANT.ndim):
+        gradient += (tl.full(present.shape, 0, VARIANT.dtype),)
     first = tl.full((), 0, TILE.index)
     while first < channels:
         channel = first + lane
         live = present & (channel < channels) & taps.defined & ~taps.flat
-        value = widen(tl.load(values + channel * values_steps[1], live, other=0), RULE.dtype)
-        if by_coords:
+        value = widen(tl.load(values + channel * values_steps[1], live, other=0), VARIANT.dtype)
+        if wants_coords:
             plane = indices[0] * image_steps[0] + channel * image_steps[1]
-            outside = read_fill(fill, fill_steps, indices[0], channel, live, RULE.dtype)
-            slopes = _slopes(image, plane, image_steps, outside, taps, live, RULE)
+            outside = read_fill(fill, fill_steps, indices[0], channel, live, VARIANT.dtype)
+            slopes = _slopes(image, plane, image_steps, outside, taps, live, VARIANT)
             added: tl.tuple = ()
-            for axis in tl.static_range(RULE.ndim):
+            for axis in tl.static_range(VARIANT.ndim):
                 term = tl.fma(slopes[axis], value, gradient[axis])
                 added += (tl.where(live & (slopes[axis] != 0), term, gradient[axis]),)
             gradient = added
         if target is not None:
             offset = indices[0] * target_steps[0] + channel * target_steps[1]
-            _scatter(target, totals, offset, target_steps, value, taps, live, bits, LIMBS, FORMAT, RULE)
+            _scatter(target, totals, offset, target_steps, value, taps, live, bits, LIMBS, FORMAT, VARIANT)
         first += TILE.lanes
 
-    if by_coords:
+    if wants_coords:
         grad_coords += point_offset(indices, grad_coords_steps, 0, TILE)
         step = tl.cast(grad_coords_steps[TILE.rank], TILE.index)
-        for axis in tl.static_range(RULE.ndim):
+        for axis in tl.static_range(VARIANT.ndim):
             total = tl.where(taps.scales[axis] == 0, 0, sum_lanes(gradient[axis], TILE) * taps.scales[axis])
             total = narrow(total, grad_coords.dtype.element_ty)
-            tl.store(grad_coords + step * RULE.axis(axis).component, total, present & (lane == 0))
+            tl.store(grad_coords + step * VARIANT.axis(axis).component, total, present & (lane == 0))
 
 
 @lru_cache(maxsize=1024)
@@ -155,13 +155,15 @@ def plan_push(
     fixed: FixedPoint | None,
 ) -> Launch:
     """`image` and `fill` come with `grad_coords`, and `fixed` with `totals`."""
-    buffers, rule = (values, coords, target, grad_coords, image, fill, totals), Rule.of(spec, compute)
+    buffers, variant = (
+        (values, coords, target, grad_coords, image, fill, totals),
+        SamplerVariant.of(spec, compute),
+    )
     pixels = target or image
     assert pixels is not None
-    per_thread = 2 if rule.taps <= 4 and not rule.double else 1
-    tile = choose_tile(values, pixels, per_thread, needs_wide_offsets(*buffers))
+    tile = choose_tile(values, pixels, variant.points_per_thread, needs_wide_offsets(*buffers))
     points, (limbs, bits) = (values.shape[0], *values.shape[2:]), fixed or (0, 0)
     steps = map(tile.steps, buffers[:-1])
-    constants = map(tl.constexpr, (limbs, Format(rule.double), rule, tile))
+    constants = map(tl.constexpr, (limbs, Format(variant.double), variant, tile))
     arguments = (*steps, points, values.shape[1], pixels.shape[2:], bits, *constants)
     return Launch(push_kernel, tile.programs(points), buffers, arguments, tile.wide)

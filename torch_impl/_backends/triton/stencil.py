@@ -20,6 +20,18 @@ class Stencil(NamedTuple):
     flat: tl.tensor  # true where the value is the fill itself, or the derivative asked for is 0
 
 
+class AxisTaps(NamedTuple):
+    """One axis's part of each field of a `Stencil`."""
+
+    indices: tl.tuple
+    inside: tl.tuple
+    weights: tl.tuple
+    slopes: tl.tuple
+    scale: tl.tensor
+    defined: tl.tensor
+    flat: tl.tensor
+
+
 @device_function
 def period(length: tl.tensor, padding: tl.constexpr) -> tl.tensor:
     if padding == "wrap":
@@ -138,8 +150,7 @@ def tap_weight(t: tl.tensor, AXIS: tl.constexpr, tap: tl.constexpr, slope: tl.co
 
 
 @device_function
-def axis_taps(x: tl.tensor, length: tl.tensor, AXIS: tl.constexpr, with_slopes: tl.constexpr) -> tl.tuple:
-    """One axis's part of each field of a `Stencil`."""
+def axis_taps(x: tl.tensor, length: tl.tensor, AXIS: tl.constexpr, with_slopes: tl.constexpr) -> AxisTaps:
     defined = x == x if AXIS.allows_infinity else tl.abs(x) < float("inf")
     p, scale = to_pixel_units(tl.where(defined, x, 0), length, AXIS)
     p, sign = fold_position(p, length, AXIS.fold)
@@ -164,13 +175,13 @@ def axis_taps(x: tl.tensor, length: tl.tensor, AXIS: tl.constexpr, with_slopes: 
             inside += ((index >= 0) & (index < length),)
         else:
             inside += (tl.full(x.shape, True, tl.int1),)
-        weight = tap_weight(t, AXIS, tap, False)
+        weight = tap_weight(t, AXIS, tap, slope=False)
         for _ in tl.static_range(AXIS.order):
             weight *= scale
         weights += (weight,)
-        slopes += (tap_weight(t, AXIS, tap, True) if with_slopes else weight,)
+        slopes += (tap_weight(t, AXIS, tap, slope=True) if with_slopes else weight,)
         index = advance(index, period(length, AXIS.padding)) if AXIS.periodic else index + 1
-    return indices, inside, weights, slopes, scale, defined, flat
+    return AxisTaps(indices, inside, weights, slopes, scale, defined, flat)
 
 
 @device_function
@@ -179,7 +190,7 @@ def stencil(
     step: tl.tensor,
     present: tl.tensor,
     size: tl.tuple,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
     TILE: tl.constexpr,
     with_slopes: tl.constexpr,
 ) -> Stencil:
@@ -191,16 +202,16 @@ def stencil(
     scales: tl.tuple = ()
     defined = tl.full(present.shape, True, tl.int1)
     flat = ~defined
-    for axis in tl.static_range(RULE.ndim):
-        x = tl.load(coords + tl.cast(step, TILE.index) * RULE.axis(axis).component, present, other=0)
-        part = axis_taps(widen(x, RULE.dtype), size[axis].to(TILE.index), RULE.axis(axis), with_slopes)
-        indices += (part[0],)
-        inside += (part[1],)
-        weights += (part[2],)
-        slopes += (part[3],)
-        scales += (part[4],)
-        defined &= part[5]
-        flat |= part[6]
+    for axis in tl.static_range(VARIANT.ndim):
+        x = tl.load(coords + tl.cast(step, TILE.index) * VARIANT.axis(axis).component, present, other=0)
+        part = axis_taps(widen(x, VARIANT.dtype), size[axis].to(TILE.index), VARIANT.axis(axis), with_slopes)
+        indices += (part.indices,)
+        inside += (part.inside,)
+        weights += (part.weights,)
+        slopes += (part.slopes,)
+        scales += (part.scale,)
+        defined &= part.defined
+        flat |= part.flat
     return Stencil(indices, inside, weights, slopes, scales, defined, flat)
 
 
@@ -214,26 +225,28 @@ def _pick(options: tl.tuple, tap: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def row_offset(taps: Stencil, row: tl.tensor, steps: tl.tuple, RULE: tl.constexpr) -> tl.tensor:
+def row_offset(taps: Stencil, row: tl.tensor, steps: tl.tuple, VARIANT: tl.constexpr) -> tl.tensor:
     """Where a row lies within one channel of an image with these strides."""
     offset = tl.full(taps.flat.shape, 0, taps.indices[0][0].dtype)
-    for axis in tl.static_range(RULE.ndim - 1):
-        offset += _pick(taps.indices[axis], row // RULE.rows_per_tap(axis) % RULE.width) * steps[2 + axis]
+    for axis in tl.static_range(VARIANT.ndim - 1):
+        offset += (
+            _pick(taps.indices[axis], row // VARIANT.rows_per_tap(axis) % VARIANT.width) * steps[2 + axis]
+        )
     return offset
 
 
 @device_function
-def row_inside(taps: Stencil, row: tl.tensor, live: tl.tensor, RULE: tl.constexpr) -> tl.tensor:
-    for axis in tl.static_range(RULE.ndim - 1):
-        live &= _pick(taps.inside[axis], row // RULE.rows_per_tap(axis) % RULE.width)
+def row_inside(taps: Stencil, row: tl.tensor, live: tl.tensor, VARIANT: tl.constexpr) -> tl.tensor:
+    for axis in tl.static_range(VARIANT.ndim - 1):
+        live &= _pick(taps.inside[axis], row // VARIANT.rows_per_tap(axis) % VARIANT.width)
     return live
 
 
 @device_function
-def row_weight(taps: Stencil, row: tl.tensor, RULE: tl.constexpr, by: tl.constexpr = -1) -> tl.tensor:
+def row_weight(taps: Stencil, row: tl.tensor, VARIANT: tl.constexpr, along: tl.constexpr = -1) -> tl.tensor:
     """The product of a row's weights along all axes but the last, differentiated along the axis `by`."""
-    weight = tl.full(taps.flat.shape, 1, RULE.dtype)
-    for axis in tl.static_range(RULE.ndim - 1):
-        factors = taps.slopes[axis] if axis == by else taps.weights[axis]
-        weight *= _pick(factors, row // RULE.rows_per_tap(axis) % RULE.width)
+    weight = tl.full(taps.flat.shape, 1, VARIANT.dtype)
+    for axis in tl.static_range(VARIANT.ndim - 1):
+        factors = taps.slopes[axis] if axis == along else taps.weights[axis]
+        weight *= _pick(factors, row // VARIANT.rows_per_tap(axis) % VARIANT.width)
     return weight

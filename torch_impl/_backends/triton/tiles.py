@@ -76,14 +76,14 @@ def choose_tile(values: Buffer, image: Buffer, per_thread: int, wide: bool) -> T
     if count < _FEW_POINTS:
         lanes = 8 if channels <= 64 else 32
         box = (block_size(count * lanes, THREADS) // lanes, *[1] * (len(points) - 1))
-        return Tile(box, True, lanes, interleaved, wide)
+        return Tile(box, run=True, lanes=lanes, interleaved=interleaved, wide=wide)
     lanes = 1
     while 2 * lanes <= channels and (
         count * lanes < _BUSY_THREADS or (interleaved and lanes * image.dtype.itemsize < _SECTOR_BYTES)
     ):
         lanes *= 2
     size = THREADS * (per_thread if count * lanes >= per_thread * _BUSY_THREADS else 1)
-    return Tile(_box(points, size // lanes), False, lanes, interleaved, wide)
+    return Tile(_box(points, size // lanes), run=False, lanes=lanes, interleaved=interleaved, wide=wide)
 
 
 def _box(points: tuple[int, ...], volume: int) -> tuple[int, ...]:

@@ -13,13 +13,13 @@ _UNROLLED_TAPS = 16
 
 
 @dataclass(frozen=True)
-class Rule:
+class SamplerVariant:
     axes: tuple[AxisSpec, ...]
     double: bool  # whether arithmetic is in float64
     tangent: bool
 
     @classmethod
-    def of(cls, spec: Spec, compute: torch.dtype) -> "Rule":
+    def of(cls, spec: Spec, compute: torch.dtype) -> "SamplerVariant":
         return cls(lower(spec), double=compute is torch.float64, tangent=spec.tangent)
 
     def axis(self, axis: int) -> AxisSpec:
@@ -52,6 +52,11 @@ class Rule:
     @property
     def unrolled_rows(self) -> int:
         return self.rows if self.taps <= _UNROLLED_TAPS else 1
+
+    @property
+    def points_per_thread(self) -> int:
+        """More points per thread keep more loads in flight, as long as their taps fit in registers."""
+        return 2 if self.taps <= 4 and not self.double else 1
 
     @property
     def is_value(self) -> bool:

@@ -14,7 +14,9 @@ def rectangles(boxes: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments,
     low, high = corners.amin(1) - reach, corners.amax(1) + reach
     shape, row = ranges(*tiling.reached(low[:, 0], high[:, 0], 0))
     fragments = Spans(shape, row, *tiling.reached(low[shape, 1], high[shape, 1], 1)).tiles()
-    centres = torch.stack([tiling.centres(tiles, boxes.dtype) for tiles in fragments[1:]], dim=1)
+    centres = torch.stack(
+        [tiling.centres(tiles, boxes.dtype) for tiles in (fragments.row, fragments.col)], dim=1
+    )
 
     def cover(boxes: Tensor, sides: Tensor) -> Tensor:
         side = sides.index_select(0, fragments.shape)[:, None, None]
@@ -95,8 +97,9 @@ def ellipses(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments
     first = reach[:, :1] * torch.cat([angle.cos(), angle.sin()], dim=1)
     second = reach[:, 1:] * torch.cat([-angle.sin(), angle.cos()], dim=1)
     corners = torch.stack([first + second, first - second, -first - second, second - first], dim=1)
-    fragments = outline_spans(centre.unsqueeze(1) + corners, torch.zeros_like(sides), tiling)[1].tiles()
-    rows, cols = (tiling.centres(tiles, geometry.dtype) for tiles in fragments[1:])
+    _, hulls, _ = outline_spans(centre.unsqueeze(1) + corners, torch.zeros_like(sides), tiling)
+    fragments = hulls.tiles()
+    rows, cols = (tiling.centres(tiles, geometry.dtype) for tiles in (fragments.row, fragments.col))
 
     def cover(geometry: Tensor, sides: Tensor) -> Tensor:
         row, col, a, b, angle = geometry.index_select(0, fragments.shape)[..., None, None].unbind(1)

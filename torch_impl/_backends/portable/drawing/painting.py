@@ -4,14 +4,14 @@ A shape is one row of numbers: its colour, its opacity, the side of a pixel's sq
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from torch_impl._backends.portable.drawing import fills, strokes
 from torch_impl._backends.portable.drawing.tiles import Cover, Fragments, Tiling
-from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, pull_back
+from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, vjp
 from torch_impl._tensors.ranges import ranges
 
 # Canvases are painted in groups of about this many pixels, which bounds the temporaries.
@@ -25,11 +25,11 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "rectangles": Kind(fills.rectangles, 16),
-    "polygons": Kind(fills.polygons, 8),
-    "ellipses": Kind(fills.ellipses, 8),
-    "strokes": Kind(strokes.strokes, 4),
-    "area_strokes": Kind(strokes.area_strokes, 4),
+    "rectangles": Kind(fills.rectangles, tile=16),
+    "polygons": Kind(fills.polygons, tile=8),
+    "ellipses": Kind(fills.ellipses, tile=8),
+    "strokes": Kind(strokes.strokes, tile=4),
+    "area_strokes": Kind(strokes.area_strokes, tile=4),
 }
 
 
@@ -125,17 +125,20 @@ class Plan:
         return self._by_tile(images)[self.places]
 
 
-def _groups(jets: Tensor, images: Tensor, results: Tensor, kind: str) -> Iterator[tuple[Any, ...]]:
+def _groups(
+    jets: Tensor, images: Tensor, results: Tensor, kind: str
+) -> Iterator[tuple[Plan, Tensor, Tensor, Tensor]]:
     """Per group of canvases with something on them: its plan, and its part of each tensor."""
     channels, height, width = images.shape[1:]
     step = max((_CPU_PIXELS if jets.is_cpu else _DEVICE_PIXELS) // (height * width), 1)
-    for parts in zip(*(tensor.detach().split(step) for tensor in (jets, images, results)), strict=True):
+    groups = zip(*(tensor.detach().split(step) for tensor in (jets, images, results)), strict=True)
+    for group, pictures, result in groups:
         with own_autograd():
-            plan = Plan(parts[0][:, 0], kind, channels, (height, width))
+            plan = Plan(group[:, 0], kind, channels, (height, width))
         if plan.layers.counts:
-            yield plan, *parts
+            yield plan, group, pictures, result
         else:
-            parts[2].zero_()
+            result.zero_()
 
 
 def paint(jets: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tensor:
@@ -156,6 +159,6 @@ def paint_gradient(jets: Tensor, weights: Tensor, kind: str) -> Tensor:
         with own_autograd():
             shapes, *directions = (part.clone() for part in group.unbind(1))
             tiles = plan.derivative(shapes.requires_grad_(), directions)
-            found = pull_back(tiles, shapes, plan.read(cotangent))
+            found = vjp(tiles, shapes, plan.read(cotangent))
         result.copy_(found)
     return gradient

@@ -88,5 +88,9 @@ def best_segments(points: Tensor, reach: Tensor, tiling: Tiling, cost: Cost | No
     )
     chosen = fragments.shape[place // area] * count + (best.flatten()[place] & low_bits)
     return Hits(
-        fragments, tiling.side, place, chosen, *_centres(place, fragments[1:], tiling.side, points.dtype)
+        fragments,
+        tiling.side,
+        place,
+        chosen,
+        *_centres(place, (fragments.row, fragments.col), tiling.side, points.dtype),
     )

@@ -106,7 +106,8 @@ def area_strokes(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragm
     hits = best_segments(geometry[:, :-1].unflatten(1, (-1, 2)), reach, tiling, cost)
 
     def cover(geometry: Tensor, sides: Tensor) -> Tensor:
-        numbers = _seen_from(_area_segments(geometry, sides)[0], hits.segment, hits.row, hits.col)
-        return hits.spread(_area(numbers)[0])
+        columns, _ = _area_segments(geometry, sides)
+        share, _ = _area(_seen_from(columns, hits.segment, hits.row, hits.col))
+        return hits.spread(share)
 
     return hits.fragments, cover

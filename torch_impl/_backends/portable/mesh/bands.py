@@ -12,7 +12,7 @@ from torch.nn.functional import logsigmoid
 
 from torch_impl._backends.face_boxes import Boxes, pixel_centres
 from torch_impl._backends.mesh_settings import GEOMETRY, Settings
-from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, pull_back
+from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, vjp
 from torch_impl._backends.portable.mesh.fragments import color_of, cover, depth_of, is_eligible
 from torch_impl._tensors.clamping import closed_clamp
 
@@ -66,7 +66,7 @@ def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Sett
     face, pixel = face[live], pixel[live]
     coverage, z = cover(coordinate(0), coordinate(1), px[live], py[live], settings), coordinate(2)
     logit = coverage.logit(settings)
-    alpha = _alpha(logit, pixel, pixels, count, settings.rules.aggr_func_alpha)
+    alpha = _alpha(logit, pixel, pixels, count, settings.modes.aggr_func_alpha)
 
     eligible = is_eligible(coverage, z, settings).nonzero().squeeze(1)
     face, pixel, logit = face[eligible], pixel[eligible], logit.index_select(0, eligible)
@@ -80,14 +80,14 @@ def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Sett
     tied = (contending == nearest[pixel]) & (contending < torch.inf)
     first = _least(torch.where(tied, torch.arange(none, device=face.device), none), pixel, pixels, none)
     background = faces.new_tensor([[constants.red], [constants.green], [constants.blue]])
-    if settings.rules.aggr_func_rgb == "hard":
+    if settings.modes.aggr_func_rgb == "hard":
         rgb = torch.cat([color, background], dim=1).index_select(1, first)
     else:
         rgb = _blend(color, background, logit, depth, pixel, pixels, settings)
     return Drawn(
-        torch.cat([rgb, alpha.unsqueeze(0)]),
-        torch.where(first < none, nearest, faces.new_tensor(constants.depth_background)),
-        torch.cat([band.chosen[face] % max(count, 1), face.new_full((1,), -1)])[first],
+        rgba=torch.cat([rgb, alpha.unsqueeze(0)]),
+        depth=torch.where(first < none, nearest, faces.new_tensor(constants.depth_background)),
+        winner=torch.cat([band.chosen[face] % max(count, 1), face.new_full((1,), -1)])[first],
     )
 
 
@@ -95,12 +95,12 @@ def _least(values: Tensor, pixel: Tensor, pixels: int, start: float) -> Tensor:
     return values.new_full((pixels,), start).scatter_reduce(0, pixel, values.detach(), "amin")
 
 
-def _alpha(logit: Tensor, pixel: Tensor, pixels: int, count: int, rule: str) -> Tensor:
+def _alpha(logit: Tensor, pixel: Tensor, pixels: int, count: int, mode: str) -> Tensor:
     zeros = logit.new_zeros(pixels)
-    if rule == "prod":
+    if mode == "prod":
         # Not `expm1`, whose derivative PyTorch takes from its result, and so loses near an alpha of 1.
         return 1 - zeros.index_add(0, pixel, logsigmoid(-logit)).exp()
-    if rule == "sum":
+    if mode == "sum":
         return zeros.index_add(0, pixel, logsigmoid(logit).exp()) / max(count, 1)
     return zeros.index_add(0, pixel, (logit.sigmoid() > 0.5).to(logit.dtype)).clamp(max=1)
 
@@ -151,5 +151,5 @@ def rasterize_gradient(gradient: Tensor, jets: Tensor, weights: Tensor, settings
         total = torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device).flatten(0, 1)
         stacked = weights.detach().transpose(0, 1).flatten(1, 2)
         for band, faces, drawn in _traverse(jets, settings, record=True):
-            total.index_add_(0, band.chosen, pull_back(drawn.rgba, faces, stacked[:, band.rows].flatten(1)))
+            total.index_add_(0, band.chosen, vjp(drawn.rgba, faces, stacked[:, band.rows].flatten(1)))
     gradient.copy_(total.view(gradient.shape))

@@ -32,15 +32,15 @@ def cover(x: Tensor, y: Tensor, px: Tensor, py: Tensor, settings: Settings) -> C
     area = ey[0] * ex[2] - ex[0] * ey[2]
     weights = (dx * dy.roll(-1, 0) - dy * dx.roll(-1, 0)).roll(-1, 0) / area
     covers, signed_square = (weights >= 0).all(0), None
-    if settings.rules.dist_func == "barycentric":
+    if settings.modes.dist_func == "barycentric":
         least = _first_least(weights)
         signed_square = least * least.abs()
-    elif settings.rules.dist_func == "euclidean":
+    elif settings.modes.dist_func == "euclidean":
         length = (ex * ex + ey * ey).clamp(min=meshes.LEAST_LENGTH**2).sqrt()
         share = (-(dx * (ex / length) + dy * (ey / length)) / length).clamp(0, 1)
         square = _first_least((dx + share * ex).square() + (dy + share * ey).square())
         signed_square = torch.where(covers, square, -square)
-    return Coverage(weights, area < 0, covers, signed_square)
+    return Coverage(weights, front=area < 0, covers=covers, signed_square=signed_square)
 
 
 def _first_least(rows: Tensor) -> Tensor:
@@ -61,13 +61,13 @@ def is_eligible(coverage: Coverage, z: Tensor, settings: Settings) -> Tensor:
     depth, constants = depth_of(clamped, z.detach()), settings.constants
     has_depth = (z.abs() >= meshes.LEAST_DEPTH).all(0) & (clamped.sum(0) >= meshes.LEAST_SUM)
     eligible = has_depth & (depth >= constants.near) & (depth <= constants.far)
-    return eligible if settings.rules.fill_back else eligible & coverage.front
+    return eligible if settings.modes.fill_back else eligible & coverage.front
 
 
 def color_of(clamped: Tensor, faces: Tensor, face: Tensor, settings: Settings) -> Tensor:
     """`(3, M)`, from all `faces` `(K, G)` and each fragment's `face`."""
     shares, texture = clamped / clamped.sum(0), faces[:, GEOMETRY:]
-    if settings.rules.texture_type == "vertex":
+    if settings.modes.texture_type == "vertex":
         return (texture.T.index_select(1, face).unflatten(0, (3, 3)) * shares.unsqueeze(1)).sum(0)
     side, (first, second, _) = settings.texture_side(faces.shape[1]), shares.detach()
     across, down = (side * first).floor().clamp(max=side - 1), (side * second).floor().clamp(max=side - 1)

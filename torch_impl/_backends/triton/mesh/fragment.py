@@ -14,7 +14,7 @@ GEOMETRY = tl.constexpr(mesh_settings.GEOMETRY)
 
 
 @dataclass(frozen=True)
-class Rule:
+class RasterizerVariant:
     """What a kernel is compiled for."""
 
     distance: str
@@ -23,7 +23,7 @@ class Rule:
     fill_back: bool
     texture: str  # vertex, plain for one texel a face, or texels
     faces: int  # taken at a time
-    repeatable: bool = False
+    deterministic: bool = False
 
     def place(self, name: str) -> int:
         return mesh_settings.Constants._fields.index(name)
@@ -32,8 +32,10 @@ class Rule:
 class Scene(NamedTuple):
     constants: tl.tensor
     faces: tl.tensor  # rows of `columns` numbers, of the whole batch
+    face_count: tl.tensor  # of each item's faces
     columns: tl.tensor
     side: tl.tensor  # of a texture
+    size: tl.tensor  # of the image
     x: tl.tensor  # the pixels' centres
     y: tl.tensor
 
@@ -64,8 +66,8 @@ class Surface(NamedTuple):
 
 
 @device_function
-def constant(scene: Scene, name: tl.constexpr, RULE: tl.constexpr) -> tl.tensor:
-    return tl.load(scene.constants + RULE.place(name))
+def constant(scene: Scene, name: tl.constexpr, VARIANT: tl.constexpr) -> tl.tensor:
+    return tl.load(scene.constants + VARIANT.place(name))
 
 
 @device_function
@@ -90,7 +92,7 @@ def _coordinates(row: tl.tensor) -> tl.tuple:
 
 
 @device_function
-def cover(scene: Scene, row: tl.tensor, wanted: tl.tensor, RULE: tl.constexpr) -> Coverage:
+def cover(scene: Scene, row: tl.tensor, wanted: tl.tensor, VARIANT: tl.constexpr) -> Coverage:
     """`row` points at faces that are finite and not degenerate."""
     x, y = _coordinates(row), _coordinates(row + 1)
     dx = x[0] - scene.x, x[1] - scene.x, x[2] - scene.x
@@ -102,14 +104,14 @@ def cover(scene: Scene, row: tl.tensor, wanted: tl.tensor, RULE: tl.constexpr) -
         (dx[2] * dy[0] - dy[2] * dx[0]) * inverse_area,
         (dx[0] * dy[1] - dy[0] * dx[1]) * inverse_area,
     )
-    margin = constant(scene, "margin", RULE)
+    margin = constant(scene, "margin", VARIANT)
     inside = wanted & _within(x, scene.x, margin) & _within(y, scene.y, margin)
     least = _least(w)
     covers = inside & (least >= 0)
-    square, logit = least * least, tl.zeros_like(least) + constant(scene, "certain", RULE)
+    square, logit = least * least, tl.zeros_like(least) + constant(scene, "certain", VARIANT)
     live = covers
-    if RULE.distance == "euclidean":
-        shortest = constant(scene, "least_length", RULE)
+    if VARIANT.distance == "euclidean":
+        shortest = constant(scene, "least_length", VARIANT)
         shares: tl.tuple = ()
         measures: tl.tuple = ()
         for k in tl.static_range(3):
@@ -122,9 +124,9 @@ def cover(scene: Scene, row: tl.tensor, wanted: tl.tensor, RULE: tl.constexpr) -
         square = least
     else:
         shares, measures = w, w
-    if RULE.distance != "hard":
-        live = covers | (inside & (square < constant(scene, "cutoff", RULE)))
-        size = tl.minimum(square * constant(scene, "edge_gain", RULE), logit)
+    if VARIANT.distance != "hard":
+        live = covers | (inside & (square < constant(scene, "cutoff", VARIANT)))
+        size = tl.minimum(square * constant(scene, "edge_gain", VARIANT), logit)
         logit = tl.where(covers, size, -size)
     return Coverage(dx, dy, ex, ey, inverse_area, w, shares, measures, least, covers, live, logit)
 
@@ -149,12 +151,12 @@ def _texel(c: tl.tuple, whole_side: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def shade(scene: Scene, row: tl.tensor, coverage: Coverage, RULE: tl.constexpr) -> Surface:
+def shade(scene: Scene, row: tl.tensor, coverage: Coverage, VARIANT: tl.constexpr) -> Surface:
     z, clamped = (
         _coordinates(row + 2),
         (_to_unit(coverage.w[0]), _to_unit(coverage.w[1]), _to_unit(coverage.w[2])),
     )
-    has_depth = _least((tl.abs(z[0]), tl.abs(z[1]), tl.abs(z[2]))) >= constant(scene, "least_depth", RULE)
+    has_depth = _least((tl.abs(z[0]), tl.abs(z[1]), tl.abs(z[2]))) >= constant(scene, "least_depth", VARIANT)
     inverse_z = (
         1.0 / tl.where(has_depth, z[0], 1.0),
         1.0 / tl.where(has_depth, z[1], 1.0),
@@ -164,17 +166,17 @@ def shade(scene: Scene, row: tl.tensor, coverage: Coverage, RULE: tl.constexpr) 
     closeness = clamped[0] * inverse_z[0] + clamped[1] * inverse_z[1] + clamped[2] * inverse_z[2]
     # A level face has its depth to the bit, or rounding would speckle it against `near` or its like.
     depth = tl.where((z[0] == z[1]) & (z[1] == z[2]), z[0], total / closeness)
-    eligible = coverage.live & has_depth & (total >= constant(scene, "least_sum", RULE))
-    eligible &= (depth >= constant(scene, "near", RULE)) & (depth <= constant(scene, "far", RULE))
-    if not RULE.fill_back:
+    eligible = coverage.live & has_depth & (total >= constant(scene, "least_sum", VARIANT))
+    eligible &= (depth >= constant(scene, "near", VARIANT)) & (depth <= constant(scene, "far", VARIANT))
+    if not VARIANT.fill_back:
         eligible &= coverage.inverse_area < 0
     inverse_total = 1.0 / tl.where(eligible, total, 3.0)
     c = clamped[0] * inverse_total, clamped[1] * inverse_total, clamped[2] * inverse_total
 
-    texel = _texel(c, scene.side) if RULE.texture == "texels" else tl.full(row.shape, 0, tl.int32)
+    texel = _texel(c, scene.side) if VARIANT.texture == "texels" else tl.full(row.shape, 0, tl.int32)
     color: tl.tuple = ()
     for channel in tl.static_range(3):
-        if RULE.texture == "vertex":
+        if VARIANT.texture == "vertex":
             corners = _coordinates(row + GEOMETRY + channel)
             value = c[0] * corners[0] + c[1] * corners[1] + c[2] * corners[2]
         else:

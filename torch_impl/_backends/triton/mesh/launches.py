@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_impl._backends.face_boxes import Boxes, pixel_centres
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._backends.triton.launch import INTERPRETED, WARPS, Buffer, Launch
-from torch_impl._backends.triton.mesh.fragment import HEIGHT, WIDTH, Rule
+from torch_impl._backends.triton.mesh.fragment import HEIGHT, WIDTH, RasterizerVariant
 from torch_impl._backends.triton.mesh.gradient import rasterize_gradient_kernel
 from torch_impl._backends.triton.mesh.tile import rasterize_kernel
 
@@ -44,23 +44,22 @@ def _launch(
     bins: Bins,
     count: int,
     settings: Settings,
-    repeatable: bool = False,
+    deterministic: bool = False,
 ) -> None:
-    rules, columns = settings.rules, bins.faces.shape[1]
+    modes, columns = settings.modes, bins.faces.shape[1]
     side = settings.texture_side(columns)
     texture = "vertex" if side == 0 else "plain" if side == 1 else "texels"
-    hard_rgb = rules.aggr_func_rgb == "hard"
-    rule = Rule(
-        rules.dist_func,
-        rules.aggr_func_alpha,
-        hard_rgb,
-        rules.fill_back,
-        texture,
-        FACES_AT_A_TIME,
-        repeatable,
+    variant = RasterizerVariant(
+        distance=modes.dist_func,
+        alpha=modes.aggr_func_alpha,
+        hard_rgb=modes.aggr_func_rgb == "hard",
+        fill_back=modes.fill_back,
+        texture=texture,
+        faces=FACES_AT_A_TIME,
+        deterministic=deterministic,
     )
-    buffers = tuple(Buffer(each.dtype, (), ()) for each in (*tensors, *bins))
-    arguments = (settings.size, columns, side, count), tl.constexpr(rule)
+    buffers = tuple(Buffer(each.dtype, shape=(), strides=()) for each in (*tensors, *bins))
+    arguments = (settings.size, columns, side, count), tl.constexpr(variant)
     Launch(kernel, len(bins.starts) - 1, buffers, arguments, wide=True)(*tensors, *bins)
 
 
@@ -69,10 +68,10 @@ def rasterize(rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settin
 
 
 def rasterize_gradient(gradient: Tensor, jets: Tensor, weights: Tensor, settings: Settings) -> None:
-    bins, repeatable = _bin(jets, settings), torch.are_deterministic_algorithms_enabled()
-    by_face = gradient.zero_().flatten(0, 1)
+    bins, deterministic = _bin(jets, settings), torch.are_deterministic_algorithms_enabled()
+    per_face = gradient.zero_().flatten(0, 1)
     # With a row to itself, each number is added to once. PyTorch then sums the rows in a fixed order.
-    target = by_face.new_zeros(len(bins.entries), by_face.shape[1]) if repeatable else by_face
-    _launch(rasterize_gradient_kernel, (target, weights), bins, jets.shape[2], settings, repeatable)
-    if repeatable:
-        by_face.index_add_(0, bins.entries, target)
+    target = per_face.new_zeros(len(bins.entries), per_face.shape[1]) if deterministic else per_face
+    _launch(rasterize_gradient_kernel, (target, weights), bins, jets.shape[2], settings, deterministic)
+    if deterministic:
+        per_face.index_add_(0, bins.entries, target)

@@ -19,7 +19,7 @@ from torch_impl._backends.triton.mesh.fragment import (
 _NOBODY = tl.constexpr(2**31 - 1)
 
 
-class Tile(NamedTuple):
+class PixelTile(NamedTuple):
     item: tl.tensor
     pixel: tl.tensor  # within a plane
     on_image: tl.tensor
@@ -41,7 +41,7 @@ class Sums(NamedTuple):
 
 
 @device_function
-def locate(
+def find_tile(
     constants: tl.tensor,
     centres: tl.tensor,
     faces: tl.tensor,
@@ -50,7 +50,7 @@ def locate(
     sizes: tl.tuple,
 ) -> tl.tuple:
     """This program's scene and tile."""
-    size, columns, side, _ = sizes
+    size, columns, side, face_count = sizes
     index, down, across = (
         tl.program_id(0).to(tl.int64),
         (size + HEIGHT - 1) // HEIGHT,
@@ -60,14 +60,14 @@ def locate(
     row, col = index // across % down * HEIGHT + lane // WIDTH, index % across * WIDTH + lane % WIDTH
     x, y = tl.load(centres + tl.minimum(col, size - 1)), -tl.load(centres + tl.minimum(row, size - 1))
     on_image, first, stop = (row < size) & (col < size), tl.load(starts + index), tl.load(starts + index + 1)
-    tile = Tile(index // (down * across), row * size + col, on_image, entries, first, stop)
-    return Scene(constants, faces, columns, side, x, y), tile
+    tile = PixelTile(index // (down * across), row * size + col, on_image, entries, first, stop)
+    return Scene(constants, faces, face_count, columns, side, size, x, y), tile
 
 
 @device_function
-def next_faces(tile: Tile, start: tl.tensor, RULE: tl.constexpr) -> tl.tuple:
+def next_faces(tile: PixelTile, start: tl.tensor, VARIANT: tl.constexpr) -> tl.tuple:
     """Their entries, their indices, and which are not just repeats of the last."""
-    entry = start + tl.arange(0, RULE.faces)[:, None]
+    entry = start + tl.arange(0, VARIANT.faces)[:, None]
     return entry, tl.load(tile.entries + tl.minimum(entry, tile.stop - 1)), entry < tile.stop
 
 
@@ -77,33 +77,33 @@ def _total(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def sum_tile(scene: Scene, tile: Tile, RULE: tl.constexpr) -> Sums:
+def sum_tile(scene: Scene, tile: PixelTile, VARIANT: tl.constexpr) -> Sums:
     """Each of the faces taken at a time has running sums of its own, so that warps meet only at the end."""
-    zeros = tl.full((RULE.faces, HEIGHT * WIDTH), 0, scene.x.dtype)
-    gain = constant(scene, "depth_gain", RULE)
+    zeros = tl.full((VARIANT.faces, HEIGHT * WIDTH), 0, scene.x.dtype)
+    gain = constant(scene, "depth_gain", VARIANT)
     # The background starts in the first sums. Under hard RGB it is in all, and the winner's are chosen.
-    total = zeros + tl.where((tl.arange(0, RULE.faces)[:, None] == 0) | RULE.hard_rgb, 1.0, 0.0)
-    red, green = total * constant(scene, "red", RULE), total * constant(scene, "green", RULE)
-    blue = total * constant(scene, "blue", RULE)
+    total = zeros + tl.where((tl.arange(0, VARIANT.faces)[:, None] == 0) | VARIANT.hard_rgb, 1.0, 0.0)
+    red, green = total * constant(scene, "red", VARIANT), total * constant(scene, "green", VARIANT)
+    blue = total * constant(scene, "blue", VARIANT)
     alpha, peak = zeros, zeros
-    nearest, depth = zeros + constant(scene, "backdrop", RULE), zeros + float("inf")
+    nearest, depth = zeros + constant(scene, "backdrop", VARIANT), zeros + float("inf")
     winner = tl.full(zeros.shape, _NOBODY, tl.int32)
 
     start = tile.first
     while start < tile.stop:
-        entry, face, wanted = next_faces(tile, start, RULE)
+        entry, face, wanted = next_faces(tile, start, VARIANT)
         row = scene.faces + face * scene.columns
-        coverage = cover(scene, row, wanted, RULE)
+        coverage = cover(scene, row, wanted, VARIANT)
         yes, _, log_yes, log_no = probability(coverage.logit)
-        if RULE.alpha == "hard":
+        if VARIANT.alpha == "hard":
             alpha = tl.maximum(alpha, tl.where(coverage.live, yes, 0.0))
         else:
-            alpha += tl.where(coverage.live, log_no if RULE.alpha == "prod" else yes, 0.0)
-        surface = shade(scene, row, coverage, RULE)
+            alpha += tl.where(coverage.live, log_no if VARIANT.alpha == "prod" else yes, 0.0)
+        surface = shade(scene, row, coverage, VARIANT)
         wins = surface.eligible & coverage.covers & (surface.depth < depth)
         depth = tl.where(wins, surface.depth, depth)
         winner = tl.where(wins, (entry - tile.first).to(tl.int32), winner)
-        if RULE.hard_rgb:
+        if VARIANT.hard_rgb:
             red, green = tl.where(wins, surface.color[0], red), tl.where(wins, surface.color[1], green)
             blue = tl.where(wins, surface.color[2], blue)
         else:
@@ -115,15 +115,15 @@ def sum_tile(scene: Scene, tile: Tile, RULE: tl.constexpr) -> Sums:
             kept, weight = tl.exp(others - peak), tl.exp(own - peak)
             total, red = total * kept + weight, red * kept + weight * surface.color[0]
             green, blue = green * kept + weight * surface.color[1], blue * kept + weight * surface.color[2]
-        start += RULE.faces
+        start += VARIANT.faces
 
     least_depth = tl.min(depth, 0, keep_dims=True)
     first = tl.min(tl.where(depth == least_depth, winner, _NOBODY), 0, keep_dims=True)
     closest = tl.min(nearest, 0, keep_dims=True)
     exponents = (closest - nearest) * gain + peak
     highest = tl.max(exponents, 0, keep_dims=True)
-    if RULE.hard_rgb:
-        chosen = tl.arange(0, RULE.faces)[:, None] == first % RULE.faces
+    if VARIANT.hard_rgb:
+        chosen = tl.arange(0, VARIANT.faces)[:, None] == first % VARIANT.faces
         rgb = (
             _total(tl.where(chosen, red, 0.0)),
             _total(tl.where(chosen, green, 0.0)),
@@ -134,7 +134,7 @@ def sum_tile(scene: Scene, tile: Tile, RULE: tl.constexpr) -> Sums:
         scale = tl.exp(exponents - highest)
         whole = _total(total * scale)
         rgb = _total(red * scale) / whole, _total(green * scale) / whole, _total(blue * scale) / whole
-    opacity = tl.max(alpha, 0, keep_dims=True) if RULE.alpha == "hard" else _total(alpha)
+    opacity = tl.max(alpha, 0, keep_dims=True) if VARIANT.alpha == "hard" else _total(alpha)
     return Sums(opacity, closest, highest, whole, rgb, least_depth, tl.where(first == _NOBODY, -1, first))
 
 
@@ -149,14 +149,14 @@ def rasterize_kernel(
     entries: tl.tensor,
     starts: tl.tensor,
     sizes: tl.tuple,
-    RULE: tl.constexpr,
+    VARIANT: tl.constexpr,
 ) -> None:
-    scene, tile = locate(constants, centres, faces, entries, starts, sizes)
-    sums = sum_tile(scene, tile, RULE)
-    plane, count = sizes[0] * sizes[0], sizes[3]
-    if RULE.alpha == "prod":
+    scene, tile = find_tile(constants, centres, faces, entries, starts, sizes)
+    sums = sum_tile(scene, tile, VARIANT)
+    plane, count = scene.size * scene.size, scene.face_count
+    if VARIANT.alpha == "prod":
         alpha = 1.0 - tl.exp(sums.alpha)
-    elif RULE.alpha == "sum":
+    elif VARIANT.alpha == "sum":
         alpha = sums.alpha / tl.maximum(count, 1).to(sums.alpha.dtype)
     else:
         alpha = (sums.alpha > 0.5).to(sums.alpha.dtype)
@@ -165,7 +165,9 @@ def rasterize_kernel(
     tl.store(rgba + (4 * tile.item + 3) * plane + tile.pixel, alpha, tile.on_image)
     found, place = sums.winner >= 0, tile.item * plane + tile.pixel
     tl.store(
-        depth + place, tl.where(found, sums.depth, constant(scene, "depth_background", RULE)), tile.on_image
+        depth + place,
+        tl.where(found, sums.depth, constant(scene, "depth_background", VARIANT)),
+        tile.on_image,
     )
     face = tl.load(entries + tile.first + sums.winner, found, other=0) - tile.item * count
     tl.store(winners + place, tl.where(found, face, -1).to(tl.int32), tile.on_image)
