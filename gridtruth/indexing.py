@@ -36,7 +36,7 @@ def blend_dtypes(image: str, *others: str) -> tuple[str, str]:
 
 
 def is_numbers(value: Any) -> bool:
-    """Whether this is a Python number or nested sequences of them, which may stand for a small array."""
+    """Tells whether this is a Python number or nested sequences of them, which may stand for an array."""
     if isinstance(value, (tuple, list)):
         return all(is_numbers(item) for item in value)
     return isinstance(value, Real)

@@ -38,7 +38,7 @@ Color = tuple[float, ...]
 
 
 class RenderModes(NamedTuple):
-    """The options of `soft_rasterize` that choose among formulas."""
+    """Holds the options of `soft_rasterize` that choose among formulas."""
 
     dist_func: str
     aggr_func_rgb: str

@@ -72,8 +72,8 @@ def affine_grid(
     spatial = shapes.affine_grid_size(tuple(theta.shape), size, channels_last)
     corners = options.check_align_corners(align_corners)
 
-    # Sums, as a matrix product would be narrowed by autocast and TF32. Each axis adds one to the grid, whose
-    # last two are kept joined so that PyTorch's loops run along a whole row.
+    # Autocast and TF32 would narrow a matrix product, so each axis adds its own term. The grid's last two
+    # axes are kept joined so that PyTorch's loops run along a whole row.
     matrices, (batch, ndim, _) = widen(theta), theta.shape
     grid = matrices[:, :, ndim].repeat(1, spatial[-1])
     for component, length in enumerate(spatial[::-1]):

@@ -7,7 +7,7 @@ from gridtruth._kernels.spec import Spec
 
 
 class _Boundary(NamedTuple):
-    """How the kernel treats one of SciPy's modes."""
+    """Says how the kernel treats one of SciPy's modes."""
 
     padding: str  # for the taps
     fold: str = "none"  # for the position

@@ -9,7 +9,7 @@ from gridtruth.options import PERIODIC
 
 @dataclass(frozen=True)
 class AxisSpec:
-    """One axis of a `Spec`, with nothing left to look up.
+    """Describes one axis of a `Spec`, with nothing left to look up.
 
     It holds the tables and not the mode's name, so that a compiler's cache on disk notices a changed table.
     """

@@ -21,7 +21,7 @@ FOLDS = (
 
 
 class Spec(NamedTuple):
-    """The options of one `pull` or `push`. Each tuple has one entry per axis, in array order."""
+    """A spec describes one `pull` or `push`. Each tuple has one entry per axis, in array order."""
 
     mode: str
     padding: tuple[str, ...]

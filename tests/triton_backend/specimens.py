@@ -25,7 +25,7 @@ ARCHITECTURES = (80, 90)
 
 
 class Specimen(NamedTuple):
-    operation: str  # pull, push, backward, by_coords or prefilter
+    operation: str  # pull, push, backward, grad_coords or prefilter
     shape: tuple[int, ...]
     mode: str
     padding: str  # one, or one per axis
@@ -54,7 +54,7 @@ SPECIMENS = {
         "pull", FEATURES, "linear", "border", HALF, options=_with(units="corners", fold="clamp")
     ),
     "features interleaved": Specimen("backward", FEATURES, "linear", "zeros", BRAIN, BRAIN, interleaved=True),
-    "features by coords": Specimen("by_coords", FEATURES, "linear", "extrapolate,zeros", fill=True),
+    "features, coords only": Specimen("grad_coords", FEATURES, "linear", "extrapolate,zeros", fill=True),
     "volume": Specimen("pull", VOLUME, "linear", "zeros", options=CENTERS),
     "volume backward": Specimen("backward", VOLUME, "linear", "zeros", options=CENTERS),
     "bicubic": Specimen("pull", PHOTO, "cubic", "reflect", BRAIN, options=CENTERS),
@@ -123,9 +123,11 @@ def _call(specimen):
     elif specimen.operation == "push":
         execute.push(values, coords, specimen.shape, spec)
     elif specimen.operation == "prefilter":
-        execute.prefilter(image, specimen.mode, specimen.padding, False)
+        execute.prefilter(image, specimen.mode, specimen.padding, transposed=False)
     else:
-        execute.pull_backward(values, image, coords, fill, spec, specimen.operation == "backward", True)
+        execute.pull_backward(
+            values, image, coords, fill, spec, wants_image=specimen.operation == "backward", wants_coords=True
+        )
 
 
 def launches(specimen):

@@ -20,7 +20,7 @@ class BackendError(RuntimeError):
 
 
 forced: ContextVar[Backend | None] = ContextVar("forced_backend", default=None)
-# Not per thread, since autograd runs a device's backward on a thread of its own.
+# Recordings are shared by all threads, since autograd runs a device's backward on a thread of its own.
 _recordings: dict[int, set[str]] = {}
 
 
@@ -116,7 +116,7 @@ def _load_or_warn(name: str) -> Backend:
 
 
 def choose(device: torch.device, size: tuple[int, ...]) -> Backend:
-    """The backend for an image of this spatial shape."""
+    """Returns the backend for an image of this spatial shape."""
     wanted = forced.get()
     backend = wanted or _default(device)
     refusal = backend.refusal(device, size)

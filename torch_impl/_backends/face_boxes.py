@@ -1,4 +1,4 @@
-"""The pixels that each face may touch. Nothing here is differentiated."""
+"""Finds the pixels that each face may touch, for the `portable` and `triton` rasterizers."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,15 @@ from torch_impl._tensors.ranges import ranges
 
 
 def pixel_centres(size: int, like: Tensor) -> Tensor:
-    """x by column, which is also -y by row. Divided on the host, since a GPU would multiply by `1 / size`."""
+    """Returns each column's x, which is also each row's -y.
+
+    The host divides, since a GPU would multiply by `1 / size`.
+    """
     return (torch.arange(1 - size, size, 2, dtype=like.dtype, device="cpu") / size).to(like.device)
 
 
 class Boxes(NamedTuple):
-    """Per face, a range of rows and one of columns, less their ends. Both are empty if it is left out."""
+    """Each face has a half-open range of rows and one of columns. Both are empty if the face is left out."""
 
     top: Tensor
     bottom: Tensor
@@ -25,7 +28,7 @@ class Boxes(NamedTuple):
 
     @classmethod
     def of(cls, faces: Tensor, centres: Tensor, settings: Settings) -> "Boxes":
-        """For rows `(M, G)`."""
+        """Returns the boxes of faces `(M, G)`."""
         corners, margin = faces[:, :GEOMETRY].unflatten(1, (3, 3)), settings.constants.margin
         x, y = corners[..., 0], corners[..., 1]
         ahead, behind = (x[:, 1] - x[:, 0]) * (y[:, 2] - y[:, 0]), (y[:, 1] - y[:, 0]) * (x[:, 2] - x[:, 0])
@@ -46,7 +49,7 @@ class Boxes(NamedTuple):
         )
 
     def cells(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The face, row and column of every cell of every box, in the order of the faces."""
+        """Returns the face, row and column of every cell of every box, in the order of the faces."""
         face, row = ranges(self.top, self.bottom)
         run, col = ranges(self.left[face], self.right[face])
         return face[run], row[run], col

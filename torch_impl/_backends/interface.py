@@ -1,4 +1,4 @@
-"""What a backend provides."""
+"""Defines what a backend provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,7 +15,7 @@ BoundPull = Callable[[Tensor, Tensor, Tensor], None]
 
 
 class Backend(ABC):
-    """Kernels that write into tensors which the caller has allocated, and has not initialised.
+    """A backend's kernels write into tensors that the caller has allocated, and has not initialised.
 
     An image is `(N, C, *S)`, coords are floats `(N, *P, D)`, and values are `(N, C, *P)`. The batch axis
     of an image, a fill, a mask or coords may have length 1, and is then shared. Every tensor may have any
@@ -23,16 +23,16 @@ class Backend(ABC):
     A spec here never has `gradient` set, and never `vanishes`.
     """
 
-    # Whether there is a `masked_pull`. Without it, a mask costs two pulls and temporaries.
+    # This says whether there is a `masked_pull`. Without one, a mask costs two pulls and temporaries.
     fuses_mask = False
 
     @abstractmethod
     def label(self, device: torch.device) -> str:
-        """What `record_kernels` reports."""
+        """Returns the name that `record_kernels` reports."""
 
     @abstractmethod
     def refusal(self, device: torch.device, size: tuple[int, ...]) -> str | None:
-        """Why this backend cannot serve an image of this spatial shape, if it cannot."""
+        """Returns why this backend cannot serve an image of this spatial shape, or None if it can."""
 
     @abstractmethod
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
@@ -59,7 +59,7 @@ class Backend(ABC):
     def masked_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec
     ) -> None:
-        """`pull` of order 0 with the weights renormalised by `mask`, `(N, 1, *S)`, into floating `values`."""
+        """Writes floating `values` of order 0, with the weights renormalised by `mask`, `(N, 1, *S)`."""
         raise NotImplementedError(f"{type(self).__name__} has no fused mask")
 
     def pull_backward(
@@ -72,7 +72,7 @@ class Backend(ABC):
         fill: Tensor | None,
         spec: Spec,
     ) -> None:
-        """The gradients of a `pull` of order 0, where wanted. `grad_coords` has the full batch, `N`."""
+        """Writes the wanted gradients of a `pull` of order 0. `grad_coords` has the full batch, `N`."""
         if grad_image is not None:
             self.push(grad_image, grad, coords, spec)
         if grad_coords is not None:

@@ -1,4 +1,4 @@
-"""A rendering's options, in the form that kernels use."""
+"""Converts a rendering's options to the form that every backend's rasterizer takes."""
 
 from math import isqrt, log, log1p, sqrt
 from typing import NamedTuple
@@ -11,7 +11,7 @@ GEOMETRY = 9
 
 
 class Constants(NamedTuple):
-    """In the order of `Constants` in csrc/mesh/call.h."""
+    """The fields are in the order of `Constants` in csrc/mesh/call.h."""
 
     near: float
     far: float
@@ -57,5 +57,5 @@ class Settings(NamedTuple):
         return cls(size, modes, constants)
 
     def texture_side(self, columns: int) -> int:
-        """R, for faces of so many columns; 0 for colours at the vertices."""
+        """Returns the side R of the texture in a face of so many columns, or 0 for vertex colours."""
         return 0 if self.modes.texture_type == "vertex" else isqrt((columns - GEOMETRY) // 3)

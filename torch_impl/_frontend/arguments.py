@@ -41,7 +41,7 @@ def check_device(name: str, tensor: Tensor, other_name: str, other: Tensor) -> N
 
 
 def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> Tensor | None:
-    """`(1, C)` of type `dtype` on the image's device, or None for zeros."""
+    """Returns the fill as `(1, C)` of type `dtype` on the image's device, or None for zeros."""
     if type(fill) is float and fill == 0:
         return None
     if isinstance(fill, (tuple, list)) and any(isinstance(value, Tensor) for value in fill):
@@ -56,12 +56,12 @@ def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> 
         if fill.ndim or not fill.is_cpu:  # PyTorch lets a scalar on the CPU meet any tensor
             check_device(name, fill, "image", image)
         elif fill.device != image.device:
-            # Passed by value, where a copy would synchronise.
+            # The scalar is passed by value, where a copy would synchronise.
             fill = image.new_zeros((), dtype=fill.dtype) + fill
         return fill.to(DTYPES[dtype]).expand(1, layout.channels)
     numbers = dtypes.check_fill_numbers(name, fill.tolist() if isinstance(fill, np.ndarray) else fill, dtype)
     shapes.check_fill_shape(name, (len(numbers),), layout)
-    # Filled on the device, as a copy from the host would synchronise.
+    # The values are made on the device, as a copy from the host would synchronise.
     values = [scalar(number, DTYPES[dtype], image.device) for number in numbers]
     return (values[0] if len(values) == 1 else torch.stack(values)).expand(1, layout.channels)
 
@@ -73,7 +73,7 @@ def scalar(number: float, dtype: torch.dtype, device: torch.device) -> Tensor:
 
 
 def as_positions(coords: Tensor) -> Tensor:
-    """Floating coords. Integers become a type that holds them exactly."""
+    """Returns floating coords. Integers become a type that holds them exactly."""
     if coords.is_floating_point():
         return coords
     return coords.to(torch.float32 if coords.element_size() <= 2 or coords.is_mps else torch.float64)
@@ -84,15 +84,15 @@ def widen(tensor: Tensor) -> Tensor:
 
 
 def unexpanded(image: Tensor) -> Tensor:
-    """An expanded batch as its one image, ahead of work that would copy it once per item.
+    """Reduces an expanded batch to its one image, ahead of work that would copy it once per item.
 
-    Not where a derivative is taken: each item then has its own.
+    The batch stays whole where a derivative is taken, since each item then has its own.
     """
     return image[:1] if is_plain(image) and image.stride(0) == 0 else image
 
 
 def to_batch(tensor: Tensor, layout: Layout) -> Tensor:
-    """An image or a result as `(N, C, ...)`."""
+    """Views an image or a result as `(N, C, ...)`."""
     if layout.leading == 0:
         return tensor[None, None]
     if layout.leading == 1:
@@ -101,7 +101,7 @@ def to_batch(tensor: Tensor, layout: Layout) -> Tensor:
 
 
 def from_batch(tensor: Tensor, layout: Layout, channel_axis: int = -1) -> Tensor:
-    """The inverse of `to_batch`. `channel_axis` is where `channels_last` puts the channels."""
+    """Undoes `to_batch`. `channel_axis` is where `channels_last` puts the channels."""
     if layout.leading == 0:
         return tensor.squeeze((0, 1))
     if layout.channels_last:

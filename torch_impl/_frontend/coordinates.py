@@ -29,7 +29,7 @@ def flow_coords(flow: Tensor, layout: Layout, indexing: str, dtype: torch.dtype)
 
 
 def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
-    """The coords `(..., count)` of the centres of equal cells from `low` to `high`."""
+    """Returns the coords `(..., count)` of the centres of equal cells from `low` to `high`."""
     extent = high - low
     step = extent / count
     # CUDA and compiled code divide by multiplying with a reciprocal, which can miss a whole step by one bit.
@@ -40,7 +40,7 @@ def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
 
 
 def box_coords(boxes: Tensor, counts: Sequence[int], xy: bool) -> Tensor:
-    """Boxes `(N, K, 2D)` give coords `(N, K, *counts, D)` in array order."""
+    """Returns the coords `(N, K, *counts, D)`, in array order, of the cells of boxes `(N, K, 2D)`."""
     ndim, edges, axes = len(counts), boxes.unbind(-1), []
     for axis, count in enumerate(counts):
         component = ndim - 1 - axis if xy else axis

@@ -13,7 +13,7 @@ from torch_impl._frontend.points import find_taps
 
 
 def check_flow(image: Tensor, flow: Tensor, channels_last: bool) -> tuple[list[str], Layout]:
-    """The types of the image and the flow, and their layout."""
+    """Returns the types of the image and the flow, and their layout."""
     types = [check_tensor("image", image, dtypes.PIXELS), check_tensor("flow", flow, dtypes.POSITIONS)]
     check_device("flow", flow, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -23,7 +23,7 @@ def check_flow(image: Tensor, flow: Tensor, channels_last: bool) -> tuple[list[s
 def softmax_splat(
     images: Tensor, coords: Tensor, importance: Tensor, indexing: str, negligible: float
 ) -> tuple[Tensor, Tensor]:
-    """The total weights `(N, 1, *S)` and weighted sums `(N, C, *S)`.
+    """Returns the total weights `(N, 1, *S)` and the weighted sums `(N, C, *S)`.
 
     Each destination has its own largest importance, so a weight depends on the tap and `splat` cannot serve.
     """

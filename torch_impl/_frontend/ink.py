@@ -9,14 +9,14 @@ from gridtruth import drawing as rules
 
 
 class Profiles(NamedTuple):
-    """The ink in each row and in each column of some planes."""
+    """The profiles of a plane are the ink in each of its rows and in each of its columns."""
 
     rows: Tensor
     cols: Tensor
 
 
 def profiles(planes: Tensor) -> Profiles:
-    # `abs`, but with slope 1 at 0, where a slope of 0 would hide the pixel that a shape is about to enter.
+    # This is `abs` with slope 1 at 0, since a slope of 0 would hide the pixel that a shape is about to enter.
     ink = leaky_relu(-planes, -1.0)
     return Profiles(rows=ink.sum(-1), cols=ink.sum(-2))
 

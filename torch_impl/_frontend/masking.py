@@ -1,4 +1,4 @@
-"""Sampling that leaves masked pixels out: `sum(w * m * v) / sum(w * m)`."""
+"""Leaves masked pixels out of a result. A masked sample is `sum(w * m * v) / sum(w * m)`."""
 
 import math
 
@@ -16,7 +16,7 @@ from torch_impl._tensors.stencil import is_defined
 def masked_pull(
     image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
 ) -> Tensor:
-    """`pull` with a mask `(N or 1, 1, *S)`."""
+    """Samples as `pull` does, with a mask `(N or 1, 1, *S)`."""
     if dtype.is_floating_point and not spec.gradient and _ops.is_plain(image, coords, fill, mask):
         fused = execute.masked_pull(image, coords, fill, mask, spec, dtype)
         if fused is not None:
@@ -65,5 +65,5 @@ def _or_fill(values: Tensor, covered: Tensor, coords: Tensor, fill: Tensor | Non
 
 
 def blank(pixels: Tensor, unseen: Tensor) -> Tensor:
-    """As in a masked assignment, a NaN that is covered or transparent is gone."""
+    """Zeroes the non-finite pixels that are covered or transparent, as a masked assignment would."""
     return torch.where(unseen & ~pixels.isfinite(), 0, pixels)

@@ -34,7 +34,7 @@ def as_operand(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     if isinstance(value, (tuple, list)):
         items = [as_operand(item, dtype, device) for item in value]
         return torch.stack(items) if items else torch.empty(0, dtype=dtype, device=device)
-    # Made on the device, as a copy from the host would synchronise. A product overflows where `full` raises.
+    # A copy from the host would synchronise, and `full` would raise where this product overflows.
     return torch.ones((), dtype=dtype, device=device) * float(value)
 
 

@@ -20,11 +20,11 @@ Operand = Tensor | float | Sequence[Tensor | float]
 
 
 def _chords(controls: Tensor, segments: int) -> Tensor:
-    """Bézier curves `(..., 3 or 4, 2)` as polylines `(..., segments + 1, 2)`."""
+    """Flattens Bézier curves `(..., 3 or 4, 2)` into polylines `(..., segments + 1, 2)`."""
     t = (torch.arange(segments + 1, device=controls.device, dtype=controls.dtype) / segments).unsqueeze(1)
     s = 1 - t
     weights = (2 * s * t, t * t) if controls.shape[-2] == 3 else (3 * s * s * t, 3 * s * t * t, t * t * t)
-    # From the first control, so that equal coordinates stay equal. Autocast would narrow a matmul.
+    # Offsets from the first control keep equal coordinates equal. Autocast would narrow a matmul.
     first, *others = controls.unsqueeze(-2).unbind(-3)
     points = first
     for weight, control in zip(weights, others, strict=True):
@@ -33,7 +33,7 @@ def _chords(controls: Tensor, segments: int) -> Tensor:
 
 
 def _columns(name: str, values: Tensor, xy: bool, segments: int) -> Tensor:
-    """An argument as `(..., K, numbers)`, in array order and within the limits. NaN stays NaN."""
+    """Returns an argument as `(..., K, numbers)`, in array order and within the limits. NaN stays NaN."""
     if name in ("width", "softness"):
         return closed_clamp(values, 0, rules.FARTHEST).unsqueeze(-1) + int(name == "softness")
     values = values.clamp(-rules.FARTHEST, rules.FARTHEST)

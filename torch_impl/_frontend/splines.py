@@ -1,4 +1,4 @@
-"""A spline's coefficients under any padding, and the adjoint of computing them."""
+"""Computes a spline's coefficients under any padding, and the adjoint of that map."""
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ def _boundaries(spec: Spec) -> tuple[str, ...]:
 
 
 def coefficients(image: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
-    """Those of images `(N, C, *S)`, grown by the spec's margins."""
+    """Returns the spline coefficients of images `(N, C, *S)`, padded by the spec's margins."""
     batch = image.shape[0]
     image = unexpanded(image).to(dtype)
     outside = (
@@ -33,7 +33,7 @@ def coefficients(image: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dt
 
 
 def adjoint(grown: Tensor, spec: Spec) -> Tensor:
-    """The adjoint of `coefficients` with no fill."""
+    """Applies the adjoint of `coefficients` with no fill."""
     image = _ops.prefilter(grown, spec.mode, _boundaries(spec), transposed=True)
     for axis, padding in enumerate(spec.padding):
         if margin := spec.margin(axis):

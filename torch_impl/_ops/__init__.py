@@ -1,7 +1,9 @@
-"""The primitives, as full PyTorch operators.
+"""Makes the primitives and the renderers full PyTorch operators.
 
 `pull` samples a derivative of the interpolant and `push` is its adjoint; `prefilter` is linear. Their
 derivatives are made of themselves, so every order and both modes of differentiation follow.
+
+Only this package uses private PyTorch names.
 """
 
 import torch
@@ -22,7 +24,7 @@ batching.register(LIBRARY)
 
 
 def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
-    """Images `(N, C, *S)` at coords `(N, *P, D)` give `(N, C, *P)`. Either batch may be 1.
+    """Samples images `(N, C, *S)` at coords `(N, *P, D)`, giving `(N, C, *P)`. Either batch may be 1.
 
     `fill` is `(1, C)`, one row per image, or None for 0.
     """
@@ -32,12 +34,12 @@ def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: 
 
 
 def push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> Tensor:
-    """The adjoint of `pull` on an image of this shape, in the compute type."""
+    """Applies the adjoint of `pull`, giving an image of this shape in the compute type."""
     if is_plain(values, coords):
         return execute.push(values, coords, shape, spec)
     return OPS.push.default(values, coords, shape, spec.text())
 
 
 def prefilter(image: Tensor, mode: str, paddings: tuple[str, ...], *, transposed: bool = False) -> Tensor:
-    """A spline's coefficients under periodic `paddings`, for float32 or float64 images `(N, C, *S)`."""
+    """Returns the spline coefficients of float32 or float64 images `(N, C, *S)`, under periodic paddings."""
     return OPS.prefilter.default(image, mode, ",".join(paddings), transposed)

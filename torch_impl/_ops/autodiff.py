@@ -1,7 +1,7 @@
-"""The primitives' derivatives, in reverse and forward mode.
+"""Defines the primitives' derivatives, in reverse and forward mode.
 
 Write `pull(f, p, k)` for the derivative of order `k` of the interpolant of `f` at `p`, and `e` for one more
-derivative by a component of `p`. `pull` is linear in `f`, `push` is its adjoint, and
+derivative with respect to a component of `p`. `pull` is linear in `f`, `push` is its adjoint, and
 
     d pull(f, p, k) = pull(df, p, k) + sum over e of dp[e] * pull(f, p, k + e)
     d push(v, p, k) = push(dv, p, k) + sum over e of push(v * dp[e], p, k + e)
@@ -33,14 +33,14 @@ def _push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) ->
 
 
 def _where_defined(values: Tensor, coords: Tensor, spec: Spec) -> Tensor:
-    """`(N, C, *P)` with zeros at the points that send nothing to any gradient."""
+    """Zeroes `values` `(N, C, *P)` at the undefined points, which send nothing to any gradient."""
     return torch.where(is_defined(coords, spec).unsqueeze(1), values, 0)
 
 
 def _coords_gradient(
     values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
 ) -> Tensor:
-    """The gradient by `coords` of `sum(values * pull(image, coords))`."""
+    """Returns the gradient of `sum(values * pull(image, coords))` with respect to `coords`."""
     slopes = _pull(image, coords, fill, spec._replace(gradient=True, channels_last=False))
     return (_where_defined(values, coords, spec).unsqueeze(-1) * slopes).sum(1).sum_to_size(coords.shape)
 
@@ -69,7 +69,7 @@ def _fused_gradients(
 
 
 def _only_first_order() -> bool:
-    """Whether nothing will differentiate or batch the backward pass that is running."""
+    """Tells whether nothing will differentiate or batch the backward pass that is running."""
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
     return not (transformed or torch.is_grad_enabled())
 

@@ -1,4 +1,4 @@
-"""`vmap` rules: the mapped axis joins the channels, the points or the batch, whichever copies no image."""
+"""Under `vmap`, the mapped axis joins the channels, the points or the batch, whichever copies no image."""
 
 from typing import Any
 
@@ -13,12 +13,12 @@ def _in_front(tensor: Tensor, dim: int | None, length: int) -> Tensor:
 
 
 def _into_channels(tensor: Tensor) -> Tensor:
-    """`(B, N, C, ...)` as `(N, B * C, ...)`."""
+    """Reshapes `(B, N, C, ...)` to `(N, B * C, ...)`."""
     return tensor.transpose(0, 1).flatten(1, 2)
 
 
 def _into_batch(tensor: Tensor, batch: int) -> Tensor:
-    """`(B, N or 1, ...)` as `(B * N, ...)`."""
+    """Reshapes `(B, N or 1, ...)` to `(B * N, ...)`."""
     return tensor.expand(-1, batch, *tensor.shape[2:]).flatten(0, 1)
 
 

@@ -14,7 +14,7 @@ from torch_impl._tensors.dtypes import compute_dtype
 
 
 def _allocate(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channel_axis: int) -> Tensor:
-    """A dense tensor `(N, C, ...)` whose channels lie in memory where `channel_axis` would."""
+    """Returns a dense tensor `(N, C, ...)` whose channels lie in memory where `channel_axis` would."""
     if channel_axis == 1:
         return like.new_empty(shape, dtype=dtype)
     order = [0, *range(2, channel_axis + 1), 1, *range(channel_axis + 1, len(shape))]
@@ -63,7 +63,7 @@ def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: 
 def masked_pull(
     image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
 ) -> Tensor | None:
-    """The masked values in one pass, or None if the backend has no such kernel."""
+    """Returns the masked values from one kernel, or None if the backend has no such kernel."""
     backend = choose(image.device, image.shape[2:])
     if not backend.fuses_mask:
         return None
@@ -93,7 +93,7 @@ def pull_backward(
     wants_image: bool,
     wants_coords: bool,
 ) -> tuple[Tensor, Tensor]:
-    """The gradients of a `pull` of order 0 in one pass. One that is not wanted comes back empty."""
+    """Returns the gradients of a `pull` of order 0 from one kernel. An unwanted one comes back empty."""
     backend, compute = choose(image.device, image.shape[2:]), compute_dtype(image, coords)
     grad_image = _empty_grad_image(image, compute) if wants_image else None
     shared = coords.shape[0] != grad.shape[0]

@@ -20,7 +20,7 @@ _callers_modes: ContextVar[tuple[bool, bool]] = ContextVar("reverse_and_forward_
 
 
 def as_kernel(function: Any) -> Callable[..., Any]:
-    """`function` is a `_SingleLevelFunction` whose forward calls the operator through `below_autograd`."""
+    """Makes a kernel of a `_SingleLevelFunction` whose forward calls the operator by `below_autograd`."""
 
     def kernel(*args: Any) -> Any:
         token = _callers_modes.set((torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()))
@@ -55,7 +55,7 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
 
 @contextmanager
 def tangent_rule(ctx: Any) -> Iterator[list[Any]]:
-    """The saved tensors less their tangents, with forward mode on so that an outer `jvp` sees the rule."""
+    """Yields the saved tensors without tangents, and turns forward mode on for any outer `jvp`."""
     with forward_ad._set_fwd_grad_enabled(True):
         yield [
             None if saved is None else forward_ad.unpack_dual(saved, level=0).primal

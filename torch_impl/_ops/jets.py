@@ -1,9 +1,9 @@
-"""A renderer as two operators of fixed result shape, so that its binning survives `vmap` and compilation.
+"""Makes a renderer two operators of fixed result shape, so that its binning survives `vmap` and compilation.
 
 A jet `(N, 1 + m, K, G)` stacks `K` things `x` to draw and directions `v1 ... vm`. `render(jet)` gives the
-derivative of the picture along all of them, and `gradient(jet, w)` the gradient by `x` of `<w, render(jet)>`.
-Both are linear and symmetric in the directions, and a derivative by `x` is one direction more, so each one's
-derivatives are made of the two. Any results of `render` after the picture have no derivative.
+derivative of the picture along all of them, and `gradient(jet, w)` the gradient of `<w, render(jet)>` with
+respect to `x`. Both are linear and symmetric in the directions, and differentiating with respect to `x` adds
+a direction, so each one's derivatives are made of the two. Only `render`'s first result has a derivative.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,13 +19,13 @@ from torch_impl._ops.library import LIBRARY, OPS
 
 
 class Renderer(NamedTuple):
-    """`render(jets, *options, *extent)` and `gradient(jets, weights, *options)`, with their schemas."""
+    """A renderer has kernels `render(jets, *options, *extent)` and `gradient(jets, weights, *options)`."""
 
     name: str
-    options: str
+    options: str  # this and the next two are parts of the schemas
     extent: str  # the arguments that only give the picture's shape
     results: str
-    extent_of: Callable[[Tensor], tuple[Any, ...]]  # from a picture
+    extent_of: Callable[[Tensor], tuple[Any, ...]]  # recovers the extent from a picture
     render: Callable[..., Any]
     empty: Callable[..., Any]  # `render`'s results, with no work done
     gradient: Callable[..., Tensor]
@@ -36,7 +36,7 @@ def _with(jets: Tensor, direction: Tensor) -> Tensor:
 
 
 def _slots(jets: Tensor) -> Iterator[Tensor]:
-    """For `x`, then each direction: the jet that gives the derivative by it, given one more."""
+    """Yields, for `x` and then each direction, the jet that differentiates it once a direction is added."""
     yield jets
     for slot in range(1, jets.shape[1]):
         yield torch.cat([jets[:, :slot], jets[:, slot + 1 :]], dim=1)
@@ -114,7 +114,7 @@ def _functions(render: Any, gradient: Any, extent_of: Callable[[Tensor], tuple[A
 
 
 def _batching_rule(op: Any, tensors: int) -> Any:
-    """The mapped axis joins the batch."""
+    """Returns a `vmap` rule in which the mapped axis joins the batch."""
 
     def rule(info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
         stacks = [

@@ -1,4 +1,4 @@
-"""The operators' schemas, and when the dispatcher can be skipped."""
+"""Defines the primitives' schemas, and decides when the dispatcher can be skipped."""
 
 import torch
 from torch import Tensor
@@ -32,7 +32,7 @@ _SPECIAL_STATE = _all_but("BackendSelect", "ADInplaceOrView")
 
 
 def is_plain(*tensors: Tensor | None) -> bool:
-    """Whether these are ordinary tensors in eager code, with nothing that records, traces or transforms."""
+    """Tells whether these are ordinary tensors in eager code, which nothing records, traces or transforms."""
     if (
         torch.compiler.is_compiling()
         or forward_ad._current_level >= 0

@@ -1,4 +1,4 @@
-"""Painting as an operator."""
+"""Makes painting an operator."""
 
 from collections.abc import Sequence
 
@@ -23,5 +23,8 @@ jets.register(
 
 
 def paint(shapes: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tensor:
-    """Shapes `(N, K, G)`, laid out as `painting` says, over black: `(N, channels, *size)`."""
+    """Paints shapes `(N, K, G)` over black, giving `(N, channels, *size)`.
+
+    `drawing.painting` describes the `G` numbers of a shape.
+    """
     return OPS.paint.default(shapes.unsqueeze(1), kind, channels, size)

@@ -1,4 +1,4 @@
-"""Rasterizing as an operator: allocates the results and hands them to a backend."""
+"""Makes rasterizing an operator, which allocates the results and hands them to a backend."""
 
 from typing import Any
 
@@ -75,5 +75,8 @@ jets.register(
 def rasterize(
     faces: Tensor, size: int, modes: RenderModes, numbers: Numbers
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For faces `(B, F, G)`: RGBA, depth, and each pixel's winner or -1. Only RGBA has a derivative."""
+    """Returns the RGBA, the depth and each pixel's winner or -1, for faces `(B, F, G)`.
+
+    Only the RGBA has a derivative.
+    """
     return OPS.rasterize.default(faces.unsqueeze(1), *modes, list(numbers), size)

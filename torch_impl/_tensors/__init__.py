@@ -1,1 +1,1 @@
-"""Helpers in plain tensor operations that the front end, the operators and the backends all use."""
+"""These helpers are plain tensor operations, and any layer of the port may use them."""

@@ -1,4 +1,4 @@
-"""The element types that the port accepts and computes in."""
+"""Names the element types that the port accepts and computes in."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""From positions to taps, in tensor operations: the core of `taps` and of the portable backend."""
+"""Finds the taps of positions in tensor operations, for `taps` and for the `portable` backend."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,10 @@ from gridtruth._kernels.weights import derivative
 
 
 class Stencil(NamedTuple):
-    """The taps of coords `(*P, D)`. Tensors broadcast to `(*P, K, ..., K)`, with one `K` per axis."""
+    """A stencil holds the taps of coords `(*P, D)`.
+
+    Its tensors broadcast to `(*P, K, ..., K)`, with one `K` per axis.
+    """
 
     indices: tuple[Tensor, ...]  # always legal
     weights: Tensor
@@ -40,12 +43,12 @@ def fold_index(index: Tensor, length: int, padding: str) -> Tensor:
 
 
 def _fmod(x: Tensor, divisor: float) -> Tensor:
-    # In two steps, as the vectorised fmod gives NaN where the quotient nears the largest float.
+    # The vectorised fmod gives NaN where the quotient nears the largest float, so this takes two steps.
     return x.fmod(divisor * 2.0**64).fmod(divisor)
 
 
 def to_pixel_units(x: Tensor, length: int, spec: Spec, axis: int) -> tuple[Tensor, float]:
-    """The position in pixels, and its slope by `x`."""
+    """Returns the position in pixels, and its derivative with respect to `x`."""
     if spec.units == "pixels":
         return x, 1.0
     if not spec.allows_infinity(axis):
@@ -55,7 +58,7 @@ def to_pixel_units(x: Tensor, length: int, spec: Spec, axis: int) -> tuple[Tenso
 
 
 def fold_position(p: Tensor, length: int, fold: str) -> tuple[Tensor, Tensor | float]:
-    """A drop-in's folded position, and its slope by `p`."""
+    """Returns a drop-in's folded position, and its derivative with respect to `p`."""
     last = length - 1
     if fold in ("none", "cut"):
         return p, 1.0
@@ -77,7 +80,7 @@ def fold_position(p: Tensor, length: int, fold: str) -> tuple[Tensor, Tensor | f
 
 
 def locate(p: Tensor, length: int, spec: Spec, axis: int) -> tuple[Tensor, Tensor, Tensor | bool]:
-    """The first tap's index, the position within the cell, and whether `p` is too far out to matter."""
+    """Returns the first tap's index, the position within the cell, and whether `p` is far outside."""
     padding, width, margin = spec.padding[axis], spec.width, spec.margin(axis)
     far: Tensor | bool = False
     if padding == "extrapolate" and length > 1:
@@ -107,7 +110,7 @@ def tap_weights(t: Tensor, mode: str, order: int) -> Tensor:
 
 
 def stencil(size: tuple[int, ...], coords: Tensor, spec: Spec) -> Stencil:
-    """`coords` are in the type to compute in."""
+    """Returns the taps of `coords`, which must already have the compute type."""
     defined = is_defined(coords, spec)
     coords = torch.where(defined[..., None], coords, 0)
     points, ndim = coords.shape[:-1], len(size)

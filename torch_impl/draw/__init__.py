@@ -1,4 +1,4 @@
-"""Drawing with gradients by every position, width and colour, and a loss that finds shapes from afar."""
+"""Drawing, differentiable in every position, width and colour, and a loss that finds shapes from afar."""
 
 from torch_impl.draw.loss import match_loss
 from torch_impl.draw.shapes import beziers, ellipses, lines, polygons, rectangles

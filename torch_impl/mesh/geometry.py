@@ -56,7 +56,7 @@ def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = 
     axes = torch.stack(torch.broadcast_tensors(right, cross(right, ahead), ahead), dim=-2)
     finite = points.isfinite().all(-1, keepdim=True)  # others must not reach the camera's gradient
     offsets = torch.where(finite, points, 0) - camera["eye"].unsqueeze(-2)
-    # No matrix product, which autocast and TF32 would narrow.
+    # Autocast and TF32 would narrow a matrix product.
     seen = (offsets.unsqueeze(-2) * axes.unsqueeze(-3)).sum(-1)
     return torch.where(finite, seen, torch.nan).to(vertices.dtype)
 

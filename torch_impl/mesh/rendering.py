@@ -1,4 +1,4 @@
-"""`soft_rasterize`: checks its arguments, and looks up each winner's normal."""
+"""Rendering triangles with soft edges and soft occlusion."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

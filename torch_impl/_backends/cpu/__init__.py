@@ -1,4 +1,4 @@
-"""The backend for CPUs, in the C++ of `csrc/`."""
+"""The `cpu` backend runs the C++ kernels of `csrc/`."""
 
 from torch_impl._backends.cpu.backend import load
 from torch_impl._backends.cpu.extension import instruction_sets

@@ -23,7 +23,7 @@ from torch_impl._tensors.dtypes import compute_dtype
 
 
 def _repays_converting(image: Tensor, coords: Tensor) -> bool:
-    """Whether there are points enough to copy the image into the compute type, which is read in runs."""
+    """Tells whether enough points are read to repay a copy of the image in the compute type."""
     many = 2 * math.prod(coords.shape[1:-1]) >= math.prod(image.shape[2:])
     return many and image.dtype is not compute_dtype(image, coords)
 

@@ -1,4 +1,4 @@
-"""The backend made of tensor operations. It serves every device and any number of axes."""
+"""The `portable` backend is made of tensor operations, and serves every device and any number of axes."""
 
 from torch_impl._backends.portable.backend import BACKEND, load
 

@@ -34,7 +34,7 @@ def _chunks(points: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
 def _traverse(
     values: Tensor, image: Tensor, coords: Tensor, spec: Spec, dtype: torch.dtype
 ) -> Iterator[tuple[Tensor, Tensor, Stencil]]:
-    """Per chunk: its part of `values` as `(N, *P, C)`, its taps' index into `(N, *S, C)`, and its stencil."""
+    """Yields each chunk's part of `values` as `(N, *P, C)`, the image that each point reads, and its taps."""
     budget = _CPU_TAPS if values.is_cpu else _DEVICE_TAPS
     most = max(budget // (values.shape[1] * spec.width ** coords.shape[-1]), 1)
     values = values.movedim(1, -1)

@@ -1,4 +1,4 @@
-"""Autograd inside an operator's kernel, for the kernels that are made of tensor operations."""
+"""Runs autograd inside an operator's kernel, for the kernels that are made of tensor operations."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,9 +23,9 @@ def vjp(output: Tensor, leaf: Tensor, cotangent: Tensor, *, create_graph: bool =
 
 
 def differentiate(output: Tensor, leaf: Tensor, directions: Sequence[Tensor]) -> Tensor:
-    """`output`, differentiated once along each of the directions that `leaf` may move in."""
+    """Differentiates `output` with respect to `leaf`, once along each of the directions."""
     for direction in directions:
-        # Forward mode as the transpose of reverse mode, since the caller may hold the one dual level.
+        # Transposing reverse mode stands in for forward mode, since the caller may hold the one dual level.
         probe = torch.zeros_like(output, requires_grad=True)
         output = vjp(vjp(output, leaf, probe, create_graph=True), probe, direction, create_graph=True)
     return output

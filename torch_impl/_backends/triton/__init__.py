@@ -1,4 +1,4 @@
-"""The backend for CUDA, in Triton. With `TRITON_INTERPRET=1` the same kernels run on the CPU."""
+"""The `triton` backend serves CUDA. With `TRITON_INTERPRET=1` the same kernels run on the CPU."""
 
 from torch_impl._backends.triton.backend import BACKEND, load
 

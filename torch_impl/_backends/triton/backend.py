@@ -1,4 +1,4 @@
-"""The primitives, as launches of the kernels."""
+"""Implements the primitives as launches of the Triton kernels."""
 
 from functools import cache, partial
 from typing import Any

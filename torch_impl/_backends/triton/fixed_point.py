@@ -1,4 +1,4 @@
-"""Sums that do not depend on the order of their terms, for `torch.use_deterministic_algorithms(True)`.
+"""Fixed-point sums ignore the order of their terms, as `torch.use_deterministic_algorithms(True)` asks.
 
 Atomic additions land in any order, which changes a sum of floats but not one of integers. So a first pass
 finds each pixel's largest share, a second adds the shares as integers in units of a power of two below it,
@@ -37,7 +37,7 @@ class FixedPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
-    """The bit layout of a float."""
+    """Describes the bit layout of a float."""
 
     double: bool
 
@@ -69,7 +69,7 @@ def _power_of_two(exponent: tl.tensor, FORMAT: tl.constexpr) -> tl.tensor:
 
 @device_function
 def _exponent(peak: tl.tensor, FORMAT: tl.constexpr) -> tl.tensor:
-    """An `e` with `peak < 4 * 2**e`, for which both `2**e` and `2**-e` are normal."""
+    """Returns an `e` with `peak < 4 * 2**e`, for which both `2**e` and `2**-e` are normal."""
     return tl.minimum(tl.maximum((peak >> FORMAT.mantissa) - FORMAT.bias, 1 - FORMAT.bias), FORMAT.bias - 1)
 
 

@@ -1,4 +1,4 @@
-"""Exact floating-point steps that Triton lacks, or that differ between a GPU and the interpreter."""
+"""Provides exact floating-point steps that Triton lacks, or that differ between a GPU and the interpreter."""
 
 import triton.language as tl
 
@@ -7,7 +7,7 @@ from torch_impl._backends.triton.launch import device_function
 
 @device_function
 def widen(x: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
-    # bfloat16 goes by its bits, both ways: the interpreter truncates it, and mangles its subnormals.
+    # The interpreter truncates bfloat16 and mangles its subnormals, so both conversions work on the bits.
     if x.dtype == tl.bfloat16:
         x = (x.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
     return x.to(dtype)
@@ -24,7 +24,7 @@ def narrow(x: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 
 @device_function
 def negative_zero(like: tl.tensor) -> tl.tensor:
-    """The start of a sum that changes no bit of a lone term. Triton turns the literal into +0.0."""
+    """Returns -0.0, which starts a sum without changing a lone term. Triton turns the literal into +0.0."""
     return tl.full(like.shape, 0, like.dtype) * -1
 
 
@@ -42,7 +42,7 @@ def round_to_even(x: tl.tensor) -> tl.tensor:
 
 @device_function
 def whole_remainder(whole: tl.tensor, divisor: tl.tensor) -> tl.tensor:
-    """A finite whole float, not negative, modulo an integer below 2**43, as an integer.
+    """Reduces a finite, whole, non-negative float modulo an integer below 2**43, and returns an integer.
 
     On a GPU, `%` on floats is `x - trunc(x / y) * y`, which is wrong once that rounds.
     """
@@ -64,6 +64,6 @@ def whole_remainder(whole: tl.tensor, divisor: tl.tensor) -> tl.tensor:
 
 @device_function
 def fmod(x: tl.tensor, divisor: tl.tensor) -> tl.tensor:
-    """C's function, exactly, for a finite `x` and an integer divisor."""
+    """Computes C's `fmod` exactly, for a finite `x` and an integer divisor."""
     whole = tl.floor(tl.abs(x))
     return with_sign(whole_remainder(whole, divisor).to(x.dtype) + (tl.abs(x) - whole), x)

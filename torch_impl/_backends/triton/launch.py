@@ -37,7 +37,7 @@ _POINTERS = {
 
 
 def device_function(function: Callable[..., Any]) -> Any:
-    """`triton.jit` for what only kernels call.
+    """Replaces `triton.jit` on a function that only kernels call.
 
     The interpreter patches the whole language again at each nested call, which takes most of its time. The
     kernel's launch has done so already, so there the function is called directly.
@@ -47,12 +47,15 @@ def device_function(function: Callable[..., Any]) -> Any:
 
 
 def block_size(count: int, on_gpu: int) -> int:
-    """How many of `count` elements a program takes. The interpreter's time goes by the number of programs."""
+    """Returns how many of `count` elements a program takes.
+
+    The interpreter's time grows with the number of programs.
+    """
     return max(min(triton.next_power_of_2(count), 2**14), on_gpu) if INTERPRETED else on_gpu
 
 
 class Buffer(NamedTuple):
-    """All that a launch depends on in a tensor, so that launches can be kept and used again."""
+    """A buffer holds all that a launch depends on in a tensor, so that launches can be cached."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]
@@ -64,7 +67,7 @@ class Buffer(NamedTuple):
 
 
 class Launch:
-    """A kernel with all its arguments but the tensors, which come first.
+    """A launch is a kernel with all its arguments but the tensors, which come first.
 
     Triton's own launcher would inspect every argument at every call, and compile again whenever one became 1
     or a multiple of 16. Here a kernel is specialised only on types, on None and on `tl.constexpr` values.
@@ -95,7 +98,7 @@ class Launch:
                 self._start(first.get_device(), first, *others)
 
     def _start(self, device: int, *tensors: Tensor | None) -> None:
-        """On the current device, which is `device`, and its current stream."""
+        """Runs the kernel on the current stream of `device`, which must be the current device."""
         runner = self._runners.get(device)
         if runner is None:
             runner = self._runners[device] = _load(self.kernel, self.signature, device)[self.grid]
@@ -103,7 +106,7 @@ class Launch:
 
 
 class _Record:
-    """A dataclass as the compiler needs it, with a `tl.constexpr` for each attribute."""
+    """Presents a dataclass as the compiler needs it, with a `tl.constexpr` for each attribute."""
 
     def __init__(self, record: Any) -> None:
         self._record = record
@@ -123,7 +126,7 @@ class _Record:
 
 
 def _erase(value: Any, integer: str) -> Any:
-    """What a kernel is specialised on: the argument with the type's name in place of each integer."""
+    """Replaces each integer in an argument by its type's name, leaving what a kernel is specialised on."""
     if isinstance(value, tuple):
         return tuple(_erase(item, integer) for item in value)
     return integer if isinstance(value, int) else value
@@ -151,5 +154,5 @@ def build(kernel: Any, signature: tuple[Any, ...], target: Any = None) -> Any:
 
 @cache
 def _load(kernel: Any, signature: tuple[Any, ...], device: int) -> Any:
-    """One copy per device, since a compiled kernel stays with the device that first runs it."""
+    """Keeps one copy per device, since a compiled kernel stays with the device that first runs it."""
     return build(kernel, signature)

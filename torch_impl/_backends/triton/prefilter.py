@@ -1,4 +1,4 @@
-"""The kernel that turns pixels into a spline's coefficients, one pole and one axis at a time.
+"""This kernel turns pixels into a spline's coefficients, one pole and one axis at a time.
 
 The recursive filter is serial along a line. Its response, `pole**abs(k)`, falls below rounding within a few
 dozen pixels, so here each thread sums that many neighbours for a coefficient of its own.
@@ -37,7 +37,7 @@ def prefilter_kernel(
     repeat = period(length, PADDING)
     behind, ahead = (index + repeat - REACH % repeat) % repeat, (index + REACH) % repeat
 
-    # Horner's rule, from the farthest pair inwards.
+    # Horner's rule sums the pairs from the farthest inwards.
     total = tl.full((BLOCK,), 0, lines.dtype.element_ty)
     for _ in tl.range(REACH):
         pair = tl.load(line + fold_index(behind, length, PADDING) * step, present, other=0)

@@ -1,4 +1,4 @@
-"""The kernel that samples."""
+"""This kernel samples an image, or a derivative of its interpolant."""
 
 from functools import lru_cache
 
@@ -43,7 +43,7 @@ def read_row(
     VARIANT: tl.constexpr,
     skip_zeros: tl.constexpr,
 ) -> tl.tuple:
-    """One row's pixels in the type of `outside`, which stands in for those on the fill.
+    """Reads one row's pixels in the type of `outside`, which stands in for those on the fill.
 
     With `skip_zeros`, a tap of weight 0 gives -0.0, which changes no bit of a sum, whatever the pixel holds.
     """
@@ -97,7 +97,7 @@ def pull_kernel(
     offset = point_offset(indices, values_steps, 1, TILE)
     taps = stencil(coords, coords_steps[TILE.rank], present, size, VARIANT, TILE, with_slopes=False)
 
-    # Not a `for`: the interpreter cannot take a range's bound from a tensor under NumPy 2.4.
+    # A `for` would fail, as the interpreter cannot take a range's bound from a tensor under NumPy 2.4.
     first = tl.full((), 0, TILE.index)
     while first < channels:
         channel = first + lane

@@ -1,4 +1,4 @@
-"""The kernel that scatters values into an image, takes the gradient by the coords, or does both at once."""
+"""This kernel scatters values into an image, computes the coords' gradient, or does both at once."""
 
 from functools import lru_cache
 
@@ -32,7 +32,7 @@ def _slopes(
     live: tl.tensor,
     VARIANT: tl.constexpr,
 ) -> tl.tuple:
-    """One channel's derivative along each axis, in pixels, from one reading of the taps."""
+    """Returns one channel's derivative along each axis, in pixels, from one reading of the taps."""
     last: tl.constexpr = VARIANT.ndim - 1
     slopes: tl.tuple = ()
     for _ in tl.static_range(VARIANT.ndim):

@@ -1,4 +1,4 @@
-"""From positions to taps: `torch_impl._tensors.stencil`, step for step, for the points of one tile."""
+"""Finds the taps of one tile's points. It follows `torch_impl._tensors.stencil` step for step."""
 
 from typing import NamedTuple
 
@@ -9,19 +9,19 @@ from torch_impl._backends.triton.launch import device_function
 
 
 class Stencil(NamedTuple):
-    """The first four hold a tensor at `[axis][tap]`."""
+    """A stencil holds the taps of a tile's points. Its first four fields are indexed by `[axis][tap]`."""
 
     indices: tl.tuple  # legal where `inside`
     inside: tl.tuple  # false on the fill
     weights: tl.tuple
-    slopes: tl.tuple  # the weights' derivatives by the position in pixels
-    scales: tl.tuple  # per axis, that position's derivative by the coordinate; 0 where it is far outside
+    slopes: tl.tuple  # the weights' derivatives with respect to the position in pixels
+    scales: tl.tuple  # per axis, pixels per unit of the coordinate; 0 where the point is far outside
     defined: tl.tensor  # false where the value is NaN
     flat: tl.tensor  # true where the value is the fill itself, or the derivative asked for is 0
 
 
 class AxisTaps(NamedTuple):
-    """One axis's part of each field of a `Stencil`."""
+    """Holds one axis's part of each field of a `Stencil`."""
 
     indices: tl.tuple
     inside: tl.tuple
@@ -62,7 +62,7 @@ def fold_index(index: tl.tensor, length: tl.tensor, padding: tl.constexpr) -> tl
 
 @device_function
 def to_pixel_units(x: tl.tensor, length: tl.tensor, AXIS: tl.constexpr) -> tl.tuple:
-    """The position in pixels, and its slope by `x`."""
+    """Returns the position in pixels, and its derivative with respect to `x`."""
     if AXIS.units == "pixels":
         p, scale = x, tl.full((), 1, x.dtype)
     else:
@@ -79,7 +79,7 @@ def to_pixel_units(x: tl.tensor, length: tl.tensor, AXIS: tl.constexpr) -> tl.tu
 
 @device_function
 def fold_position(p: tl.tensor, length: tl.tensor, fold: tl.constexpr) -> tl.tuple:
-    """A drop-in's folded position, and its slope by `p`."""
+    """Returns a drop-in's folded position, and its derivative with respect to `p`."""
     last = (length - 1).to(p.dtype)
     sign = tl.full(p.shape, 1, p.dtype)
     if fold == "scipy_wrap":
@@ -106,7 +106,7 @@ def fold_position(p: tl.tensor, length: tl.tensor, fold: tl.constexpr) -> tl.tup
 
 @device_function
 def locate(p: tl.tensor, length: tl.tensor, AXIS: tl.constexpr) -> tl.tuple:
-    """The first tap's index, the position within the cell, and whether `p` is too far out to matter."""
+    """Returns the first tap's index, the position within the cell, and whether `p` is far outside."""
     before: tl.constexpr = (AXIS.width - 1) // 2
     if AXIS.periodic:
         near = p
@@ -132,7 +132,7 @@ def locate(p: tl.tensor, length: tl.tensor, AXIS: tl.constexpr) -> tl.tuple:
         t = tl.where(t >= 0.5, t - 0.5, t + 0.5)
     first = cell + (AXIS.margin - before)
     if AXIS.periodic:
-        # Into the first period without a division. Each step suffices for one tap, even at a period of 1.
+        # Steps avoid a division. Each brings one tap into the first period, even at a period of 1.
         repeat = period(length, AXIS.padding)
         first = tl.where(first >= repeat, first - repeat, first)
         for _ in tl.static_range(before + 1):
@@ -194,7 +194,7 @@ def stencil(
     TILE: tl.constexpr,
     with_slopes: tl.constexpr,
 ) -> Stencil:
-    """The taps of the points at `coords`, whose components lie `step` apart."""
+    """Returns the taps of the points at `coords`, whose components lie `step` apart."""
     indices: tl.tuple = ()
     inside: tl.tuple = ()
     weights: tl.tuple = ()
@@ -226,7 +226,7 @@ def _pick(options: tl.tuple, tap: tl.tensor) -> tl.tensor:
 
 @device_function
 def row_offset(taps: Stencil, row: tl.tensor, steps: tl.tuple, VARIANT: tl.constexpr) -> tl.tensor:
-    """Where a row lies within one channel of an image with these strides."""
+    """Returns where a row lies within one channel of an image with these strides."""
     offset = tl.full(taps.flat.shape, 0, taps.indices[0][0].dtype)
     for axis in tl.static_range(VARIANT.ndim - 1):
         offset += (
@@ -244,7 +244,7 @@ def row_inside(taps: Stencil, row: tl.tensor, live: tl.tensor, VARIANT: tl.const
 
 @device_function
 def row_weight(taps: Stencil, row: tl.tensor, VARIANT: tl.constexpr, along: tl.constexpr = -1) -> tl.tensor:
-    """The product of a row's weights along all axes but the last, differentiated along the axis `by`."""
+    """Multiplies a row's weights along all axes but the last, taking the slopes on the axis `along`."""
     weight = tl.full(taps.flat.shape, 1, VARIANT.dtype)
     for axis in tl.static_range(VARIANT.ndim - 1):
         factors = taps.slopes[axis] if axis == along else taps.weights[axis]

@@ -1,4 +1,4 @@
-"""How points and channels are shared out among programs and threads.
+"""Shares out points and channels among programs and threads.
 
 In a large call a program takes a box of points: under a smooth warp a box reads a compact patch of the image,
 so that each cache line is fetched about once. In a small call it takes a run of points, for which one
@@ -48,11 +48,14 @@ class Tile:
         return self.box[axis]
 
     def spacing(self, axis: int) -> int:
-        """How many threads apart neighbours along an axis are."""
+        """Returns how many threads apart the neighbours along an axis are."""
         return math.prod(self.box[axis + 1 :]) * (self.lanes if self.interleaved else 1)
 
     def steps(self, buffer: Buffer | None) -> tuple[Any, ...] | None:
-        """The strides as a kernel takes them: 0 along a shared axis. With a box, 0 and 1 are compiled in."""
+        """Returns the strides as a kernel takes them: 0 along a shared axis.
+
+        With a box, 0 and 1 are compiled in.
+        """
         if buffer is None:
             return None
         steps = [stride * (length > 1) for length, stride in zip(buffer.shape, buffer.strides, strict=True)]
@@ -70,7 +73,7 @@ def needs_wide_offsets(*buffers: Buffer | None) -> bool:
 
 
 def choose_tile(values: Buffer, image: Buffer, per_thread: int, wide: bool) -> Tile:
-    """For `values` of shape `(N, C, *P)`. Given work enough, each thread takes `per_thread` points."""
+    """Chooses the tile for `values` `(N, C, *P)`. In a large call, a thread takes `per_thread` points."""
     points, channels = (values.shape[0], *values.shape[2:]), values.shape[1]
     count, interleaved = math.prod(points), image.strides[1] == 1 and channels >= 8
     if count < _FEW_POINTS:
@@ -87,7 +90,7 @@ def choose_tile(values: Buffer, image: Buffer, per_thread: int, wide: bool) -> T
 
 
 def _box(points: tuple[int, ...], volume: int) -> tuple[int, ...]:
-    """A row, then as many rows as the points allow, then a longer row, and only then several items."""
+    """Grows a box: to a row, to as many rows as the points allow, to a longer row, then to several items."""
     box, last = [1] * len(points), len(points) - 1
     while math.prod(box) < volume:
         across = [axis for axis in range(last - 1, 0, -1) if box[axis] < points[axis]]
@@ -130,7 +133,7 @@ def _box_points(thread: tl.tensor, points: tl.tuple, TILE: tl.constexpr) -> tl.t
 
 @device_function
 def tile_points(points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
-    """Per thread: its point's index along each of `(N, *P)`, whether there is such a point, and its lane."""
+    """Returns each thread's index along each of `(N, *P)`, whether that point exists, and its lane."""
     thread = tl.arange(0, TILE.size)
     indices, present = _run_points(thread, points, TILE) if TILE.run else _box_points(thread, points, TILE)
     lane = thread // TILE.lane_spacing % TILE.lanes if TILE.lanes > 1 else tl.full((), 0, tl.int32)
@@ -139,7 +142,7 @@ def tile_points(points: tl.tuple, TILE: tl.constexpr) -> tl.tuple:
 
 @device_function
 def point_offset(indices: tl.tuple, steps: tl.tuple, skipped: tl.constexpr, TILE: tl.constexpr) -> tl.tensor:
-    """Into a tensor that has `skipped` axes between `N` and `P`."""
+    """Returns each point's offset into a tensor that has `skipped` axes between `N` and `P`."""
     offset = tl.full((TILE.size,), 0, TILE.index) + indices[0] * steps[0]
     for axis in tl.static_range(1, TILE.rank):
         offset += indices[axis] * steps[axis + skipped]

@@ -1,4 +1,4 @@
-"""A `Spec` in the form that kernels are specialised on."""
+"""A variant is a lowered `Spec` and a compute type: what the sampler's kernels are compiled for."""
 
 from dataclasses import dataclass
 

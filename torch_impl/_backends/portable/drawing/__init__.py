@@ -1,4 +1,4 @@
-"""The painter behind `torch_impl.draw`. No other backend has one, so it runs whichever is chosen."""
+"""Paints the shapes of `torch_impl.draw`. No other backend has a painter, so this one always runs."""
 
 from torch_impl._backends.portable.drawing.painting import paint, paint_gradient
 

@@ -1,4 +1,4 @@
-"""Filled shapes. Each function bins its shapes, and returns the fragments with how to cover them."""
+"""Each function here bins one kind of filled shape, and returns its fragments and their coverage function."""
 
 import torch
 from torch import Tensor
@@ -33,7 +33,7 @@ def rectangles(boxes: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments,
 
 
 def _cut_to_rows(edges: Tensor, rows: Tensor, side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The part of edges `(E, 4)` within each pixel row `(E, T)`: its signed height, first and last column."""
+    """Cuts edges `(E, 4)` to pixel rows `(E, T)`, and returns each part's signed height and end columns."""
     y0, x0, y1, x1 = edges.unsqueeze(-1).unbind(1)
     start, end = (y0 - rows) / side + 0.5, (y1 - rows) / side + 0.5
     top, bottom = unit_clamp(start), unit_clamp(end)
@@ -44,7 +44,7 @@ def _cut_to_rows(edges: Tensor, rows: Tensor, side: Tensor) -> tuple[Tensor, Ten
 
 
 def _mean_unit_clamp(first: Tensor, last: Tensor) -> Tensor:
-    """The mean of `unit_clamp` from `first` to `last`, in a form that stays accurate as the two meet."""
+    """Averages `unit_clamp` from `first` to `last`, in a form that stays accurate as the two meet."""
     low, high, run = unit_clamp(first), unit_clamp(last), last - first
     within = (high - low) / torch.where(run.abs() > SHORTEST, run, torch.inf)
     return (low + high + within * ((last - high) + (first - low))) / 2

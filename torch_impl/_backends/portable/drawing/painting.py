@@ -34,13 +34,13 @@ KINDS = {
 
 
 def _tile_side(preferred: int, size: Sequence[int]) -> int:
-    """A side near the preferred one that divides the canvas, which saves padding it, if there is one."""
+    """Returns a side near the preferred one, if possible one that divides the canvas and saves padding."""
     near = sorted(range(preferred * 3 // 4, preferred * 3 // 2 + 1), key=lambda side: abs(side - preferred))
     return next((side for side in near if size[0] % side == 0 and size[1] % side == 0), preferred)
 
 
 class Layers(NamedTuple):
-    """Fragments rearranged so that each layer lies on the first tiles of the one beneath."""
+    """The fragments are rearranged so that each layer lies on the first tiles of the one beneath."""
 
     tiles: Tensor  # those that anything touches, deepest first
     order: Tensor  # of the fragments, layer by layer
@@ -59,7 +59,10 @@ def _layers(keys: Tensor) -> Layers:
 
 
 def _composite(colors: Tensor, alphas: Tensor, counts: list[int]) -> Tensor:
-    """Layered colours `(F, C, 1, 1)` and alphas `(F, 1, T, T)`, over black. Opaque ones come out exact."""
+    """Blends layers of colours `(F, C, 1, 1)` and alphas `(F, 1, T, T)` over black.
+
+    Opaque colours come out exact.
+    """
     (color, alpha), *layers = zip(colors.split(counts), alphas.split(counts), strict=True)
     tiles, finished = color * alpha, []
     for color, alpha in layers:
@@ -71,7 +74,7 @@ def _composite(colors: Tensor, alphas: Tensor, counts: list[int]) -> Tensor:
 
 
 class Plan:
-    """Where the shapes `(N, K, G)` of some canvases fall."""
+    """A plan records which tiles the shapes `(N, K, G)` of some canvases touch, and in which order."""
 
     def __init__(self, shapes: Tensor, kind: str, channels: int, size: tuple[int, int]) -> None:
         side, rows = _tile_side(KINDS[kind].tile, size), shapes.flatten(0, 1)
@@ -91,7 +94,7 @@ class Plan:
         )
 
     def paint(self, shapes: Tensor) -> Tensor:
-        """The touched tiles, `(F, C, T, T)`."""
+        """Returns the touched tiles, `(F, C, T, T)`."""
         rows = shapes.flatten(0, 1).index_select(0, self.sound)
         paints, sides, geometry = rows.split([self.channels + 1, 1, rows.shape[1] - self.channels - 2], dim=1)
         colors, opacities = paints.index_select(0, self.owners)[..., None, None].split(
@@ -101,7 +104,7 @@ class Plan:
         return _composite(colors, opacities * coverage.unsqueeze(1), self.layers.counts)
 
     def derivative(self, shapes: Tensor, directions: Sequence[Tensor]) -> Tensor:
-        """`paint`, differentiated once along each direction."""
+        """Differentiates `paint` once along each direction."""
         return differentiate(self.paint(shapes), shapes, directions)
 
     def _by_tile(self, padded: Tensor) -> Tensor:
@@ -128,7 +131,7 @@ class Plan:
 def _groups(
     jets: Tensor, images: Tensor, results: Tensor, kind: str
 ) -> Iterator[tuple[Plan, Tensor, Tensor, Tensor]]:
-    """Per group of canvases with something on them: its plan, and its part of each tensor."""
+    """Yields the plan of each group of canvases, and its part of each tensor. Empty groups get zeros."""
     channels, height, width = images.shape[1:]
     step = max((_CPU_PIXELS if jets.is_cpu else _DEVICE_PIXELS) // (height * width), 1)
     groups = zip(*(tensor.detach().split(step) for tensor in (jets, images, results)), strict=True)
@@ -142,7 +145,7 @@ def _groups(
 
 
 def paint(jets: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tensor:
-    """The images `(N, C, H, W)` of the shapes `jets[:, 0]`, differentiated along each of `jets[:, 1:]`."""
+    """Paints images `(N, C, H, W)` of the shapes `jets[:, 0]`, differentiated along each of `jets[:, 1:]`."""
     images = jets.new_empty(len(jets), channels, *size)
     for plan, group, _, result in _groups(jets, images, images, kind):
         with own_autograd():
@@ -153,7 +156,7 @@ def paint(jets: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tensor
 
 
 def paint_gradient(jets: Tensor, weights: Tensor, kind: str) -> Tensor:
-    """The gradient `(N, K, G)` by the shapes of `sum(weights * paint(jets))`."""
+    """Returns the gradient `(N, K, G)` of `sum(weights * paint(jets))` with respect to the shapes."""
     gradient = jets.new_empty(len(jets), *jets.shape[2:])
     for plan, group, cotangent, result in _groups(jets, weights, gradient, kind):
         with own_autograd():

@@ -1,4 +1,4 @@
-"""Clamps whose derivative at a kink is the right-hand one by position."""
+"""At a kink, each of these clamps has the right-hand derivative with respect to position."""
 
 import torch
 from torch import Tensor
@@ -9,16 +9,20 @@ def unit_clamp(x: Tensor) -> Tensor:
 
 
 def ramp(t: Tensor, side: Tensor, falling: Tensor) -> Tensor:
-    """`clamp(t / side + 0.5, 0, 1)`, sloped at its upper kink where `t` is `falling`, else at the lower."""
+    """Returns `clamp(t / side + 0.5, 0, 1)`.
+
+    The upper kink has the slope where `t` is `falling`, and the lower one elsewhere.
+    """
     level, half = t / side + 0.5, side.detach() / 2
     sloped = (t.detach().abs() < half) | (t == torch.where(falling, half, -half))
     return torch.where(sloped, level, level.detach().clamp(0, 1))
 
 
 def slanted_ramp(t: Tensor, wide: Tensor, narrow: Tensor, falling: Tensor) -> Tensor:
-    """The share of a square behind a line `t` past its centre, given its sides' shadows on the normal.
+    """Returns the share of a square behind a line `t` past its centre.
 
-    That is `ramp(t, wide)`, with a parabola over the `narrow` stretch around each kink.
+    `wide` and `narrow` are the lengths of its sides, projected on the line's normal.
+    The result is `ramp(t, wide)`, with a parabola over the `narrow` stretch around each kink.
     """
     inward = wide / 2 - t.abs()
     bent = 2 * inward.detach().abs() < narrow
@@ -27,10 +31,10 @@ def slanted_ramp(t: Tensor, wide: Tensor, narrow: Tensor, falling: Tensor) -> Te
 
 
 def recedes(down: Tensor, right: Tensor) -> Tensor:
-    """Whether a point at this offset from a pixel gets farther by a step down, or failing that, right."""
+    """Tells whether a point at this offset from a pixel gets farther by a step down, or else right."""
     return (down > 0) | ((down == 0) & (right > 0))
 
 
 def change(x: Tensor) -> Tensor:
-    """0, with the derivative of `x`."""
+    """Returns 0, with the derivative of `x`."""
     return x - x.detach()

@@ -9,16 +9,16 @@ from torch import Tensor
 from gridtruth.drawing import SHORTEST
 from torch_impl._backends.portable.drawing.tiles import MARGIN, Fragments, Tiling, segment_spans
 
-# How many distances the search takes at once, which bounds its temporaries.
+# The search takes this many distances at once, which bounds its temporaries.
 _CPU_DISTANCES = 2**16
 _DEVICE_DISTANCES = 2**23
 
-# From pairs of a segment and a pixel, as its number and the centre's row and column, to a float64 cost >= 0.
+# A cost function maps a segment's number and a pixel centre's row and column to a float64 of at least 0.
 Cost = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Hits(NamedTuple):
-    """The pixels within reach of a polyline."""
+    """A hit is a pixel within reach of a polyline."""
 
     fragments: Fragments
     side: int  # of a tile
@@ -28,13 +28,13 @@ class Hits(NamedTuple):
     col: Tensor
 
     def spread(self, ink: Tensor) -> Tensor:
-        """One number per hit, as tiles."""
+        """Lays out one number per hit as tiles."""
         tiles = ink.new_zeros(len(self.fragments.shape) * self.side**2)
         return tiles.index_copy(0, self.place, ink).view(-1, self.side, self.side)
 
 
 def _squared_distances(segments: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
-    """From segments `(E, 4)` to the pixel centres of one tile each, as `(E, T * T)`."""
+    """Returns the squared distances `(E, T * T)` from segments `(E, 4)` to the pixels of one tile each."""
     y0, x0, y1, x1 = segments[..., None, None].unbind(1)
     rows, cols, rise, run = rows.unsqueeze(2), cols.unsqueeze(1), y1 - y0, x1 - x0
     squared = rise.square() + run.square()
@@ -46,16 +46,16 @@ def _squared_distances(segments: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
 
 
 def _centres(places: Tensor, tiles: Sequence[Tensor], side: int, dtype: torch.dtype) -> list[Tensor]:
-    """Of pixels counted through some tiles, which are given by their rows and their columns."""
+    """Returns the centres of pixels that are counted through tiles, given the tiles' rows and columns."""
     tile, (rows, cols) = places // side**2, tiles
     pixels = rows[tile] * side + places // side % side, cols[tile] * side + places % side
     return [pixel.to(dtype) + 0.5 for pixel in pixels]
 
 
 def best_segments(points: Tensor, reach: Tensor, tiling: Tiling, cost: Cost | None = None) -> Hits:
-    """For polylines `(M, V, 2)`: of the segments within `reach`, the nearest or the one of least `cost`."""
+    """Finds each pixel's nearest segment within `reach` of polylines `(M, V, 2)`, or that of least `cost`."""
     count, area = points.shape[1] - 1, tiling.side**2
-    # In float64: near a joint, float32 cannot tell which of two segments is the nearer.
+    # Near a joint, float32 cannot tell which of two segments is the nearer.
     segments = torch.cat([points[:, :-1], points[:, 1:]], dim=2).flatten(0, 1).double()
     spans = segment_spans(segments[:, :2], segments[:, 2:], reach.repeat_interleave(count), tiling)
     segment, row, col = spans.tiles()

@@ -1,4 +1,4 @@
-"""Strokes: a search finds each pixel's segment, and only the coverage by that one is differentiated."""
+"""A search finds each pixel's segment of a stroke, and only that segment's coverage is differentiated."""
 
 import torch
 from torch import Tensor
@@ -11,14 +11,14 @@ from torch_impl._backends.portable.drawing.tiles import Cover, Fragments, Tiling
 
 
 def _distance(y0: Tensor, x0: Tensor, y1: Tensor, x1: Tensor) -> tuple[Tensor, Tensor]:
-    """From the origin to segments, and whether it grows as they move on."""
+    """Returns the distance from the origin to segments, and whether it grows as they move down or right."""
     rise, run = y1 - y0, x1 - x0
     squared = rise.square() + run.square()
     long = squared > SHORTEST**2
     squared = torch.where(long, squared, 1)
     t = (-(y0 * rise + x0 * run) / squared).detach().clamp(0, 1) * long
     beside, length = (t > 0) & (t < 1), squared.sqrt()
-    # Through the normal, whose direction is sound even where the nearest point is all rounding error.
+    # The normal's direction is sound even where the nearest point is all rounding error.
     across = (y0 * run - x0 * rise) / length
     y, x = torch.lerp(y0, y1, t), torch.lerp(x0, x1, t)
     to_end = y.square() + x.square()
@@ -37,7 +37,7 @@ def _distance(y0: Tensor, x0: Tensor, y1: Tensor, x1: Tensor) -> tuple[Tensor, T
 
 
 def _segments(geometry: Tensor, sides: Tensor) -> list[Tensor]:
-    """`(M, V - 1)` each: the rows and columns of the ends, half the width, and the square's side."""
+    """Returns the ends' rows and columns, half the width and the square's side, each `(M, V - 1)`."""
     y, x = geometry[:, :-1].unflatten(1, (-1, 2)).unbind(2)
     return [
         *torch.broadcast_tensors(
@@ -47,7 +47,7 @@ def _segments(geometry: Tensor, sides: Tensor) -> list[Tensor]:
 
 
 def _seen_from(columns: list[Tensor], segment: Tensor, row: Tensor, col: Tensor) -> list[Tensor]:
-    """The numbers of one segment per pixel, with its ends measured from that pixel's centre."""
+    """Picks one segment's numbers per pixel, and measures its ends from that pixel's centre."""
     y0, x0, y1, x1, *rest = (column.flatten().index_select(0, segment) for column in columns)
     return [y0 - row, x0 - col, y1 - row, x1 - col, *rest]
 
@@ -65,14 +65,14 @@ def strokes(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments,
 
 
 def _area_segments(geometry: Tensor, sides: Tensor) -> tuple[list[Tensor], Tensor]:
-    """`_segments` and what else `_area` reads; and which are only a repeated vertex of a longer stroke."""
+    """Returns the columns that `_area` reads, and which segments only repeat a vertex of a longer stroke."""
     y0, x0, y1, x1, half, side = columns = _segments(geometry, sides)
     squared = (y1 - y0).square() + (x1 - x0).square()
     long = squared > SHORTEST**2
     length = torch.where(long, squared, 1).sqrt() * long
     down, right = (step / length.clamp(min=LEAST_RUN) for step in (y1 - y0, x1 - x0))
     slant = down.abs().minimum(right.abs())
-    # How far the stroke goes on beyond each segment. A wide cap is left to the band, which rounds it.
+    # The stroke goes on this far beyond each segment. A wide cap is left to the band, which rounds it.
     cap = half * (1 + half / (2 * side))
     before = cap + pad(length, (1, -1)).cumsum(1)
     after = cap + pad(length.flip(1), (1, -1)).cumsum(1).flip(1)
@@ -81,7 +81,10 @@ def _area_segments(geometry: Tensor, sides: Tensor) -> tuple[list[Tensor], Tenso
 
 
 def _area(numbers: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """A square's share within a segment's band, times that between the stroke's ends; and the distance."""
+    """Returns a square's coverage and its distance from a segment.
+
+    The coverage is its share within the segment's band, times its share between the stroke's ends.
+    """
     y0, x0, y1, x1, half, down, right, before, after, wide, narrow = numbers
 
     def between(low: Tensor, high: Tensor, falling: Tensor) -> Tensor:
@@ -93,7 +96,7 @@ def _area(numbers: list[Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def area_strokes(geometry: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments, Cover]:
-    """As `strokes`, but a pixel takes the most that any segment covers of its square."""
+    """Works as `strokes` does, but a pixel takes the most that any segment covers of its square."""
     columns, repeated = _area_segments(geometry.double(), sides.double())
     columns = [column.flatten() for column in columns]
 

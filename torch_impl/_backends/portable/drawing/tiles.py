@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torch_impl._tensors.ranges import ranges
 
-# Added to every reach: a pixel that a shape is about to enter has a derivative.
+# This is added to every reach, since a pixel that a shape is about to enter has a derivative.
 MARGIN = 1 / 64
 
 
@@ -18,31 +18,31 @@ class Tiling(NamedTuple):
     cols: int
 
     def reached(self, low: Tensor, high: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-        """The first tile with a pixel centre in `[low, high]`, and one past the last."""
+        """Returns the first tile with a pixel centre in `[low, high]`, and one past the last."""
         count = self.cols if axis else self.rows
         first = ((low + (0.5 - MARGIN)) / self.side).ceil() - 1
         stop = ((high - (0.5 - MARGIN)) / self.side).floor() + 1
         return first.clamp(0, count).long(), stop.clamp(0, count).long()
 
     def centres(self, tiles: Tensor, dtype: torch.dtype) -> Tensor:
-        """The pixel centres `(F, side)` along one axis of these tiles."""
+        """Returns the pixel centres `(F, side)` along one axis of these tiles."""
         return (tiles.unsqueeze(1) * self.side + torch.arange(self.side, device=tiles.device)).to(dtype) + 0.5
 
 
 class Fragments(NamedTuple):
-    """Pairs of a shape and a tile, in the order of the shapes."""
+    """A fragment is a pair of a shape and a tile. They are listed in the order of the shapes."""
 
     shape: Tensor
     row: Tensor
     col: Tensor
 
 
-# From the shapes' geometry `(M, G)` and sides `(M,)` to the fragments' coverage `(F, side, side)`.
+# A coverage function maps the shapes' geometry `(M, G)` and sides `(M,)` to fragments `(F, side, side)`.
 Cover = Callable[[Tensor, Tensor], Tensor]
 
 
 class Spans(NamedTuple):
-    """Runs of tiles within one row, each belonging to a segment or to a shape."""
+    """A span is a run of tiles within one row, and belongs to a segment or to a shape."""
 
     owner: Tensor
     row: Tensor
@@ -55,7 +55,7 @@ class Spans(NamedTuple):
 
 
 def segment_spans(starts: Tensor, ends: Tensor, reach: Tensor, tiling: Tiling) -> Spans:
-    """Per row, the tiles with a pixel centre within `reach`, on both axes, of segments `(E, 2)`."""
+    """Finds each row's tiles with a pixel centre within `reach`, on both axes, of segments `(E, 2)`."""
     (y0, x0), (y1, x1), reach = starts.double().unbind(1), ends.double().unbind(1), reach.double()
     owner, row = ranges(*tiling.reached(y0.minimum(y1) - reach, y0.maximum(y1) + reach, 0))
     y0, x0, rise, run, reach = (part[owner] for part in (y0, x0, y1 - y0, x1 - x0, reach))
@@ -69,7 +69,7 @@ def segment_spans(starts: Tensor, ends: Tensor, reach: Tensor, tiling: Tiling) -
 
 
 def outline_spans(vertices: Tensor, reach: Tensor, tiling: Tiling) -> tuple[Spans, Spans, Tensor]:
-    """For outlines `(M, V, 2)`: the edges' spans, each outline's hull per row, and each edge span's hull."""
+    """Returns the edges' spans of outlines `(M, V, 2)`, their hull in each row, and each span's hull."""
     count = vertices.shape[1]
     following = vertices.roll(-1, 1).flatten(0, 1)
     edges = segment_spans(vertices.flatten(0, 1), following, reach.repeat_interleave(count), tiling)

@@ -1,4 +1,4 @@
-"""The rasterizer lists the fragments of one band of rows at a time, and combines them."""
+"""The rasterizer is made of tensor operations, so autograd gives its derivatives of every order."""
 
 from torch_impl._backends.portable.mesh.bands import rasterize, rasterize_gradient
 

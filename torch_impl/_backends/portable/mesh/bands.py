@@ -1,6 +1,6 @@
-"""The `portable` rasterizer. It lists the fragments of one band of rows at a time, and combines them.
+"""Lists the fragments of one band of rows at a time, and combines them into pixels.
 
-The images of a batch count as one, stacked from top to bottom. Derivatives, of any order, come from autograd.
+The images of a batch count as one, stacked from top to bottom.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Band(NamedTuple):
 
 
 def _bands(faces: Tensor, centres: Tensor, settings: Settings) -> Iterator[Band]:
-    """For faces `(B, F, G)`."""
+    """Splits the stacked images of faces `(B, F, G)` into bands of about equal work."""
     size, rows = settings.size, len(faces) * settings.size
     boxes = Boxes.of(faces.flatten(0, 1), centres, settings)
     above = torch.arange(0, rows, size, device=faces.device).repeat_interleave(faces.shape[1])
@@ -53,7 +53,7 @@ class Drawn(NamedTuple):
 
 
 def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Settings) -> Drawn:
-    """`faces` holds the band's own. Each item has `count`."""
+    """Renders one band. `faces` holds those that reach it, and each item of the batch has `count` in all."""
     size, (face, row, col) = settings.size, band.boxes.cells()
     px, py, corners = centres[col], -centres[(row + band.rows.start) % size], faces[:, :GEOMETRY].T
     pixel, pixels = row * size + col, (band.rows.stop - band.rows.start) * size
@@ -98,7 +98,7 @@ def _least(values: Tensor, pixel: Tensor, pixels: int, start: float) -> Tensor:
 def _alpha(logit: Tensor, pixel: Tensor, pixels: int, count: int, mode: str) -> Tensor:
     zeros = logit.new_zeros(pixels)
     if mode == "prod":
-        # Not `expm1`, whose derivative PyTorch takes from its result, and so loses near an alpha of 1.
+        # PyTorch takes the derivative of `expm1` from its result, which would lose it near an alpha of 1.
         return 1 - zeros.index_add(0, pixel, logsigmoid(-logit)).exp()
     if mode == "sum":
         return zeros.index_add(0, pixel, logsigmoid(logit).exp()) / max(count, 1)
@@ -123,13 +123,13 @@ def _blend(
     least = cost_of_background.scatter_reduce(0, pixel, costs.detach(), "amin")
     weights, weight_of_background = (least[pixel] - costs).exp(), (least - cost_of_background).exp()
     total = weight_of_background.index_add(0, pixel, weights)
-    # Shares first: where one fragment has all the weight, its gradient by depth then cancels exactly.
+    # Dividing first makes the depth's gradient cancel exactly where one fragment has all the weight.
     shares = weights / total.index_select(0, pixel)
     return (background * (weight_of_background / total)).index_add(1, pixel, color * shares)
 
 
 def _traverse(jets: Tensor, settings: Settings, record: bool) -> Iterator[tuple[Band, Tensor, Drawn]]:
-    """Per band: its faces as a leaf, and its picture, differentiated along the jets' directions."""
+    """Yields each band, its faces as a leaf, and its picture differentiated along the jets' directions."""
     centres, stacked = pixel_centres(settings.size, jets), jets.detach().transpose(0, 1).flatten(1, 2)
     for band in _bands(jets.detach()[:, 0], centres, settings):
         faces, *directions = (part.index_select(0, band.chosen) for part in stacked)

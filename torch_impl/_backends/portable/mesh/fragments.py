@@ -1,4 +1,4 @@
-"""Pairs of a pixel and a face, in tensor operations. A face's vertex `k` is row `k` of a tensor `(3, M)`."""
+"""A fragment is a pair of a pixel and a face. Here a face's vertex `k` is row `k` of a tensor `(3, M)`."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Coverage(NamedTuple):
         return self.covers | (self.signed_square > -settings.constants.cutoff)
 
     def logit(self, settings: Settings) -> Tensor:
-        """Of the probability D."""
+        """Returns the logit of the probability D."""
         if self.signed_square is None:
             return self.weights.new_full(self.covers.shape, meshes.CERTAIN)
         return (self.signed_square * settings.constants.edge_gain).clamp(max=meshes.CERTAIN)
@@ -65,7 +65,7 @@ def is_eligible(coverage: Coverage, z: Tensor, settings: Settings) -> Tensor:
 
 
 def color_of(clamped: Tensor, faces: Tensor, face: Tensor, settings: Settings) -> Tensor:
-    """`(3, M)`, from all `faces` `(K, G)` and each fragment's `face`."""
+    """Returns the fragments' colours `(3, M)`, from all `faces` `(K, G)` and each fragment's `face`."""
     shares, texture = clamped / clamped.sum(0), faces[:, GEOMETRY:]
     if settings.modes.texture_type == "vertex":
         return (texture.T.index_select(1, face).unflatten(0, (3, 3)) * shares.unsqueeze(1)).sum(0)

@@ -1,4 +1,4 @@
-"""The rasterizer. A program takes one tile, and works through its faces several at a time."""
+"""Each program of the rasterizer takes one tile, and works through its faces several at a time."""
 
 from torch_impl._backends.triton.mesh.launches import rasterize, rasterize_gradient
 

@@ -1,4 +1,4 @@
-"""Faces, along axis 0, against a tile's pixels, along axis 1."""
+"""Computes the fragments of some faces, along axis 0, at a tile's pixels, along axis 1."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +15,7 @@ GEOMETRY = tl.constexpr(mesh_settings.GEOMETRY)
 
 @dataclass(frozen=True)
 class RasterizerVariant:
-    """What a kernel is compiled for."""
+    """A variant holds the options that the rasterizer's kernels are compiled for."""
 
     distance: str
     alpha: str
@@ -133,7 +133,7 @@ def cover(scene: Scene, row: tl.tensor, wanted: tl.tensor, VARIANT: tl.constexpr
 
 @device_function
 def probability(logit: tl.tensor) -> tl.tuple:
-    """D, 1 - D, and their logarithms."""
+    """Returns the probability D, its complement, and the logarithms of both."""
     odds = tl.exp(-tl.abs(logit))
     likely, slack = 1.0 / (1.0 + odds), tl.log(1.0 + odds)
     yes, no = tl.where(logit > 0, likely, odds * likely), tl.where(logit > 0, odds * likely, likely)

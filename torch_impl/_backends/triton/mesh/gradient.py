@@ -1,6 +1,6 @@
-"""The backward kernel. It sums its tile again, then goes through the faces once more for their gradients.
+"""The backward kernel sums its tile again, then goes through the faces once more for their gradients.
 
-`grad_v` is the derivative of the loss by `v`.
+`grad_v` is the derivative of the loss with respect to `v`.
 """
 
 import triton
@@ -63,7 +63,7 @@ def _grad_barycentrics(
     weighs: tl.tensor,
     VARIANT: tl.constexpr,
 ) -> tl.tuple:
-    """Through the colour and the depth."""
+    """Returns the gradient that reaches the barycentrics through the colour and the depth."""
     depth = tl.where(weighs, surface.depth, 0.0)
     grad_c: tl.tuple = ()
     for k in tl.static_range(3):
@@ -108,7 +108,7 @@ def _add_positions(
         grad_x = behind * dy[(k + 1) % 3] - ahead * dy[(k + 2) % 3] - grad_area * ey[(k + 1) % 3]
         grad_y = ahead * dx[(k + 2) % 3] - behind * dx[(k + 1) % 3] + grad_area * ex[(k + 1) % 3]
         if VARIANT.distance == "euclidean":
-            # The edges that start and end here. The nearest point's sliding along one changes nothing.
+            # Two edges meet at this vertex. The nearest point's sliding along one changes nothing.
             pull = tl.where(coverage.covers, twice_grad_s, -twice_grad_s)
             for edge in tl.static_range(3):
                 if edge != (k + 1) % 3:

@@ -13,12 +13,12 @@ from torch_impl._backends.triton.mesh.fragment import HEIGHT, WIDTH, RasterizerV
 from torch_impl._backends.triton.mesh.gradient import rasterize_gradient_kernel
 from torch_impl._backends.triton.mesh.tile import rasterize_kernel
 
-# One face to a warp. The interpreter's time goes by the number of steps instead.
+# A GPU gives each warp one face. The interpreter takes more, as its time grows with the number of steps.
 FACES_AT_A_TIME = 64 if INTERPRETED else WARPS
 
 
 class Bins(NamedTuple):
-    """The kernels' inputs, in their order."""
+    """The fields are the kernels' inputs, in their order."""
 
     constants: Tensor
     centres: Tensor

@@ -1,4 +1,4 @@
-"""Combines the fragments of one tile, and the kernel that writes the result."""
+"""The forward kernel combines the fragments of one tile, and writes its pixels."""
 
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ def find_tile(
     starts: tl.tensor,
     sizes: tl.tuple,
 ) -> tl.tuple:
-    """This program's scene and tile."""
+    """Returns this program's scene and tile."""
     size, columns, side, face_count = sizes
     index, down, across = (
         tl.program_id(0).to(tl.int64),
@@ -66,7 +66,7 @@ def find_tile(
 
 @device_function
 def next_faces(tile: PixelTile, start: tl.tensor, VARIANT: tl.constexpr) -> tl.tuple:
-    """Their entries, their indices, and which are not just repeats of the last."""
+    """Returns the next faces' entries and indices, and which of them do not just repeat the last."""
     entry = start + tl.arange(0, VARIANT.faces)[:, None]
     return entry, tl.load(tile.entries + tl.minimum(entry, tile.stop - 1)), entry < tile.stop
 
