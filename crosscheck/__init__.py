@@ -4,36 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crosscheck.checking import check
-    from crosscheck.comparing import compare
-    from crosscheck.diagnosis.diagnosing import diagnose
-    from crosscheck.diagnosis.result import Diagnosis
-    from crosscheck.errors import SignatureError, UsageError
-    from crosscheck.exchange.exporting import export
-    from crosscheck.exchange.results import check_results
-    from crosscheck.explanation.explaining import explain
-    from crosscheck.loading import load
-    from crosscheck.report.model import MismatchError, Report
-    from crosscheck.runner import run
-    from crosscheck.testing import assert_matches, suite
+    from crosscheck._api.check import check
+    from crosscheck._api.check_results import check_results
+    from crosscheck._api.compare import compare
+    from crosscheck._api.diagnose import diagnose
+    from crosscheck._api.explain import explain
+    from crosscheck._api.export import export
+    from crosscheck._api.run import run
+    from crosscheck._api.suite import assert_matches, suite
+    from crosscheck._core.errors import SignatureError, UsageError
+    from crosscheck._core.loading import load
+    from crosscheck._report.diagnosis import Diagnosis
+    from crosscheck._report.report import MismatchError, Report
 
 # Even NumPy is imported only on first use, so that the command's help and the pytest plugin cost nothing.
 _HOMES = {
-    "Diagnosis": "diagnosis.result",
-    "MismatchError": "report.model",
-    "Report": "report.model",
-    "SignatureError": "errors",
-    "UsageError": "errors",
-    "assert_matches": "testing",
-    "check": "checking",
-    "check_results": "exchange.results",
-    "compare": "comparing",
-    "diagnose": "diagnosis.diagnosing",
-    "explain": "explanation.explaining",
-    "export": "exchange.exporting",
-    "load": "loading",
-    "run": "runner",
-    "suite": "testing",
+    "Diagnosis": "_report.diagnosis",
+    "MismatchError": "_report.report",
+    "Report": "_report.report",
+    "SignatureError": "_core.errors",
+    "UsageError": "_core.errors",
+    "assert_matches": "_api.suite",
+    "check": "_api.check",
+    "check_results": "_api.check_results",
+    "compare": "_api.compare",
+    "diagnose": "_api.diagnose",
+    "explain": "_api.explain",
+    "export": "_api.export",
+    "load": "_core.loading",
+    "run": "_api.run",
+    "suite": "_api.suite",
 }
 __all__ = [
     "Diagnosis",

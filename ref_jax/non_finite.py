@@ -66,4 +66,4 @@ def settle(value: Array, fill: Array, *, beyond: Array, undefined: Array) -> Arr
 
 
 def any_of(conditions: Iterable[Array | bool]) -> Array:
-    return reduce(jnp.logical_or, conditions)  # type: ignore[arg-type]
+    return jnp.asarray(reduce(jnp.logical_or, conditions))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from crosscheck.subjects import load_triton_first
+from crosscheck._engine.implementations import load_triton_first
 
 # The tests' JAX programs are tiny, so compiling them is most of the suite's time. These flags cut it to a
 # third. test_default_compiler.py runs the tests that are sensitive to optimisation again, without them.

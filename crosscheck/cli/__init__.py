@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from crosscheck._core.errors import CrashError, SignatureError, UsageError
+from crosscheck._core.files import version
+from crosscheck._core.process import tune_process
 from crosscheck.cli import check, diagnose, explain, export, run
 from crosscheck.cli.shared import printable
-from crosscheck.errors import CrashError, SignatureError, UsageError
-from crosscheck.files import version
-from crosscheck.process import tune_process
 
 app = typer.Typer(
     add_completion=False,

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+from crosscheck._core.errors import UsageError
 from crosscheck.cli import shared
-from crosscheck.errors import UsageError
 
 
 def command(
@@ -21,7 +21,8 @@ def command(
     dtype: shared.DtypeOption = None,
     only: shared.OnlyOption = None,
     wrt: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Differentiate only by this argument.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Differentiate only with respect to this argument."),
     ] = None,
     order: Annotated[
         int | None, typer.Option(help=f"{shared.ORDER_HELP} Default: 1, or 2 if strict.")
@@ -37,6 +38,7 @@ def command(
     json: shared.JsonOption = None,
     report: shared.ReportOption = None,
     quiet: shared.QuietOption = False,
+    verbose: shared.VerboseOption = False,
 ) -> None:
     """Check your own function, or a file of its results."""
     import crosscheck
@@ -72,4 +74,4 @@ def command(
                 cases=case or (),
                 progress=progress,
             )
-    shared.finish(result, json, report)
+    shared.finish(result, json, report, verbose)

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
+from crosscheck._core.files import write_atomically
 from crosscheck.cli import shared
-from crosscheck.files import write_atomically
 
 
 def command(

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from crosscheck._core.errors import UsageError
 from crosscheck.cli import shared
-from crosscheck.errors import UsageError
 
 _VECTORS = ("--size", "--grid", "--coords")
 
@@ -68,7 +68,7 @@ def command(
 ) -> None:
     """Work one sample by hand: conversion, folds, neighbours, weights, sum and derivative."""
     import crosscheck
-    from crosscheck.pictures import read_picture
+    from crosscheck._core.pictures import read_picture
 
     shared.check_outputs(plot, inputs=[image] if image else [])
     normalized, in_pixels = _vector("grid", grid, float), _vector("coords", coords, float)

@@ -37,9 +37,10 @@ def command(
     json: shared.JsonOption = None,
     report: shared.ReportOption = None,
     quiet: shared.QuietOption = False,
+    verbose: shared.VerboseOption = False,
 ) -> None:
     """Check our own implementations, on every backend and device here."""
-    from crosscheck.runner import run
+    from crosscheck._api.run import run
 
     shared.check_outputs(json, report, inputs=images or ())
     with shared.progress_bar(quiet) as progress:
@@ -56,4 +57,4 @@ def command(
             jobs=jobs,
             progress=progress,
         )
-    shared.finish(result, json, report)
+    shared.finish(result, json, report, verbose)

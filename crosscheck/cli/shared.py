@@ -1,18 +1,19 @@
 """Options and output that several subcommands share."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from crosscheck.errors import UsageError
-from crosscheck.files import check_writable
+from crosscheck._core.errors import UsageError
+from crosscheck._core.files import check_writable
+from crosscheck._core.process import Progress
 
 if TYPE_CHECKING:
-    from crosscheck.report.model import Report
+    from crosscheck._report.report import Report
 
 OnlyOption = Annotated[
     list[str] | None,
@@ -31,6 +32,7 @@ ReportOption = Annotated[
     Path | None, typer.Option("--report", metavar="FILE", help="Also write an HTML page.")
 ]
 QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Show every row and every failure.")]
 CaseOption = Annotated[list[str] | None, typer.Option("--case", metavar="ID", help="Replay this case alone.")]
 DeviceOption = Annotated[str, typer.Option("--device", metavar="NAME", help="Where the function runs.")]
 LevelOption = Annotated[
@@ -76,10 +78,11 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def progress_bar(quiet: bool) -> Iterator[Callable[[int, int, str], None]]:
+def progress_bar(quiet: bool) -> Iterator[Progress]:
     """A bar on a terminal, and a line at each fifth of the way in a log."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
 
     console = Console(stderr=True)
     columns = (
@@ -89,7 +92,7 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[int, int, str], None]]:
         TextColumn("{task.description}", markup=False),
     )
     live = console.is_terminal and not quiet
-    with Progress(*columns, console=console, transient=True, disable=not live, redirect_stdout=False) as bar:
+    with Bar(*columns, console=console, transient=True, disable=not live, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None)
 
         def update(done: int, total: int, case: str) -> None:
@@ -100,8 +103,8 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[int, int, str], None]]:
         yield update
 
 
-def finish(report: "Report", json: Path | None, page: Path | None) -> NoReturn:
-    body, _, verdict = printable(str(report)).rpartition("\n")
+def finish(report: "Report", json: Path | None, page: Path | None, verbose: bool) -> NoReturn:
+    body, _, verdict = printable(report.to_text(verbose)).rpartition("\n")
     typer.echo(body)
     typer.secho(verdict, fg="green" if report.passed else "red", bold=True)
     if json:

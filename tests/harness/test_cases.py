@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import ref_jax
-from crosscheck.cases.case import choose, narrow, parse_id
-from crosscheck.cases.options import Option, cover
-from crosscheck.operations import OPERATIONS
-from crosscheck.positions import Positions
+from crosscheck._cases.case import choose, narrow, parse_id
+from crosscheck._cases.covering import Option, cover
+from crosscheck._operations import OPERATIONS
+from crosscheck._core.positions import Positions
 
 each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
 

@@ -18,7 +18,7 @@ from scipy import ndimage
 import crosscheck
 import ref_jax
 import torch_impl
-from crosscheck.operations import OPERATIONS
+from crosscheck._operations import OPERATIONS
 from tests.harness.faults import FAULTS, around, with_backward
 from tests.harness.helpers import ONE, ONE_AS_ARGUMENTS
 

@@ -3,8 +3,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from crosscheck.errors import UsageError
-from crosscheck.pictures import builtin_pictures, read_picture
+from crosscheck._core.errors import UsageError
+from crosscheck._core.pictures import builtin_pictures, read_picture
 
 RNG = np.random.default_rng(0)
 RGBA = RNG.integers(0, 256, (9, 13, 4), np.uint8)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import crosscheck
 import torch_impl
-from crosscheck.cases.selection import select_cases
+from crosscheck._cases.selection import select_cases
 from tests.harness.faults import FAULTS, plain
 
 # One process takes these, so that the oracle is compiled once.

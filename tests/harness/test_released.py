@@ -8,9 +8,9 @@ import pytest
 import torch.nn.functional as F
 
 import crosscheck
-from crosscheck.exchange import container
-from crosscheck.exchange.results import remake
-from crosscheck.operations import OPERATIONS
+from crosscheck._core import documents
+from crosscheck._api.check_results import remake
+from crosscheck._operations import OPERATIONS
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -36,8 +36,8 @@ def assert_holds(new, old, path="the document"):
 
 @pytest.mark.parametrize("name", ["sample.json", "grid_sample.npz"])
 def test_an_export_is_still_judged_whole(name, tmp_path):
-    exported = container.read(RELEASED / name, container.CASES)
-    container.write(tmp_path / "results.json", {**exported, "format": container.RESULTS})
+    exported = documents.read(RELEASED / name, documents.CASES)
+    documents.write(tmp_path / "results.json", {**exported, "format": documents.RESULTS})
     report = crosscheck.check_results(tmp_path / "results.json", RELEASED / name)
     count = len(exported["cases"])
     assert report.passed and not report.omissions
@@ -50,7 +50,7 @@ def test_an_export_is_still_judged_whole(name, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("operations/*.npz")), ids=lambda path: path.stem)
 def test_an_exported_case_of_each_operation_is_still_made_from_its_id(path):
-    (entry,) = container.read(path, container.CASES)["cases"]
+    (entry,) = documents.read(path, documents.CASES)["cases"]
     case, call = remake(entry, 0, path)
     assert case.id == entry["id"] and call.arguments.keys() == entry["arguments"].keys()
 
@@ -59,7 +59,7 @@ def test_an_export_has_all_that_it_had(tmp_path):
     only = {option.name: option.values[:1] for option in OPERATIONS["sample"].options}
     crosscheck.export(tmp_path / "a.json", like="sample", only={**only, "ndim": [1], "dtype": ["float32"]})
     assert_holds(
-        *(container.read(p, container.CASES) for p in (tmp_path / "a.json", RELEASED / "sample.json"))
+        *(documents.read(p, documents.CASES) for p in (tmp_path / "a.json", RELEASED / "sample.json"))
     )
 
 

@@ -11,8 +11,8 @@ from skimage import data
 
 import crosscheck
 import torch_impl
-from crosscheck.operations import OPERATIONS
-from crosscheck.subjects import Subject
+from crosscheck._operations import OPERATIONS
+from crosscheck._engine.implementations import Subject
 from tests.harness.helpers import python
 
 CASE = "sample-linear-zeros-2d-float32"
@@ -197,7 +197,7 @@ for arguments in ["--version"], ["--help"], ["run", "--help"]:
     except SystemExit as stop:
         assert not stop.code
 assert not {"numpy", "jax", "torch", "tensorflow"} & set(sys.modules)
-import crosscheck.runner
+import crosscheck._api.run
 assert not {"jax", "torch", "tensorflow"} & set(sys.modules)
 """
     finished = python("-c", script)

@@ -8,10 +8,10 @@ import pytest
 
 import crosscheck
 from crosscheck import subjects
-from crosscheck.errors import UsageError
-from crosscheck.operations import OPERATIONS
-from crosscheck.pictures import load_pictures
-from crosscheck.schedule import schedule, select_operations
+from crosscheck._core.errors import UsageError
+from crosscheck._operations import OPERATIONS
+from crosscheck._core.pictures import load_pictures
+from crosscheck._engine.schedule import schedule, select_operations
 from gridtruth.options import SPLINES
 from tests.harness.helpers import ONE, python
 
@@ -159,7 +159,7 @@ assert crosscheck.run(cases=["draw.lines"]).passed and "tensorflow" not in sys.m
     pytest.importorskip("triton")
     script = """
 import sys
-from crosscheck.subjects import Subject
+from crosscheck._engine.implementations import Subject
 Subject("tensorflow", "cpu").function("sample")
 assert list(sys.modules).index("triton") < list(sys.modules).index("tensorflow.python")
 """

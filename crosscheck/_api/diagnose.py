@@ -1,0 +1,35 @@
+"""`diagnose`: which convention does this sampler follow?"""
+
+from collections.abc import Callable
+
+from crosscheck._cases.case import check_seed
+from crosscheck._frameworks import find_framework
+from crosscheck._report.diagnosis import Diagnosis
+from crosscheck._triage.diagnosis.procedure import find_convention
+
+
+def diagnose(fn: Callable, *, framework: str, device: str = "cpu", seed: int = 0) -> Diagnosis:
+    """Finds out by probing which convention a 2D sampler follows.
+
+    Args:
+        fn: `fn(image, coords)`, in any of the usual layouts and units.
+        framework: whose arrays `fn` takes: `"jax"`, `"torch"`, `"tensorflow"` or `"numpy"`.
+        device: where `fn` runs, such as `"cuda:1"`.
+        seed: of the pixels and points that it is probed with.
+
+    Returns:
+        A `Diagnosis`: the kernel, padding, units and axis order, and any known mistake. Print it to read it.
+
+    Raises:
+        UsageError: if `fn` works with none of the known layouts of image and points.
+
+    Example:
+        >>> import crosscheck
+        >>> from scipy import ndimage
+        >>> def sampler(image, coords):
+        ...     return ndimage.map_coordinates(image, coords, order=1, mode="nearest")
+        >>> found = crosscheck.diagnose(sampler, framework="numpy")
+        >>> found.mode, found.padding, found.units, found.matches
+        ('linear', 'border', 'pixel', True)
+    """
+    return find_convention(fn, find_framework(framework), device, check_seed(seed))

@@ -1,0 +1,1 @@
+"""Which cases to run: combinations of an operation's options, each with an id and a seed."""

@@ -1,0 +1,140 @@
+"""One seeded case of an operation, its id, and the choice of cases for a run."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from crosscheck._cases.covering import cover
+from crosscheck._core.call import Call
+from crosscheck._core.dtypes import dtype_name
+from crosscheck._core.errors import UsageError
+from crosscheck._core.pictures import Picture
+from crosscheck._operations import find_operation
+from crosscheck._operations.operation import Operation
+from crosscheck._operations.options import Choice, Option
+from crosscheck._operations.scene import Scene, SceneRequest
+
+_MOST_MODES = 64  # combinations; past that, the number of axes is covered in pairs only
+LEVELS = ("core", "strict")
+Only = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str  # of the operation
+    options: Choice
+    seed: int = 0
+    picture: str | None = None  # the name of the picture that it samples whole
+
+    @property
+    def operation(self) -> Operation:
+        return find_operation(self.name)
+
+    @property
+    def id(self) -> str:
+        """The operation, its primary options, and the others where they are not the default."""
+        tokens = [
+            option.token(self.options[option.name])
+            for option in self.operation.options
+            if option.primary or self.options[option.name] != option.values[0]
+        ]
+        return "-".join([self.name, *tokens]) + (f"@{self.picture}" if self.picture else "")
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(f"{self.id} {purpose}".encode(errors="replace"))])
+
+    def scene(self, pictures: Sequence[Picture] = (), size: tuple[int, ...] | None = None) -> Scene:
+        whole = (
+            next(picture for picture in pictures if picture.name == self.picture) if self.picture else None
+        )
+        request = SceneRequest(
+            choice=self.options, rng=self.rng("scene"), pictures=pictures, whole=whole, size=size
+        )
+        return self.operation.scene(request)
+
+    def call(self, scene: Scene | None = None) -> Call:
+        scene = scene or self.scene()
+        call = self.operation.call(self.operation.arguments(self.options, scene, self.rng("call")))
+        return replace(
+            call,
+            strides=self.options.get("strides", "contiguous"),
+            dense=call.dense and not scene.whole,
+            has_wild_points=self.options.get("inputs") == "wild_points",
+        )
+
+
+def parse_id(text: str, seed: int = 0) -> Case:
+    """The case with that id."""
+    head, _, picture = text.partition("@")
+    name, *tokens = head.split("-")
+    operation = find_operation(name)
+    meanings = {o.token(value): (o.name, value) for o in operation.options for value in o.values}
+    unknown = [token for token in tokens if token not in meanings]
+    if unknown:
+        raise UsageError(f"{text!r} is not the id of a case: {name} has no option {unknown[0]!r}")
+    options = {**operation.defaults, **dict(meanings[token] for token in tokens)}
+    if not operation.allows(options):
+        raise UsageError(f"{text!r} is not the id of a case: {name} does not take these options together")
+    return Case(name, options, check_seed(seed), picture or None)
+
+
+def check_seed(seed: int) -> int:
+    if not isinstance(seed, (int, np.integer)) or seed < 0:
+        raise UsageError(f"seed must be a whole number, 0 or more; got {seed!r}")
+    return int(seed)
+
+
+def check_level(level: str) -> None:
+    if level not in LEVELS:
+        raise UsageError(f"level must be 'core' or 'strict'; got {level!r}")
+
+
+def narrow(operation: Operation, level: str, only: Only) -> list[Option]:
+    """The operation's options at `level`. An option named in `only` has the values given there."""
+    check_level(level)
+    names = [option.name for option in operation.options]
+    for name in only:
+        if name not in names:
+            raise UsageError(f"only: {operation.name} has no option {name!r}; it has {', '.join(names)}")
+    return [
+        option.restricted(
+            matching(option, only[option.name], operation.name)
+            if option.name in only
+            else option.values[: option.core if level == "core" else None]
+        )
+        for option in operation.options
+    ]
+
+
+def matching(option: Option, wanted: Any, operation: str | None = None) -> list:
+    """The values among `wanted`, which may be text. Given `operation`, an unknown one is an error."""
+    wanted = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    words = [(dtype_name(value) if option.name == "dtype" else str(value)).lower() for value in wanted]
+    known = {str(value).lower(): value for value in option.values}
+    if operation and (not words or any(word not in known for word in words)):
+        choices = ", ".join(map(repr, option.values))
+        raise UsageError(f"{option.name} of {operation} must be among {choices}; got {wanted!r}")
+    return [value for word, value in known.items() if word in words]
+
+
+def choose(operation: Operation, options: Sequence[Option], level: str, depth: str, seed: int) -> list[Case]:
+    """The cases that cover `options` to a `depth`.
+
+    `values` holds each value of each option, and `pairs` each pair of values. `all` adds every combination
+    of the primary options; `types` does so in one number of axes if they are many; `modes` also in one type.
+    """
+
+    def allows(choice: Choice) -> bool:
+        return operation.allows(choice) and (level != "core" or operation.promised(choice))
+
+    primary = [option for option in options if option.primary and depth in ("modes", "types", "all")]
+    many = depth != "all" and prod(len(option.values) for option in primary if not option.free) > _MOST_MODES
+    crossed = [
+        o.name for o in primary if not (many and o.name == "ndim") and not (depth == "modes" and o.free)
+    ]
+    choices = cover(options, allows, crossed, pairs=depth != "values")
+    return [Case(operation.name, choice, check_seed(seed)) for choice in choices]

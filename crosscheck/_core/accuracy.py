@@ -1,0 +1,31 @@
+"""What the rounding error of one call grows with. docs/tolerances.md derives the formula."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import sqrt
+
+import numpy as np
+
+from crosscheck._core.dtypes import epsilon
+
+# Roundings that one term, or one position, goes through on its way into a result.
+ROUNDINGS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    compute: str = "float64"  # the type of weights and sums
+    terms: float = 1.0  # the length of the sum behind one element
+    reach: float = 0.0  # the largest position that is converted or folded, in pixels
+    magnitude: float | None = None  # the size of a term; None takes the mean size of the expected values
+    gains: Mapping[str, float] = field(default_factory=dict)  # a derivative's size over the result's
+
+    @property
+    def relative(self) -> float:
+        return ROUNDINGS * epsilon(self.compute) * (sqrt(self.terms) + self.reach)
+
+    def term_size(self, expected: np.ndarray, wrt: tuple[str, ...]) -> float:
+        """The size of the terms behind the magnitudes `expected`, a derivative with respect to `wrt`."""
+        if self.magnitude is None:
+            return float(expected.sum() / max(np.count_nonzero(expected), 1))
+        return self.magnitude * float(np.prod([self.gains.get(name, 1.0) for name in wrt]))

@@ -1,0 +1,51 @@
+"""Element types, by NumPy's names, bfloat16 included."""
+
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gridtruth.dtypes import FLOATS
+
+_FLOAT_TYPES = (np.float64, np.float32, np.float16, ml_dtypes.bfloat16)
+
+
+def numpy_dtype(name: str) -> np.dtype:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a type given as a string or as any framework's object."""
+    if isinstance(dtype, type):
+        return np.dtype(dtype).name
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.type in _FLOAT_TYPES
+
+
+@cache
+def epsilon(name: str) -> float:
+    """The gap between 1 and the next number; 0 for a type that does not round."""
+    return float(ml_dtypes.finfo(numpy_dtype(name)).eps) if name in FLOATS else 0.0
+
+
+def underflow(name: str) -> float:
+    """What a result may lose near 0. XLA and GPUs flush denormals, except those of float16."""
+    if name not in FLOATS:
+        return 0.0
+    info = ml_dtypes.finfo(numpy_dtype(name))
+    return float(info.smallest_subnormal if name == "float16" else info.smallest_normal)
+
+
+def finite_magnitudes(array: np.ndarray) -> np.ndarray:
+    """Absolute values in float64, with 0 for what is not finite."""
+    sizes = np.abs(np.asarray(array, np.float64))
+    finite = np.isfinite(sizes)
+    return sizes if finite.all() else np.where(finite, sizes, 0.0)
+
+
+def largest(array: np.ndarray) -> float:
+    return float(finite_magnitudes(array).max(initial=0.0))

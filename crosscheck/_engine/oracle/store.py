@@ -1,0 +1,124 @@
+"""A bounded folder of named arrays, shared by processes. Whatever goes wrong with it is a miss."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+import uuid
+from contextlib import suppress
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+
+from crosscheck._core.dtypes import numpy_dtype
+
+MOST_BYTES = 2**30
+# The user may name a folder that holds other files, so only these names are ever removed.
+_OURS = re.compile(r"[0-9a-f]{64}\.answer(\.[0-9a-f]{32})?")
+_CHECKSUM_BYTES = 32
+_BLOCK = 4096  # A file takes at least this much of a disk.
+
+
+class Store:
+    def __init__(self, folder: Path, most_bytes: int = MOST_BYTES) -> None:
+        self._folder, self._most_bytes = folder, most_bytes
+        # The folder is measured at a process's first write, and again after each such amount.
+        self._interval = self._unmeasured = most_bytes // 16
+
+    @staticmethod
+    def for_user() -> "Store | None":
+        """The store in `CROSSCHECK_CACHE`, or in the user's cache folder. None if it is turned off."""
+        setting = os.environ.get("CROSSCHECK_CACHE", "")
+        if setting.lower() == "off":
+            return None
+        caches = os.environ.get("XDG_CACHE_HOME") or (
+            "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+        )
+        folder = os.path.expanduser(setting or os.path.join(caches, "gridtruth"))
+        return None if folder.startswith("~") else _store_in(os.path.abspath(folder))
+
+    def get(self, key: str) -> dict[str, np.ndarray] | None:
+        path = self._path(key)
+        try:
+            content = memoryview(path.read_bytes())
+        except OSError:
+            return None
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(key, payload):
+            return None
+        with suppress(OSError):
+            os.utime(path)  # What was used last is removed last.
+        return _decode(payload)
+
+    def put(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        payload, path = _encode(arrays), self._path(key)
+        if len(payload) > self._most_bytes // 8:
+            return
+        draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}")
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    file.writelines([_checksum(key, payload), payload])
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+            self._unmeasured += len(payload) + _BLOCK
+            if self._unmeasured >= self._interval:
+                self._unmeasured = 0
+                self._remove_oldest()
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}.answer"
+
+    def _remove_oldest(self) -> None:
+        found = []
+        for entry in os.scandir(self._folder):
+            with suppress(OSError):  # Another process may have removed it.
+                found += [(entry.stat(), entry.path)] if _OURS.fullmatch(entry.name) else []
+        total = 0
+        for status, path in sorted(found, key=lambda file: -file[0].st_mtime_ns):
+            total += status.st_size + _BLOCK
+            if total > self._most_bytes - self._interval:
+                with suppress(OSError):
+                    os.unlink(path)
+
+
+@cache
+def _store_in(folder: str) -> Store:
+    return Store(Path(folder))
+
+
+def _checksum(key: str, payload: memoryview) -> bytes:
+    """It covers the key too, so that a file under another's name is damaged."""
+    digest = hashlib.sha256(key.encode())
+    digest.update(payload)
+    return digest.digest()
+
+
+def _encode(arrays: dict[str, np.ndarray]) -> memoryview:
+    """A line of JSON, then each array's bits in the `.npy` format. Of a Jacobian, the zeros are left out."""
+    header, body = [], BytesIO()
+    for name, array in arrays.items():
+        bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
+        sparse = bool(4 * np.count_nonzero(bits) < bits.size)
+        header.append({"name": name, "dtype": array.dtype.name, "shape": array.shape, "sparse": sparse})
+        for part in ((places := np.flatnonzero(bits)), bits[places]) if sparse else (bits,):
+            np.save(body, part, allow_pickle=False)
+    return memoryview(json.dumps(header).encode() + b"\n" + body.getbuffer())
+
+
+def _decode(payload: memoryview) -> dict[str, np.ndarray]:
+    arrays, body = {}, BytesIO(payload)
+    for entry in json.loads(body.readline()):
+        dtype, first = numpy_dtype(entry["dtype"]), np.load(body, allow_pickle=False)
+        if entry["sparse"]:
+            array = np.zeros(entry["shape"], dtype)
+            array.reshape(-1)[first] = np.load(body, allow_pickle=False).view(dtype)
+        else:
+            array = first.view(dtype).reshape(entry["shape"])
+        arrays[entry["name"]] = array
+    return arrays

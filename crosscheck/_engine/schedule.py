@@ -1,0 +1,181 @@
+"""Which cases `crosscheck run` takes, and which implementations face each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from crosscheck._cases.case import Case, Only, choose, matching, narrow
+from crosscheck._core.errors import UsageError
+from crosscheck._core.pictures import Picture
+from crosscheck._engine.implementations import Implementation
+from crosscheck._operations import OPERATIONS, find_operation
+from crosscheck._operations.operation import Operation
+from crosscheck._operations.options import Choice, Option
+
+
+class Task(NamedTuple):
+    case: Case
+    implementations: list[Implementation]
+
+
+def select_operations(names: Sequence[str], only: Only) -> list[tuple[Operation, list[Option]]]:
+    """The operations that have every option in `only`, with their options narrowed to it."""
+    operations = [find_operation(name) for name in dict.fromkeys(names)] or list(OPERATIONS.values())
+    for name, wanted in only.items():
+        options = [option for operation in operations for option in operation.options if option.name == name]
+        if not options:
+            known = dict.fromkeys(option.name for operation in operations for option in operation.options)
+            raise UsageError(f"there is no option {name!r} to select by; there are {', '.join(known)}")
+        values = dict.fromkeys(value for option in options for value in option.values)
+        matching(options[0].restricted(values), wanted, "these operations")
+    selected = []
+    for operation in operations:
+        own = {o.name: matching(o, only[o.name]) for o in operation.options if o.name in only}
+        if len(own) == len(only) and all(own.values()):
+            options = narrow(operation, "strict", own)
+            # Whole pictures are this command's large cases.
+            selected.append((operation, [o if o.name in own else _without_large(o) for o in options]))
+    return selected
+
+
+def _without_large(option: Option) -> Option:
+    return option.restricted(value for value in option.values if (option.name, value) != ("shape", "large"))
+
+
+def schedule(
+    selected: Sequence[tuple[Operation, list[Option]]],
+    implementations: Sequence[Implementation],
+    pictures: Sequence[Picture],
+    full: bool,
+    seed: int,
+) -> list[Task]:
+    derived = {identity.operation for operation, _ in selected for identity in operation.run.identities}
+    tasks = []
+    for turn, (operation, options) in enumerate(selected):
+        depth = (
+            "all"
+            if full
+            else "values"
+            if operation.run.covered_by_identities and operation.name in derived
+            else "pairs"
+        )
+        taking = takers(operation, implementations)
+        if operation.run.quick_options is not None and not full and len(selected) > 1:
+            depth, options = "values", [_fixed(option, operation.run.quick_options) for option in options]
+            taking = [s for s in taking if not s.is_oracle] or taking
+        cases = choose(operation, options, "strict", depth, seed)
+        everything = full or len(implementations) == 1
+        facing = {}
+        for implementation in taking:
+            own = [case for case in cases if _takes(implementation, case)]
+            if len(own) < len(cases) and (everything or not own):
+                # The cases that it must leave out hold pairs of values that it has, too.
+                narrowed = _within(options, implementation.limits(operation) or {})
+                own = choose(operation, narrowed, "strict", depth, seed) if narrowed else []
+            facing[implementation] = _share(implementation, own, everything)
+        every = {case.id: case for case in chain(cases, *(own.values() for own in facing.values()))}
+        for case in every.values():
+            chosen = [
+                s if everything else _spared(s, case, own) for s, own in facing.items() if case.id in own
+            ]
+            tasks.append(Task(case, chosen))
+        for index, case in enumerate(_on_pictures(operation, options, pictures, full, turn, seed)):
+            # On a CPU, one that takes no pairs gets the first picture of `sample` alone.
+            first = full or (index == 0 and bool(operation.run.identities))
+            chosen = [
+                s for s in facing if not s.interpreted and (first or s.takes_pairs or s.device != "cpu")
+            ]
+            tasks.append(Task(case, [s for s in chosen if _takes(s, case) and not _is_trivial(s, case)]))
+    return [task for task in tasks if task.implementations]
+
+
+def _fixed(option: Option, quick_options: Choice) -> Option:
+    wanted = quick_options.get(option.name)
+    values = [
+        value for value in option.values if value in (wanted if isinstance(wanted, tuple) else [wanted])
+    ]
+    return option if option.free else option.restricted(values or option.values[:1])
+
+
+def takers(operation: Operation, implementations: Sequence[Implementation]) -> list[Implementation]:
+    """Those that have the operation. Plain tensor operations need one backend per device."""
+    having = [
+        implementation for implementation in implementations if implementation.limits(operation) is not None
+    ]
+    if operation.run.has_kernels:
+        return having
+    return list({(s.framework, s.device): s for s in reversed(having)}.values())[::-1]
+
+
+def _takes(implementation: Implementation, case: Case) -> bool:
+    return all(
+        case.options[name] in values for name, values in (implementation.limits(case.operation) or {}).items()
+    )
+
+
+def _within(options: Sequence[Option], limits: Mapping[str, tuple]) -> list[Option] | None:
+    """None if the limits leave an option no value."""
+    narrowed = [
+        o.restricted(value for value in o.values if value in limits.get(o.name, o.values)) for o in options
+    ]
+    return narrowed if all(option.values for option in narrowed) else None
+
+
+def _spared(implementation: Implementation, case: Case, own: Mapping[str, Case]) -> Implementation:
+    """One that traces each dense Jacobian anew takes those of an operation's first case alone."""
+    return replace(implementation, dense=not implementation.traces_jacobians or case.id == next(iter(own)))
+
+
+def _is_trivial(implementation: Implementation, case: Case) -> bool:
+    """The oracle compared with itself could not fail."""
+    return implementation.is_oracle and case.options.get("dtype") == "float64"
+
+
+def _share(implementation: Implementation, cases: Sequence[Case], everything: bool) -> dict[str, Case]:
+    """Its cases, by id. One that takes no pairs gets each primary value."""
+    cases = [case for case in cases if not _is_trivial(implementation, case)]
+    if everything or implementation.takes_pairs:
+        return {case.id: case for case in cases}
+    if cases and implementation.is_oracle and not cases[0].operation.convention:
+        # The oracle's own source, in which `sample` has had every mode already: only the type is new.
+        firsts = {case.options.get("dtype") in ("float16", "bfloat16"): case for case in cases[::-1]}
+        return {case.id: case for case in firsts.values()}
+    values = {
+        case.id: {(o.name, case.options[o.name]) for o in case.operation.options if o.primary}
+        for case in cases
+    }
+    wanted, chosen = set().union(*values.values()), set()
+    while wanted:
+        best = max(values, key=lambda case: len(values[case] & wanted))
+        chosen.add(best)
+        wanted -= values[best]
+    return {case.id: case for case in cases if case.id in chosen}
+
+
+def _on_pictures(
+    operation: Operation,
+    options: Sequence[Option],
+    pictures: Sequence[Picture],
+    full: bool,
+    turn: int,
+    seed: int,
+) -> list[Case]:
+    cases = {}
+    for index, picture in enumerate(pictures):
+        fitting = [_fit(operation, options, wanted, picture) for wanted in operation.run.on_pictures]
+        choices = [choice for choice in fitting if choice is not None]
+        for choice in choices if full or not choices else [choices[index % len(choices)]]:
+            case = Case(operation.name, choice, seed, picture.name)
+            cases[case.id] = case
+    found = list(cases.values())
+    # The first built-in picture is the largest, and is left to the operations that take every one.
+    others = found[1:] or found
+    return found if full or operation.run.every_picture or not found else [others[(turn + 1) % len(others)]]
+
+
+def _fit(operation: Operation, options: Sequence[Option], wanted: Choice, picture: Picture) -> Choice | None:
+    """The `wanted` options for a picture, as far as the narrowed `options` have them."""
+    wanted = {**operation.defaults, **wanted, "ndim": len(picture.size)}
+    choice = {o.name: wanted[o.name] if wanted[o.name] in o.values else o.values[0] for o in options}
+    return choice if choice["ndim"] == wanted["ndim"] and operation.allows(choice) else None

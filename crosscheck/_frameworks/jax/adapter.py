@@ -1,0 +1,176 @@
+"""JAX. Each call becomes one quickly compiled program, which later calls of the same form reuse."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from crosscheck._core.call import Call
+from crosscheck._core.errors import UsageError
+from crosscheck._frameworks.base import Adapter, Arrays, Cotangents, Pullback, reject_result, split_device
+
+# Small cases spend their time compiling, not running. These options make that four times quicker.
+_QUICK_COMPILE = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_experimental_ynn_fusion_type": "",  # in JAX 0.10 these fusions can also crash the process
+}
+_UNOPTIMIZED = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+_WORTH_OPTIMIZING = 1_000_000  # elements
+
+
+@dataclass
+class _Slot:
+    program: Callable | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class JaxAdapter(Adapter):
+    compiles = True
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        kind, index = split_device(device)
+        try:
+            self._device = jax.devices(kind)[index]
+        except (RuntimeError, IndexError) as error:
+            found = ", ".join(map(str, jax.devices()))
+            raise UsageError(f"JAX has no device {device!r}; it has {found}") from error
+        self._slot = lru_cache(maxsize=512)(lambda key: _Slot())
+        self._slots_lock = threading.Lock()
+
+    def shapes(self, function: Callable, call: Call) -> list[np.ndarray]:
+        with self._context(call):
+            parts = jax.eval_shape(partial(_run, function, call), call.arrays)
+        return [np.broadcast_to(np.zeros((), part.dtype), part.shape) for part in parts]
+
+    def run(self, function: Callable, call: Call) -> list[np.ndarray]:
+        return self._execute(_run, function, call)
+
+    def pullback(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
+        return Pullback(*self._execute(_pullback, function, call, list(cotangents)))
+
+    def pushforward(self, function: Callable, call: Call, tangents: Arrays) -> list[np.ndarray]:
+        try:
+            return self._execute(_pushforward, function, call, dict(tangents))
+        except TypeError as error:
+            if "custom_vjp" in str(error):
+                raise NotImplementedError("a custom_vjp function has no forward mode") from error
+            raise
+
+    def second(self, function: Callable, call: Call, cotangents: Cotangents, tangents: Arrays) -> Arrays:
+        return self._execute(_second, function, call, list(cotangents), dict(tangents))
+
+    @contextmanager
+    def _context(self, call: Call) -> Iterator[None]:
+        # Narrow cases run as users run them, with 64-bit types off.
+        wide = call.accuracy.compute == "float64" or any(a.dtype == np.float64 for a in call.arrays.values())
+        with jax.enable_x64(wide), jax.default_device(self._device), jax.default_matmul_precision("highest"):
+            yield
+
+    def _execute(self, probe: Callable, function: Callable, call: Call, *extras: Any) -> Any:
+        bound = partial(probe, function, call)
+        with self._context(call):
+            inputs = jax.device_put((call.arrays, *extras), self._device)
+            leaves, structure = jax.tree.flatten(inputs)
+            constants = repr(call.with_arrays(dict.fromkeys(call.arrays)).arguments)
+            form = (constants, call.differentiable, structure, tuple((a.shape, a.dtype) for a in leaves))
+            with self._slots_lock:
+                slot = self._slot((probe, _identity(function), jax.enable_x64.value, form))
+            with slot.lock:
+                if slot.program is None:
+                    slot.program = self._compile(bound, inputs, sum(a.size for a in call.arrays.values()))
+            return jax.tree.map(np.asarray, slot.program(*inputs))
+
+    def _compile(self, bound: Callable, inputs: tuple, elements: int) -> Callable:
+        try:
+            if self._device.platform != "cpu":
+                return jax.jit(bound).lower(*inputs).compile()
+            return compile_quickly(bound, *inputs, optimize=elements >= _WORTH_OPTIMIZING)
+        except NotImplementedError:
+            raise
+        except Exception:
+            # A function need not work under `jit`. If it is at fault itself, it will raise again.
+            return bound
+
+
+def compile_quickly(function: Callable, *inputs: Any, optimize: bool = False) -> Callable:
+    """The function as a program for the CPU, for inputs of these shapes and types."""
+    options: dict[str, Any] = {**_QUICK_COMPILE, **({} if optimize else _UNOPTIMIZED)}
+    lowered = jax.jit(function).lower(*inputs)
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError:
+        return lowered.compile(dict(filter(_is_known, options.items())))
+
+
+def _identity(function: Callable) -> Hashable:
+    return function if isinstance(function, Hashable) else id(function)
+
+
+@cache
+def _is_known(option: tuple[str, Any]) -> bool:
+    """XLA's options come and go with its versions."""
+    try:
+        jax.jit(lambda x: x).lower(0).compile(dict([option]))
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _run(function: Callable, call: Call, arrays: dict[str, Any]) -> list[jax.Array]:
+    parts = call.apply(function, arrays)
+    for part in parts:
+        if not isinstance(part, (jax.Array, np.ndarray, np.generic, float, int)):
+            reject_result(part, "JAX")
+    return [jnp.asarray(part) for part in parts]
+
+
+def _linearized(function: Callable, call: Call, arrays: dict[str, Any]) -> tuple[list, Callable]:
+    """The parts of the result, and the map from their cotangents to gradients."""
+    varied = {name: arrays[name] for name in call.differentiable}
+    parts, vjp = jax.vjp(lambda varied: _run(function, call, {**arrays, **varied}), varied)
+
+    def backward(cotangents: list) -> dict[str, jax.Array]:
+        filled = [
+            np.zeros(part.shape, jax.dtypes.float0) if cotangent is None else cotangent.astype(part.dtype)
+            for part, cotangent in zip(parts, cotangents, strict=True)
+        ]
+        return vjp(filled)[0]
+
+    return parts, backward
+
+
+def _pullback(function: Callable, call: Call, arrays: dict[str, Any], cotangents: list) -> tuple:
+    parts, backward = _linearized(function, call, arrays)
+    rows = next(cotangent for cotangent in cotangents if cotangent is not None)
+    if isinstance(rows, jax.core.Tracer):
+        return parts, jax.lax.map(backward, cotangents)
+    each = [backward([c if c is None else c[row] for c in cotangents]) for row in range(len(rows))]
+    return parts, {name: np.stack([row[name] for row in each]) for name in call.differentiable}
+
+
+def _pushforward(function: Callable, call: Call, arrays: dict[str, Any], tangents: dict[str, Any]) -> list:
+    varied = {name: arrays[name] for name in tangents}
+    tangents = {name: tangent.astype(arrays[name].dtype) for name, tangent in tangents.items()}
+    parts = jax.jvp(lambda varied: _run(function, call, {**arrays, **varied}), (varied,), (tangents,))[1]
+    return [jnp.zeros(part.shape) if part.dtype == jax.dtypes.float0 else part for part in parts]
+
+
+def _second(
+    function: Callable, call: Call, arrays: dict[str, Any], cotangents: list, tangents: dict[str, Any]
+) -> dict[str, jax.Array]:
+    def slope(varied: dict[str, Any]) -> Any:
+        gradients = _linearized(function, call, {**arrays, **varied})[1](cotangents)
+        return sum(jnp.sum(gradients[name] * tangent) for name, tangent in tangents.items())
+
+    return jax.grad(slope)({name: arrays[name] for name in tangents})
+
+
+ADAPTER = JaxAdapter

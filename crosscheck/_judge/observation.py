@@ -1,0 +1,119 @@
+"""Takes the probes of a request from one function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from crosscheck._core.call import Call
+from crosscheck._core.dtypes import is_float
+from crosscheck._core.probe import Probe, Request
+from crosscheck._frameworks.base import Adapter, Pullback, Unaffordable
+from crosscheck._judge.findings import Findings
+
+
+@dataclass(kw_only=True)
+class Observation:
+    outputs: list[np.ndarray] = field(default_factory=list)
+    values: dict[Probe, np.ndarray] = field(default_factory=dict)
+    # The gradients of the cotangent's absolute value, which say how large a gradient's terms are.
+    magnitudes: dict[Probe, np.ndarray] = field(default_factory=dict)
+    uncertainty: dict[Probe, np.ndarray] = field(default_factory=dict)
+    connected: dict[int, bool] = field(default_factory=dict)  # per part, whether any gradient flows
+    errors: dict[str, Exception] = field(default_factory=dict)  # by the kind of probe that raised
+    findings: Findings = field(default_factory=Findings)  # what is known without any expected value
+    kernels: tuple[str, ...] = ()  # that really ran
+
+
+def observe(adapter: Adapter, function: Callable, call: Call, request: Request) -> Observation:
+    """Answers `request`. What the function raises is recorded, not raised."""
+    seen = Observation()
+    derivatives = request.order > 0 and bool(call.differentiable)
+
+    def attempt(kind: str, step: Callable[[], None]) -> bool:
+        try:
+            step()
+        except Unaffordable as reason:
+            seen.findings += Findings(omitted=[str(reason)])
+        except Exception as error:
+            seen.errors[kind] = error
+        return kind not in seen.errors
+
+    def run() -> None:
+        seen.outputs = adapter.run(function, call)
+
+    def pull() -> None:
+        _record(seen, adapter.pullback(function, call, _rows(request)), request)
+
+    def push() -> None:
+        slopes = adapter.pushforward(function, call, tangents)
+        seen.values.update({Probe("forward", part=part): slopes[part] for part in request.floating})
+
+    def twice() -> None:
+        off_kinks = True if request.off_kinks is None else request.off_kinks
+        cotangents = [c if c is None else c * off_kinks for c in request.cotangents]
+        products = adapter.second(function, call, cotangents, tangents)
+        seen.values.update({Probe("second", name): product for name, product in products.items()})
+
+    if derivatives and adapter.compiles:
+        attempt("gradient", pull)
+    if not seen.outputs and not attempt("output", run):
+        return Observation(errors={"output": seen.errors["output"]})
+    seen.values.update({Probe("output", part=part): array for part, array in enumerate(seen.outputs)})
+    if not derivatives or [array.shape for array in seen.outputs] != request.shapes:
+        return seen
+    if not all(is_float(seen.outputs[part]) for part in request.floating):
+        seen.findings += Findings(
+            omitted=["derivatives of a result that should be floating-point, and is not"]
+        )
+        return seen
+    if not adapter.compiles:
+        attempt("gradient", pull)
+    if request.order > 1:
+        tangents = {name: request.tangents[name] for name in call.differentiable}
+        attempt("forward", push)
+        attempt("second", twice)
+    return seen
+
+
+def _rows(request: Request) -> list[np.ndarray | None]:
+    """Cotangents with a leading axis of rows. Each floating part has a block of rows to itself."""
+    blocks = {part: _block(request, part) for part in request.floating}
+    stacks: list[np.ndarray | None] = [None] * len(request.shapes)
+    for part in blocks:
+        own = [
+            b if other == part else np.zeros((len(b), blocks[part].shape[1])) for other, b in blocks.items()
+        ]
+        stacks[part] = np.concatenate(own).reshape(sum(map(len, own)), *request.shapes[part])
+    return stacks
+
+
+def _block(request: Request, part: int) -> np.ndarray:
+    """The cotangent, its magnitude, NaN if there are several parts, then the identity."""
+    cotangent = np.ravel(request.cotangents[part])  # type: ignore[arg-type]
+    rows = [cotangent, np.abs(cotangent)]
+    if len(request.floating) > 1:
+        # NaN comes back wherever a part is connected to an argument, even by a derivative of 0.
+        rows.append(np.full_like(cotangent, np.nan))
+    return np.concatenate([rows, np.eye(cotangent.size)]) if request.dense else np.array(rows)
+
+
+def _record(seen: Observation, result: Pullback, request: Request) -> None:
+    seen.outputs = seen.outputs or result.outputs
+    start, several = 0, len(request.floating) > 1
+    for part in request.floating:
+        first = start + 2 + several
+        end = first + (int(np.prod(request.shapes[part])) if request.dense else 0)
+        for found, stacks in ((seen.values, result.gradients), (seen.uncertainty, result.uncertainty)):
+            for name, stack in stacks.items():
+                found[Probe("gradient", name, part)] = np.asarray(stack[start])
+                if request.dense:
+                    shape = (*request.shapes[part], *stack.shape[1:])
+                    found[Probe("jacobian", name, part)] = stack[first:end].reshape(shape)
+        for name, stack in result.gradients.items():
+            seen.magnitudes[Probe("gradient", name, part)] = np.asarray(stack[start + 1])
+        if several and not result.uncertainty:
+            seen.connected[part] = any(
+                np.isnan(stack[start + 2]).any() for stack in result.gradients.values()
+            )
+        start = end

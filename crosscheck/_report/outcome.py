@@ -1,0 +1,34 @@
+"""What one implementation did on one case."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from crosscheck._judge.findings import Measurement, Mismatch
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: str
+    operation: str
+    options: Mapping[str, Any]
+    subject: str  # the implementation, with its backend
+    device: str
+    kernels: tuple[str, ...] = ()  # that really ran
+    picture: str | None = None  # that was taken whole
+    whole_jacobian: str | None = None  # if the result is a whole picture's Jacobian: its argument
+    precision: str = "float64"  # float64, float32 or 16-bit
+    near_kinks: int = 0
+    measurements: list[Measurement] = field(default_factory=list)
+    mismatches: list[Mismatch] = field(default_factory=list)
+    unsupported: list[str] = field(default_factory=list)
+    omitted: list[str] = field(default_factory=list)  # probes that the harness left out, and why
+
+    @property
+    def compared(self) -> bool:
+        outputs = [measurement for measurement in self.measurements if measurement.kind == "output"]
+        return any(measurement.elements for measurement in outputs or self.measurements)
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.mismatches else "passed" if self.compared else "unsupported"

@@ -1,0 +1,118 @@
+"""Names the known porting mistakes in a diagnosis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from crosscheck._report.diagnosis import Diagnosis
+from crosscheck._triage.diagnosis.convention import Convention
+
+_EXCHANGED_AXES = "(x, y) and (row, col) exchanged"
+_EXCHANGED_FOLDS = "reflect and mirror exchanged"
+_TRANSPOSE = "That is a transpose, which square symmetric inputs hide."
+_ONE_PIXEL = "That is one pixel's shift outside the image."
+
+
+def name_mistakes(diagnosis: Diagnosis, convention: Convention, loses_last_pixel: bool) -> Diagnosis:
+    units, edge = convention.units, convention.edge
+    diagnosis = diagnosis.noting(
+        units.note and f"{units.note} Coordinate c falls on pixel {units.formula}.", mistake=units.mistake
+    )
+    if convention.mode == "nearest" and units.formula == "c - 0.5":
+        diagnosis = diagnosis.noting("For nearest, that is what floor in place of rounding does.")
+    if loses_last_pixel:
+        diagnosis = diagnosis.noting(
+            "The corners are clipped before the weights are taken, as in the common TensorFlow spatial "
+            "transformer: the last row and column read 0, and so does all outside.",
+            mistake="corners clipped before the weights are taken",
+        )
+    else:
+        diagnosis = diagnosis.noting(edge.note, mistake=edge.mistake)
+    if convention.steps:
+        verb = "truncated" if convention.truncates else "rounded"
+        mistake = f"coordinates {verb} to 1/{convention.steps} pixel"
+        diagnosis = diagnosis.noting(
+            f"{mistake.capitalize()}, as in fixed-point arithmetic: a ramp comes out in steps.",
+            mistake=mistake,
+        )
+    for name, state in diagnosis.gradients.items():
+        if state == "none":
+            effect = (
+                "a box or a warp that feeds them never trains"
+                if name != "image"
+                else "its source never trains"
+            )
+            diagnosis = diagnosis.noting(
+                f"There is no gradient to the {name}: {effect}.", mistake=f"no gradient to the {name}"
+            )
+        elif state == "wrong":
+            diagnosis = diagnosis.noting(
+                f"The gradient with respect to the {name} is not its values' slope.",
+                mistake=f"wrong gradient by the {name}",
+            )
+
+    # Without the intended convention these are only suspicions, raised where PyTorch's is nearly followed.
+    if units.kind == "normalized":
+        usual, other = ("mirror", "reflect") if units.align_corners else ("reflect", "mirror")
+        if edge.padding == other:
+            claim = f"with align_corners={units.align_corners} its reflection is {usual}, not {other}"
+            diagnosis = diagnosis.noting(
+                f"If grid_sample was meant, reflect and mirror are exchanged: {claim}. {_ONE_PIXEL}",
+                mistake=_EXCHANGED_FOLDS,
+            )
+        if not convention.xy:
+            claim = "(x, y) and (row, col) are exchanged: its grid is x first"
+            diagnosis = diagnosis.noting(
+                f"If grid_sample was meant, {claim}. {_TRANSPOSE}", mistake=_EXCHANGED_AXES
+            )
+    return diagnosis
+
+
+def describe_values(mixing: np.ndarray, bias: np.ndarray) -> str:
+    """Words for a sampler that returns `mixing @ values + bias`."""
+
+    def shown(numbers: np.ndarray) -> str:
+        words = [f"{number + 0.0:.4g}" for number in numbers]
+        return words[0] if len(set(words)) == 1 else f"({', '.join(words)}) by channel"
+
+    noise = 1e-4 * np.abs(mixing).max()
+    sources, gains = np.abs(mixing).argmax(axis=1), mixing.sum(axis=1)
+    if (np.abs(mixing) > noise).sum() > len(mixing):
+        return "Beyond sampling, it mixes the channels."
+    steps = {
+        f"returns the channels in the order {tuple(sources.tolist())}": (np.diff(sources) < 0).any(),
+        f"multiplies the values by {shown(gains)}": not np.allclose(gains, 1, atol=1e-4),
+        f"adds {shown(bias)}": np.abs(bias).max() > noise,
+    }
+    return f"Beyond sampling, it {' and '.join(step for step, taken in steps.items() if taken)}."
+
+
+def contrast(diagnosis: Diagnosis, wanted: Mapping[str, Any]) -> Diagnosis:
+    """Adds where the diagnosed convention differs from the one that the function should follow."""
+    for field, value in wanted.items():
+        found = getattr(diagnosis, field)
+        # A departure has its own note, and a convention that is not one of ours has no name to compare.
+        if (
+            found == value
+            or value is None
+            or (field in ("units", "align_corners") and diagnosis.units == "other")
+        ):
+            continue
+        difference = f"Its {field} is {found}, where {value} is expected."
+        if field == "indexing":
+            diagnosis = diagnosis.noting(
+                f"(x, y) and (row, col) are exchanged. {_TRANSPOSE}", mistake=_EXCHANGED_AXES
+            )
+        elif {found, value} == {"reflect", "mirror"}:
+            diagnosis = diagnosis.noting(
+                f"reflect and mirror are exchanged. {difference} {_ONE_PIXEL}", mistake=_EXCHANGED_FOLDS
+            )
+        elif field == "align_corners" and value:
+            diagnosis = diagnosis.noting(
+                "A corner-aligned grid is used with align_corners=False.",
+                mistake="corner-aligned grid with align_corners=False",
+            )
+        else:
+            diagnosis = diagnosis.noting(difference)
+    return diagnosis

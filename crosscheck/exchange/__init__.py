@@ -1,1 +1,0 @@
-"""Cases and results as files, for ports in other languages. docs/formats.md defines them."""
