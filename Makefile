@@ -26,6 +26,7 @@ test-all: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(VENV)/.dev
@@ -33,6 +34,7 @@ bench: $(VENV)/.dev
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.drawing)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.meshes)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.tf_sampler)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.harness)
 
 # Linux, with GCC. `-S` skips the editable install's import hook, which would find the ordinary build.
 sanitize: $(VENV)/.dev

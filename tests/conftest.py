@@ -2,10 +2,11 @@ import gc
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
-from crosscheck._engine.implementations import load_triton_first
+from crosscheck._frameworks.tensorflow import load_triton_first
 
 # The tests' JAX programs are tiny, so compiling them is most of the suite's time. These flags cut it to a
 # third. test_default_compiler.py runs the tests that are sensitive to optimisation again, without them.
@@ -20,6 +21,11 @@ def pytest_configure(config):
     on_gpu = config.getoption("markexpr").startswith("cuda")
     if "XLA_FLAGS" not in os.environ and not on_gpu and _xla_knows(QUICK_XLA):
         os.environ["XLA_FLAGS"] = QUICK_XLA
+    if "CROSSCHECK_CACHE" not in os.environ:
+        # The workers share the oracle's answers with each other, and leave the user's alone.
+        folder = tempfile.TemporaryDirectory(prefix="gridtruth-tests-")
+        os.environ["CROSSCHECK_CACHE"] = folder.name
+        config.add_cleanup(folder.cleanup)
     load_triton_first()  # collection imports TensorFlow
     # Tracing makes many short-lived objects, and each full collection walks the frameworks' modules.
     gc.set_threshold(50_000)

@@ -142,7 +142,7 @@ class Fault(NamedTuple):
     cause: str = "wrong output"
 
 
-BY_GRID, BY_INPUT = "wrong gradient by grid", "wrong gradient by input"
+BY_GRID, BY_INPUT = "wrong gradient with respect to grid", "wrong gradient with respect to input"
 FAULTS = {
     # Positions.
     "half a pixel": Fault(partial(plain, unnormalize=lambda x, n, c: _unnormalize(x, n, c) + 0.5)),
@@ -181,13 +181,15 @@ FAULTS = {
         )
     ),
     # Gradients only.
-    "no gradient by grid": Fault(around(grid=torch.detach), BY_GRID),
-    "no gradient by input": Fault(around(input=torch.detach), BY_INPUT),
-    "gradient by grid halved": Fault(around(grid=partial(with_backward, change=lambda g: g / 2)), BY_GRID),
+    "no gradient with respect to grid": Fault(around(grid=torch.detach), BY_GRID),
+    "no gradient with respect to input": Fault(around(input=torch.detach), BY_INPUT),
+    "gradient with respect to grid halved": Fault(
+        around(grid=partial(with_backward, change=lambda g: g / 2)), BY_GRID
+    ),
     "gradient components exchanged": Fault(
         around(grid=partial(with_backward, change=lambda g: g.flip(-1))), BY_GRID
     ),
-    "gradient by input clipped": Fault(
+    "gradient with respect to input clipped": Fault(
         around(input=partial(with_backward, change=lambda g: g.clamp(-1, 1))), BY_INPUT
     ),
     "left slope at kinks": Fault(partial(plain, floor=lambda p: p.ceil() - 1), BY_GRID),

@@ -6,9 +6,10 @@ import pytest
 
 import ref_jax
 from crosscheck._cases.case import choose, narrow, parse_id
-from crosscheck._cases.covering import Option, cover
-from crosscheck._operations import OPERATIONS
+from crosscheck._cases.covering import cover
 from crosscheck._core.positions import Positions
+from crosscheck._operations import OPERATIONS
+from crosscheck._operations.options import Option
 
 each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
 
@@ -47,13 +48,13 @@ def test_cover_holds_every_allowed_pair_in_few_choices():
 
 @each_operation
 def test_the_default_holds_every_pair(operation):
-    diverting = {(option.name, value) for option in operation.options for value in option.diverts}
+    exclusive = {(option.name, value) for option in operation.options for value in option.exclusive}
     rng = np.random.default_rng(0)
     options = operation.options
     rows = np.unique(rng.integers([len(o.values) for o in options], size=(20_000, len(options))), axis=0)
     drawn = [{o.name: o.values[i] for o, i in zip(options, row, strict=True)} for row in rows.tolist()]
     once = {(option.name, value) for option in operation.options for value in option.once}
-    wanted = {p for p in pairs_in(filter(operation.allows, drawn)) if not (p <= diverting or p & once)}
+    wanted = {p for p in pairs_in(filter(operation.allows, drawn)) if not (p <= exclusive or p & once)}
     held = [case.options for case in cases_of(operation.name)]
     assert wanted <= pairs_in(held) and once <= {item for options in held for item in options.items()}
 

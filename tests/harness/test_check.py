@@ -43,8 +43,8 @@ def test_a_passing_report():
     "name",
     [
         "half a pixel",
-        "gradient by grid halved",
-        "no gradient by input",
+        "gradient with respect to grid halved",
+        "no gradient with respect to input",
         "strides ignored",
         "backward raises",
         "always returns float64",
@@ -253,7 +253,9 @@ def test_second_order_and_forward_mode():
     doubled = partial(with_backward, change=lambda g: g.detach() + 2 * (g - g.detach()))
     faulty = lambda input, grid, **options: torch_impl.grid_sample(input, doubled(grid), **options)  # noqa: E731
     assert check(faulty).passed
-    assert "wrong second derivative by input" in [f.mismatch.cause for f in check(faulty, order=2).failures]
+    assert "wrong second derivative with respect to input" in [
+        f.mismatch.cause for f in check(faulty, order=2).failures
+    ]
 
 
 @pytest.mark.usefixtures("no_investigation")
@@ -322,10 +324,18 @@ def test_the_oracle_keeps_indices_whole():
     assert check(torch_impl.mesh.face_vertices, like="mesh.face_vertices", cases=[case]).passed
 
 
-def test_the_oracle_is_compiled_once(monkeypatch):
+def test_the_oracle_is_compiled_once_for_every_seed_and_shape(monkeypatch):
+    monkeypatch.setenv("CROSSCHECK_CACHE", "off")
     check(F.grid_sample)
-    monkeypatch.setattr("crosscheck.frameworks.jax_adapter.JaxFramework._compile", None)
-    assert check(F.grid_sample, seed=5).passed
+    monkeypatch.setattr("jax.stages.Lowered.compile", None)
+    assert check(F.grid_sample, seed=5, only={**ONE, "shape": ["thin", "large", "deep"]}).passed
+
+
+def test_a_report_cannot_be_changed():
+    report = check(FAULTS["half a pixel"].function, cases=[CASE], order=0)
+    for value, field in [(report, "title"), (report.failures[0], "snippet"), (report.diagnosis, "matches")]:
+        with pytest.raises(AttributeError):
+            setattr(value, field, None)
 
 
 PORT = """

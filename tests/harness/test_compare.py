@@ -49,7 +49,7 @@ def test_finite_differences_stand_in_for_numpy(dtype):
     steeper = compare(
         layer_numpy, lambda x, *rest: layer_torch(1.1 * x - 0.1 * x.detach(), *rest), X, W, 2.0, **options
     )
-    assert causes(steeper) == ["wrong gradient by argument 0"]
+    assert causes(steeper) == ["wrong gradient with respect to argument 0"]
 
 
 @pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-10), ("float32", 1e-4)])
@@ -77,10 +77,10 @@ class Square(torch.autograd.Function):
 def test_a_jacobian_needs_only_the_plain_backward():
     assert compare(jnp.square, lambda x: Square.apply(x, 2), X).totals["dense_jacobians"] == 1
     assert causes(compare(jnp.square, lambda x: Square.apply(x, 2.001), X)) == [
-        "wrong gradient by argument 0"
+        "wrong gradient with respect to argument 0"
     ]
     second = compare(jnp.square, lambda x: Square.apply(x, 2), X, order=2)
-    assert causes(second) == ["wrong second derivative by argument 0"]
+    assert causes(second) == ["wrong second derivative with respect to argument 0"]
     assert "forward-mode" in second.unsupported[0].reason
 
 
@@ -100,7 +100,7 @@ def test_tuples_are_compared_part_by_part():
 
     assert compare(reference, lambda x: (x**2, (x + 1).detach(), x.argmax()), X).passed
     assert causes(compare(reference, lambda x: (x**2, x + 1, x.argmax()), X)) == [
-        "wrong gradient of part 1 by argument 0"
+        "wrong gradient of part 1 with respect to argument 0"
     ]
     assert causes(compare(reference, lambda x: (x**2, x.detach() + 1, x.argmin()), X)) == [
         "wrong output of part 2"
@@ -124,7 +124,9 @@ def test_wrt_order_and_tolerances():
         return layer_torch(x, w.detach(), gain) + 1e-6
 
     loose = {"frameworks": ("torch", "torch"), "atol": 1e-5}
-    assert causes(compare(layer_torch, frozen, X, W, 2.0, **loose)) == ["wrong gradient by argument 1"]
+    assert causes(compare(layer_torch, frozen, X, W, 2.0, **loose)) == [
+        "wrong gradient with respect to argument 1"
+    ]
     assert compare(layer_torch, frozen, X, W, 2.0, wrt=[0], **loose).passed
     assert compare(layer_torch, frozen, X, W, 2.0, order=0, **loose).passed
 

@@ -25,7 +25,7 @@ def test_the_far_reflection(command):
         "returns 14.25",
     ):
         assert words in finished.out
-    assert "by x: 2.5" in finished.out and "by y: 12.5" in finished.out
+    assert "with respect to x: 2.5" in finished.out and "with respect to y: 12.5" in finished.out
     assert len(Image.open("a.png").getcolors(2**24)) > 50
     assert crosscheck.explain(A, grid=[-3.5, 0], padding="reflection").result == 10
 

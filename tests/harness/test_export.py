@@ -125,8 +125,38 @@ def test_other_spellings_of_numbers(judge, results):
 def test_a_changed_option_in_the_export_is_refused(judge, cases, results, tmp_path):
     cases["cases"][0]["arguments"]["mode"] = "nearest"
     (tmp_path / "changed.json").write_text(json.dumps(cases))
-    with pytest.raises(crosscheck.UsageError, match="mode of case"):
+    with pytest.raises(crosscheck.UsageError, match="do not follow from its arguments"):
         judge(results, tmp_path / "changed.json")
+
+
+def test_an_export_is_judged_from_its_arrays_whatever_its_ids_and_seed(judge, cases, tmp_path):
+    cases["seed"] = 77
+    for number, case in enumerate(cases["cases"]):
+        case["id"] = f"a case that no release makes, {number}"
+        # The first batch item alone is a shape that no case has.
+        for held in (
+            case["arguments"]["input"],
+            case["arguments"]["grid"],
+            case["outputs"][0]["value"],
+            *case["cotangents"],
+        ):
+            held.update(stored(array(held)[:1]))
+    (tmp_path / "other.json").write_text(json.dumps(cases))
+    results = {"format": "gridtruth-results", "version": 1, "cases": list(map(solve, cases["cases"]))}
+    assert judge(results, tmp_path / "other.json").totals["dense_jacobians"] == 4
+    assert judge(results, tmp_path / "other.json").passed
+    results["cases"][0]["gradients"][0]["value"]["data"][3] += 1e-3
+    assert not judge(results, tmp_path / "other.json").passed
+
+
+@pytest.mark.parametrize(
+    "damage", [{"arguments": 3}, {"arguments": {}}, {"outputs": [{}]}, {"cotangents": [1]}]
+)
+def test_a_case_that_is_not_whole_is_refused(judge, cases, results, tmp_path, damage):
+    cases["cases"][0].update(damage)
+    (tmp_path / "damaged.json").write_text(json.dumps(cases))
+    with pytest.raises(crosscheck.UsageError, match="is not a whole case of grid_sample"):
+        judge(results, tmp_path / "damaged.json")
 
 
 def test_an_export_from_a_machine_that_rounds_otherwise(judge, cases, results, tmp_path):
@@ -139,7 +169,9 @@ def test_an_export_from_a_machine_that_rounds_otherwise(judge, cases, results, t
 def test_what_is_left_out_is_never_silent(judge, results):
     first, second = results["cases"]
     del first["jacobians"]
-    assert "no Jacobian by grid in the results" in str(report := judge(results)) and report.passed
+    assert (
+        "no Jacobian with respect to grid in the results" in str(report := judge(results)) and report.passed
+    )
     assert judge({**results, "cases": [first]}).failures[0].mismatch.cause == "no result"
     declined = judge({**results, "cases": [first, {"id": second["id"], "unsupported": "doubles only"}]})
     assert declined.passed and declined.unsupported[0].reason == "doubles only"
@@ -158,9 +190,9 @@ def test_what_is_left_out_is_never_silent(judge, results):
         (lambda r: r["cases"][0].update(id="other"), "is not in"),
         (lambda r: r["cases"][0].pop("outputs"), 'needs 1 "outputs"'),
         (lambda r: r["cases"][0].update(outputs=[[1.0]]), "list of objects"),
-        (lambda r: r["cases"][0]["gradients"][0].update(by="image"), "by image"),
+        (lambda r: r["cases"][0]["gradients"][0].update(by="image"), "with respect to image"),
         (lambda r: r["cases"][0]["outputs"][0]["value"]["data"].pop(), "damaged.* holds 143 numbers"),
-        (lambda r: r["cases"][0]["gradients"][1].update(by="input"), "by input twice"),
+        (lambda r: r["cases"][0]["gradients"][1].update(by="input"), "with respect to input twice"),
     ],
 )
 def test_a_malformed_results_file_says_what_is_wrong(judge, results, change, words):

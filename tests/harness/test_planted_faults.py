@@ -13,7 +13,7 @@ from tests.harness.faults import FAULTS, plain
 pytestmark = pytest.mark.xdist_group("planted_faults")
 
 OPTIONS = {"like": "grid_sample", "framework": "torch"}
-CORE_2D = [case.id for case in select_cases("grid_sample", only={"ndim": [2]}, framework="torch")]
+CORE_2D = [case.id for case in select_cases("grid_sample", only={"ndim": [2]})]
 SEEDS = range(20)
 
 

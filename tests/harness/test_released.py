@@ -9,7 +9,6 @@ import torch.nn.functional as F
 
 import crosscheck
 from crosscheck._core import documents
-from crosscheck._api.check_results import remake
 from crosscheck._operations import OPERATIONS
 
 RELEASED = Path(__file__).with_name("released")
@@ -49,10 +48,11 @@ def test_an_export_is_still_judged_whole(name, tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("operations/*.npz")), ids=lambda path: path.stem)
-def test_an_exported_case_of_each_operation_is_still_made_from_its_id(path):
-    (entry,) = documents.read(path, documents.CASES)["cases"]
-    case, call = remake(entry, 0, path)
-    assert case.id == entry["id"] and call.arguments.keys() == entry["arguments"].keys()
+def test_an_exported_case_of_each_operation_is_still_judged(path, tmp_path):
+    exported = documents.read(path, documents.CASES)
+    documents.write(tmp_path / "results.npz", {**exported, "format": documents.RESULTS})
+    report = crosscheck.check_results(tmp_path / "results.npz", path)
+    assert report.passed and not report.omissions
 
 
 def test_an_export_has_all_that_it_had(tmp_path):

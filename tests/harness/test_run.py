@@ -11,9 +11,10 @@ from skimage import data
 
 import crosscheck
 import torch_impl
+from crosscheck._engine.implementations import TorchImpl
 from crosscheck._operations import OPERATIONS
-from crosscheck._engine.implementations import Subject
 from tests.harness.helpers import python
+from torch_impl._ops import small_calls
 
 CASE = "sample-linear-zeros-2d-float32"
 PORT = {name: attrgetter(name)(torch_impl) for name in OPERATIONS}
@@ -28,10 +29,21 @@ def plant(monkeypatch, name, fault):
     [
         (lambda f, image, coords, **k: f(image, coords + 0.5, **k), "wrong output"),
         (lambda f, image, coords, **k: f(image, coords.flip(-1), **k), "wrong output"),
-        (lambda f, image, coords, **k: f(image, coords.detach(), **k), "wrong gradient by coords"),
-        (lambda f, image, coords, **k: f(image.detach(), coords, **k), "wrong gradient by image"),
+        (
+            lambda f, image, coords, **k: f(image, coords.detach(), **k),
+            "wrong gradient with respect to coords",
+        ),
+        (
+            lambda f, image, coords, **k: f(image.detach(), coords, **k),
+            "wrong gradient with respect to image",
+        ),
     ],
-    ids=["half a pixel", "swapped axes", "no gradient by coords", "no gradient by image"],
+    ids=[
+        "half a pixel",
+        "swapped axes",
+        "no gradient with respect to coords",
+        "no gradient with respect to image",
+    ],
 )
 def test_a_fault_planted_in_the_port_is_caught(monkeypatch, fault, cause):
     plant(monkeypatch, "sample", fault)
@@ -57,7 +69,7 @@ def test_every_row_passes_and_can_fail(monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", ["spatial_gradient", "taps", "splat"])
-def test_sparse_jacobians_are_held_against_the_dense_ones(monkeypatch, name):
+def test_sparse_jacobians_are_compared_with_the_dense_ones(monkeypatch, name):
     plant(monkeypatch, name, lambda f, *args, **kwargs: f(*args, **{**kwargs, "padding": "border"}))
     report = crosscheck.run(cases=[CASE], backends=["portable"])
     assert [failure.operation for failure in report.failures] == [name]
@@ -104,6 +116,25 @@ def test_a_kernel_other_than_the_one_asked_for_is_a_failure(monkeypatch):
     assert {f.mismatch.cause for f in crosscheck.run(cases=[CASE], backends=["cpu"]).failures} == {
         "wrong kernel"
     }
+
+
+def test_the_ports_cache_of_small_calls_is_checked(monkeypatch):
+    if "cpu" not in torch_impl.backends():
+        pytest.skip("the C++ extension is not built")
+    replay = small_calls.replay
+    monkeypatch.setattr(small_calls, "_cache", {})
+    monkeypatch.setattr(small_calls, "replay", lambda *arguments: replay(*arguments).flip(-1))
+    causes = {failure.mismatch.cause for failure in crosscheck.run(cases=[CASE], backends=["cpu"]).failures}
+    assert causes == {"repeated call differs"}
+
+
+def test_the_default_report_fits_one_screen_and_verbose_has_every_row(command):
+    names = ["sample", "to_pixels", "inside"]
+    cases = [f"--case={name}" for name in names]
+    brief, verbose = (command("run", *cases, *more).out for more in ([], ["--verbose"]))
+    assert len(brief.splitlines()) <= 24 and "spatial_gradient" not in brief
+    assert all(name in verbose for name in [*names, "spatial_gradient"])
+    assert brief.splitlines()[-1] == verbose.splitlines()[-1]
 
 
 def test_a_users_image_end_to_end(command):
@@ -159,7 +190,7 @@ def test_cuda_is_found():
 
 def test_interpreted_kernels_are_never_called_cuda(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    assert Subject("torch", "cpu", "triton").title == "torch triton/interpreted"
+    assert TorchImpl("cpu", "triton").title == "torch triton/interpreted"
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import crosscheck
-from crosscheck import subjects
 from crosscheck._core.errors import UsageError
-from crosscheck._operations import OPERATIONS
 from crosscheck._core.pictures import load_pictures
+from crosscheck._engine import discovery, implementations
 from crosscheck._engine.schedule import schedule, select_operations
+from crosscheck._operations import OPERATIONS
 from gridtruth.options import SPLINES
 from tests.harness.helpers import ONE, python
 
@@ -92,7 +92,7 @@ def test_a_gradient_that_cannot_be_traced_still_gets_its_jacobian():
 
 
 def test_the_table_says_what_tf_impl_has():
-    listed = {name for name, operation in OPERATIONS.items() if operation.in_tensorflow is not None}
+    listed = {name for name, operation in OPERATIONS.items() if operation.run.in_tensorflow is not None}
     assert listed == set(OPERATIONS) & set(tf_impl.__all__)
 
 
@@ -102,7 +102,10 @@ def test_run_includes_tf_impl_and_can_fail_it(monkeypatch):
     sample = tf_impl.sample
     monkeypatch.setattr(tf_impl, "sample", lambda image, p, **k: sample(image, tf.stop_gradient(p), **k))
     (failure,) = crosscheck.run(cases=[CASE], backends=["tensorflow"]).failures
-    assert failure.mismatch.cause == "wrong gradient by coords" and "--backend tensorflow" in failure.replay
+    assert (
+        failure.mismatch.cause == "wrong gradient with respect to coords"
+        and "--backend tensorflow" in failure.replay
+    )
 
 
 def test_a_spline_is_unsupported_and_proves_nothing():
@@ -111,9 +114,9 @@ def test_a_spline_is_unsupported_and_proves_nothing():
 
 
 def scheduled(backends, operations=()):
-    chosen = subjects.discover(backends, ["cpu"])[0]
+    chosen = discovery.discover(backends, ["cpu"]).found
     tasks = schedule(select_operations(operations, {}), chosen, load_pictures([]), False, 0)
-    return [task for task in tasks if "tensorflow" in [subject.framework for subject in task.subjects]]
+    return [task for task in tasks if "tensorflow" in [one.label for one in task.implementations]]
 
 
 def test_alone_it_takes_every_pair_that_it_has():
@@ -121,7 +124,7 @@ def test_alone_it_takes_every_pair_that_it_has():
         return {pair for task in tasks for pair in combinations(task.case.options.items(), 2)}
 
     tasks = scheduled(["tensorflow"], ["map_coordinates"])
-    assert all(task.case.options["order"] < 2 and task.subjects[0].dense for task in tasks)
+    assert all(task.case.options["order"] < 2 and task.implementations[0].dense for task in tasks)
     options = {option.name: option.values for option in OPERATIONS["map_coordinates"].options}
     for name in ("ndim", "dtype", "strides"):
         assert {(("mode", m), (name, v)) for m in options["mode"] for v in options[name]} <= pairs(tasks)
@@ -136,7 +139,7 @@ def test_among_others_it_takes_each_operation_and_no_spline():
 
 
 def test_without_tensorflow(monkeypatch, command, refused):
-    monkeypatch.setattr(subjects, "find_spec", lambda name: None)
+    monkeypatch.setattr(discovery, "find_spec", lambda name: None)
     finished = command("run", "--case", "pixel_grid-2d")
     assert finished.code == 0 and "TensorFlow: not installed" in finished.out
     assert "not installed" in refused("run", "--backend", "tensorflow")
@@ -145,7 +148,7 @@ def test_without_tensorflow(monkeypatch, command, refused):
 def test_a_tensorflow_that_does_not_load_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tf_impl", None)
     with pytest.raises(UsageError, match=r"TensorFlow is installed but does not load.*--backend"):
-        subjects._tensorflow_adapter("cpu")
+        implementations._start_tensorflow.__wrapped__("cpu")
 
 
 @pytest.mark.slow
@@ -159,8 +162,8 @@ assert crosscheck.run(cases=["draw.lines"]).passed and "tensorflow" not in sys.m
     pytest.importorskip("triton")
     script = """
 import sys
-from crosscheck._engine.implementations import Subject
-Subject("tensorflow", "cpu").function("sample")
+from crosscheck._engine.implementations import TfImpl
+TfImpl("cpu").function("sample")
 assert list(sys.modules).index("triton") < list(sys.modules).index("tensorflow.python")
 """
     finished = python("-c", script)

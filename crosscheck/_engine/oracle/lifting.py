@@ -1,20 +1,15 @@
-"""Lifts the oracle's functions of one point over a whole call, in NumPy.
+"""Each operation that is evaluated point by point, in terms of the sampler and the prefilter."""
 
-All weights, folds and derivatives come from `programs`. What is done here is linear: gathering the pixels
-that each element reads, and adding its derivatives back where they came from.
-"""
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from math import prod
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
 from crosscheck._engine.oracle import programs
 from crosscheck._engine.oracle.prefilter import Prefilter
-from crosscheck._engine.oracle.programs import Constants, Moved, Variables
+from crosscheck._engine.oracle.sampling import Names, Sampling, from_planes, to_planes
 from crosscheck._frameworks.base import Arrays
 from gridtruth import options, shapes
 from gridtruth.shapes import Layout
@@ -43,30 +38,21 @@ def lift(name: str, arguments: Mapping[str, Any]) -> Lifted:
         mode, corners = options.GRID_SAMPLE_KERNELS[get("mode", "bilinear")], bool(get("align_corners"))
         padding = options.grid_sample_padding(get("padding_mode", "zeros"), corners)
         move = partial(programs.torch_positions, kernel=mode, padding=padding, corners=corners)
-        return _Sampling(arguments, _Names("input", "grid"), layout, mode, padding, reverse=True, move=move)
+        return Sampling(arguments, Names("input", "grid"), layout, mode, padding, reverse=True, move=move)
     if name == "map_coordinates":
         layout = shapes.map_coordinates_layout(arguments["input"].shape, arguments["coordinates"].shape)
         mode, edge = options.MAP_COORDINATES_KERNELS[get("order", 3)], get("mode", "constant")
         move, names = (
             partial(programs.scipy_positions, kernel=mode, mode=edge),
-            _Names("input", "coordinates", "cval"),
+            Names("input", "coordinates", "cval"),
         )
         padding = programs.scipy_padding(edge)
-        return _Sampling(arguments, names, layout, mode, padding, components_first=True, move=move)
+        return Sampling(arguments, names, layout, mode, padding, components_first=True, move=move)
+    if name == "splat":
+        return _Splatting(arguments)
     layout = shapes.sample_layout(arguments["image"].shape, arguments["coords"].shape, channels_last)
     rule, xy = (get("mode", "linear"), get("padding", "zeros")), get("indexing") == "xy"
-    return _Sampling(arguments, _Names("image", "coords"), layout, *rule, reverse=xy, slopes=name != "sample")
-
-
-def _to_planes(image: np.ndarray, layout: Layout) -> np.ndarray:
-    """The image as `(N, C, *S)`."""
-    image = image[(None,) * (2 - layout.leading)]
-    return np.moveaxis(image, -1, 1) if layout.channels_last and layout.leading else image
-
-
-def _from_planes(rows: np.ndarray, layout: Layout, shape: tuple[int, ...]) -> np.ndarray:
-    """Rows of `(N, C, ...)` as rows of the caller's `shape`."""
-    return (np.moveaxis(rows, 2, -1) if layout.channels_last else rows).reshape(len(rows), *shape)
+    return Sampling(arguments, Names("image", "coords"), layout, *rule, reverse=xy, slopes=name != "sample")
 
 
 @dataclass(frozen=True)
@@ -84,208 +70,54 @@ class _Filtering:
         return self.push_forward({"image": self.image})
 
     def pull_back(self, rows: np.ndarray) -> Arrays:
-        planes = self.prefilter.transpose(np.stack([_to_planes(row, self.layout) for row in rows]))[0]
-        return {"image": _from_planes(planes, self.layout, self.shape)}
+        planes = self.prefilter.transpose(np.stack([to_planes(row, self.layout) for row in rows]))[0]
+        return {"image": from_planes(planes, self.layout, self.shape)}
 
     def push_forward(self, tangents: Arrays) -> np.ndarray:
-        planes = self.prefilter.apply(_to_planes(tangents["image"], self.layout), np.zeros(1))
-        return _from_planes(planes[None], self.layout, self.shape)[0]
+        planes = self.prefilter.apply(to_planes(tangents["image"], self.layout), np.zeros(1))
+        return from_planes(planes[None], self.layout, self.shape)[0]
 
     def second(self, cotangent: np.ndarray, tangents: Arrays) -> Arrays:
         return {"image": np.zeros(self.shape)}
 
 
-class _Names(NamedTuple):
-    image: str
-    coords: str
-    fill: str = "fill"
+class _Splatting:
+    """`splat(values)` is the gradient of `sum(values * sample(image))`, so its derivatives are `sample`'s."""
 
+    dtype = np.dtype(np.float64)
 
-class _Points(NamedTuple):
-    """One row per point."""
-
-    places: np.ndarray  # of its taps within a plane
-    outside: np.ndarray  # true for the taps that read the fill
-    fractions: np.ndarray
-    slopes: np.ndarray
-    defined: np.ndarray
-    beyond: np.ndarray
-
-
-class _Elements(NamedTuple):
-    """One row per element of the result."""
-
-    places: Variables  # where its variables lie among the planes and fills, and among the coordinates
-    fractions: np.ndarray
-    slopes: np.ndarray  # of its fractions with respect to its coordinates
-    constants: Constants
-
-
-class _Sampling:
-    def __init__(
-        self,
-        arguments: Mapping[str, Any],
-        names: _Names,
-        layout: Layout,
-        mode: str,
-        padding: Any,
-        *,
-        reverse: bool = False,
-        components_first: bool = False,
-        move: Callable[[np.ndarray, int], Moved] | None = None,
-        slopes: bool = False,
-    ) -> None:
-        self._arguments, self._names, self._layout, self._mode = arguments, names, layout, mode
-        self._move, self._gives_slopes = move, slopes
-        self._paddings = options.check_rule(mode, padding, len(layout.size))
-        self._is_filtered = mode in options.SPLINES and arguments.get("prefilter", True)
-        image, coords = arguments[names.image], arguments[names.coords]
-        self.shape = (*layout.result_shape, len(layout.size)) if slopes else layout.result_shape
-        self.dtype = image.dtype if mode == "nearest" and not slopes else np.dtype(np.float64)
-        self._planes_shape = _to_planes(image, layout).shape[:2]
-        # Per point and in array order, the place of each component among the coordinates.
-        places = np.arange(coords.size).reshape(coords.shape)
-        places = (np.moveaxis(places, 0, -1) if components_first else places).reshape(-1, len(layout.size))
-        self._components = places[:, ::-1] if reverse else places
-        self._directions = np.eye(len(layout.size))[:, :: -1 if reverse else 1]
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self._arguments, self._values, self.shape = arguments, arguments["values"], tuple(arguments["shape"])
+        self._of_zeros = self._sampling(np.zeros(self.shape))
 
     def value(self) -> np.ndarray:
-        return self._first_order[0].reshape(self.shape)
+        return self._of_zeros.pull_back(self._values[None])["image"][0]
 
     def pull_back(self, rows: np.ndarray) -> Arrays:
-        return self._scatter(rows.reshape(len(rows), prod(self.shape)), self._first_order[1])
-
-    def push_forward(self, tangents: Arrays) -> np.ndarray:
-        gradients, steps = self._first_order[1], self._steps(tangents)
-        gradients = gradients._replace(fractions=np.where(self._elements.slopes == 0, 0, gradients.fractions))
-        terms = (
-            np.sum(g * step, axis=tuple(range(1, g.ndim))) for g, step in zip(gradients, steps, strict=True)
-        )
-        return reduce(np.add, terms).reshape(self.shape)
-
-    def second(self, cotangent: np.ndarray, tangents: Arrays) -> Arrays:
-        constants, steps = self._elements.constants, self._steps(tangents)
-        products = programs.hessian_products(self._mode, self._variables, constants, steps)
-        return {name: rows[0] for name, rows in self._scatter(cotangent.reshape(1, -1), products).items()}
-
-    @cached_property
-    def _prefilter(self) -> Prefilter | None:
-        return Prefilter(self._mode, self._paddings, self._layout) if self._is_filtered else None
-
-    @property
-    def _size(self) -> tuple[int, ...]:
-        """Of the planes that taps read, which the prefilter may have grown."""
-        return self._prefilter.size if self._prefilter else self._layout.size
-
-    @cached_property
-    def _points(self) -> _Points:
-        coords = np.asarray(self._arguments[self._names.coords], np.float64).ravel()[self._components]
-        ndim, places, outside, axes = len(self._size), np.zeros((), int), np.zeros((), bool), []
-        for axis, (length, grown, padding) in enumerate(
-            zip(self._layout.size, self._size, self._paddings, strict=True)
-        ):
-            x = coords[:, axis]
-            moved = self._move(x, length) if self._move else Moved(x, np.ones(len(x)), np.zeros(len(x), bool))
-            found = programs.locate_all(moved.position, grown, (grown - length) // 2, self._mode, padding)
-            taps = programs.look_up(found.taps, grown, padding)
-            along = (len(x), *(found.taps.shape[1] if other == axis else 1 for other in range(ndim)))
-            places, outside = (
-                places * grown + taps.pixel.reshape(along),
-                outside | taps.is_fill.reshape(along),
-            )
-            axes.append((found.fraction, found.slope * moved.slope, found.defined, found.beyond | moved.cut))
-        fractions, slopes, defined, beyond = (np.stack(parts, axis=-1) for parts in zip(*axes, strict=True))
-        return _Points(
-            places,
-            outside,
-            fractions,
-            slopes,
-            np.asarray(defined.all(axis=1)),
-            np.asarray(beyond.any(axis=1)),
-        )
-
-    @cached_property
-    def _elements(self) -> _Elements:
-        layout, ndim, (images, channels) = self._layout, len(self._size), self._planes_shape
-        places, outside, fractions, slopes, defined, beyond = self._points
-        # Each element's batch item, channel and point, in the order of the result.
-        indices = np.indices((layout.batch, channels, prod(layout.points)))
-        item, channel, point = _from_planes(indices, layout, (-1,)).repeat(
-            ndim if self._gives_slopes else 1, axis=1
-        )
-        if len(fractions) > prod(layout.points):
-            point = point + item * prod(layout.points)
-        per_tap, pixels = (slice(None), *[None] * ndim), prod(self._size)
-        fill = images * channels * pixels + channel
-        plane = (item % max(images, 1) * channels + channel) * pixels
-        taps = np.where(outside[point], fill[per_tap], plane[per_tap] + places[point])
-        mask = self._arguments.get("mask")
-        if mask is not None:
-            masks = np.asarray(mask, np.float64).reshape(-1, pixels)
-            mask = np.where(outside[point], 0, masks[item[per_tap] % len(masks), places[point]])
-        direction = (
-            np.resize(self._directions, (len(point), ndim)) * slopes[point] if self._gives_slopes else None
-        )
-        constants = Constants(defined[point], beyond[point], mask, direction)
-        return _Elements(
-            Variables(taps, fill, self._components[point]), fractions[point], slopes[point], constants
-        )
-
-    def _gather(self, image: np.ndarray, fill: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each element's pixels, and its fill."""
-        planes = _to_planes(image, self._layout)
-        fills = np.broadcast_to(np.asarray(fill, self.dtype), planes.shape[1:2])
-        planes = self._prefilter.apply(planes, fills) if self._prefilter else planes
-        source, places = np.concatenate([planes.ravel(), fills], dtype=self.dtype), self._elements.places
-        return source[places.pixels], source[places.fill]
-
-    @cached_property
-    def _variables(self) -> Variables:
-        gathered = self._gather(self._arguments[self._names.image], self._arguments.get(self._names.fill, 0))
-        return Variables(*gathered, self._elements.fractions)
-
-    @cached_property
-    def _first_order(self) -> tuple[np.ndarray, Variables]:
-        return programs.values_and_gradients(self._mode, self._variables, self._elements.constants)
-
-    def _steps(self, tangents: Arrays) -> Variables:
-        """How far the `tangents` move each element's variables."""
-        image, coords = (
-            tangents.get(name, np.zeros(self._arguments[name].shape)) for name in self._names[:2]
-        )
-        fractions = coords.ravel()[self._elements.places.fractions] * self._elements.slopes
-        return Variables(*self._gather(image, tangents.get(self._names.fill, 0)), fractions)
-
-    def _scatter(self, rows: np.ndarray, derivatives: Variables) -> Arrays:
-        """Per row of cotangents, the sum of each element's `derivatives`, with respect to each argument."""
-        names, places, slopes = self._names, self._elements.places, self._elements.slopes
-        image, coords = self._arguments[names.image], self._arguments[names.coords]
-        size, channels = prod(self._planes_shape) * prod(self._size), self._planes_shape[1]
-        sums = _add_up(rows, derivatives.pixels, places.pixels, size + channels)
-        planes, fills = sums[:, :size].reshape(len(rows), *self._planes_shape, *self._size), sums[:, size:]
-        fills = fills + _add_up(rows, derivatives.fill, places.fill - size, channels)
-        if self._prefilter:
-            planes, through_margins = self._prefilter.transpose(planes)
-            fills = fills + through_margins.sum(axis=1)
-        # Where a coordinate is clamped nothing flows, not even NaN.
-        chained = np.where(slopes == 0, 0, derivatives.fractions) * slopes
-        fill_shape = np.shape(self._arguments.get(names.fill, 0))
+        sampled, slopes = self._of_zeros.of_images(rows)
+        coords = [self._of_zeros.to_coords(self._values.reshape(-1, 1) * row) for row in slopes]
         return {
-            names.image: _from_planes(planes, self._layout, image.shape),
-            names.coords: _add_up(rows, chained, places.fractions, coords.size).reshape(
-                len(rows), *coords.shape
-            ),
-            names.fill: (fills if fill_shape == (channels,) else fills.sum(axis=1)).reshape(
-                len(rows), *fill_shape
-            ),
+            "values": sampled.reshape(len(rows), *self._values.shape),
+            "coords": np.asarray(coords, np.float64),
         }
 
+    def push_forward(self, tangents: Arrays) -> np.ndarray:
+        return self._moved(self._of_zeros, tangents)["image"]
 
-def _add_up(rows: np.ndarray, derivatives: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
-    """`rows @ J` for the Jacobian whose row `e` holds `derivatives[e]` in the columns `places[e]`."""
-    derivatives, places = (part.reshape(len(part), prod(part.shape[1:])) for part in (derivatives, places))
-    row, element = np.nonzero((rows != 0) | ~np.isfinite(derivatives).all(axis=1))
-    with np.errstate(invalid="ignore", over="ignore"):
-        terms = rows[row, element, None] * derivatives[element]
-    sums = np.bincount((row[:, None] * size + places[element]).ravel(), terms.ravel(), len(rows) * size)
-    return np.asarray(sums, np.float64).reshape(len(rows), size)
+    def second(self, cotangent: np.ndarray, tangents: Arrays) -> Arrays:
+        sampling = self._sampling(cotangent)
+        values = sampling.push_forward({name: tangents[name] for name in tangents if name == "coords"})
+        return {"values": values, "coords": self._moved(sampling, tangents)["coords"]}
+
+    def _sampling(self, image: np.ndarray) -> Sampling:
+        sampling = lift("sample", {**self._arguments, "image": image})
+        assert isinstance(sampling, Sampling)
+        return sampling
+
+    def _moved(self, sampling: Sampling, tangents: Arrays) -> Arrays:
+        """The derivative along `tangents` of the gradients of `sum(values * sampling)`."""
+        linear = sampling.pull_back(tangents.get("values", np.zeros(self._values.shape))[None])
+        curved = sampling.second(
+            self._values, {name: tangents[name] for name in tangents if name == "coords"}
+        )
+        return {name: linear[name][0] + curved[name] for name in linear}

@@ -17,7 +17,7 @@ from gridtruth.options import SPLINES
 if TYPE_CHECKING:
     from crosscheck._engine.oracle.lifting import Lifted
 
-OPERATIONS = ("sample", "spatial_gradient", "spline_filter", "grid_sample", "map_coordinates")
+OPERATIONS = ("sample", "spatial_gradient", "splat", "spline_filter", "grid_sample", "map_coordinates")
 _LONGEST_FILTERED = 2048  # The prefilter's matrix grows with the square of an axis.
 
 
@@ -25,13 +25,14 @@ def serves(name: str, call: Call) -> bool:
     if name not in OPERATIONS:
         return False
     arguments = call.arguments
-    image = arguments["image" if "image" in arguments else "input"]
     spline = arguments.get("mode") in SPLINES or (name == "map_coordinates" and arguments.get("order", 3) > 1)
-    if not (spline and arguments.get("prefilter", True)):
+    filters = spline and arguments.get("prefilter", True)
+    if not filters and name != "splat":
         return True
-    # A matrix would carry a NaN farther than the recursive filter does.
-    finite = all(np.isfinite(arguments.get(key, 0)).all() for key in ("image", "input", "fill", "cval"))
-    return finite and max(image.shape) <= _LONGEST_FILTERED
+    # A matrix would carry NaN farther than the recursive filter does, and `splat` has its own rule for it.
+    quantities = [arguments[key] for key in ("image", "input", "values", "fill", "cval") if key in arguments]
+    longest = max(arguments.get("shape") or quantities[0].shape)
+    return all(np.isfinite(one).all() for one in quantities) and not (filters and longest > _LONGEST_FILTERED)
 
 
 class Pointwise(Adapter):
@@ -45,14 +46,14 @@ class Pointwise(Adapter):
     def pullback(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
         lifted = _lift(function, call)
         gradients = lifted.pull_back(np.asarray(cotangents[0]))
-        return Pullback([lifted.value()], {name: gradients[name] for name in call.differentiable})
+        return Pullback([lifted.value()], {name: gradients[name] for name in sorted(call.differentiable)})
 
     def pushforward(self, function: Callable, call: Call, tangents: Arrays) -> list[np.ndarray]:
         return [_lift(function, call).push_forward(tangents)]
 
     def second(self, function: Callable, call: Call, cotangents: Cotangents, tangents: Arrays) -> Arrays:
         products = _lift(function, call).second(np.asarray(cotangents[0]), tangents)
-        return {name: products[name] for name in tangents}
+        return {name: products[name] for name in sorted(tangents)}
 
 
 def _lift(function: Callable, call: Call) -> "Lifted":

@@ -5,6 +5,7 @@ Lengths are data, and the points go through in chunks of one size, so no program
 
 from collections.abc import Callable
 from functools import cache, partial
+from math import prod
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +20,8 @@ from ref_jax.padding import Axis, fold, is_fill
 from ref_jax.point import Location, blend, locate
 from ref_jax.position import Position
 
-_CHUNK = 512
+# Per chunk. A call costs as much as about this many numbers do, and a small case fills one chunk.
+_NUMBERS, _MOST_ROWS = 2**15, 2**12
 _programs: dict[tuple, Callable] = {}
 
 
@@ -27,19 +29,23 @@ def _in_chunks(function: Callable, options: tuple, *arrays: Any) -> Any:
     """`function(*options, *arrays)` of each row of the `arrays`, which may be trees."""
     leaves, structure = jax.tree.flatten(arrays)
     count, results = len(leaves[0]), []
+    rows = max(min(_NUMBERS // max(prod(leaf.shape[1:]) for leaf in leaves), _MOST_ROWS), 1)
     key = (function, options, *(leaf.dtype for leaf in leaves))
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        for start in range(0, max(count, 1), _CHUNK):
-            chunk = jax.tree.unflatten(structure, [_filled(leaf[start : start + _CHUNK]) for leaf in leaves])
+        for start in range(0, max(count, 1), rows):
+            chunk = jax.tree.unflatten(
+                structure, [_filled(leaf[start : start + rows], rows) for leaf in leaves]
+            )
             if key not in _programs:
                 _programs[key] = compile_quickly(jax.vmap(partial(function, *options)), *chunk)
             results.append(_programs[key](*chunk))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
-def _filled(rows: np.ndarray) -> np.ndarray:
-    spare = np.ones((_CHUNK - len(rows), *rows.shape[1:]), rows.dtype)
-    return np.concatenate([rows, spare])
+def _filled(chunk: np.ndarray, rows: int) -> np.ndarray:
+    if len(chunk) == rows:
+        return chunk
+    return np.concatenate([chunk, np.ones((rows - len(chunk), *chunk.shape[1:]), chunk.dtype)])
 
 
 def _with_slope(function: Callable, x: Array) -> tuple[Array, Array, Any]:
