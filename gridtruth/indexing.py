@@ -1,4 +1,4 @@
-"""The shapes, types and options that `crop`, `paste`, `assign`, `warp` and `forward_warp` accept."""
+"""The shapes, types and options that `crop`, `paste`, `assign`, `transform` and the two warps accept."""
 
 from collections.abc import Callable
 from numbers import Integral, Real
@@ -169,6 +169,33 @@ def flow_layout(image: Shape, flow: Shape, channels_last: bool) -> Layout:
     if 0 not in image and _fitting_layout(image, flow, not channels_last):
         raise ValueError(f"{message}. The image would fit with channels_last={not channels_last}")
     raise ValueError(message)
+
+
+def transform_layout(image: Shape, matrix: Shape, size: Any, channels_last: bool) -> Layout:
+    """The image's layout, with the result's pixels as its points."""
+    if len(matrix) not in (2, 3) or matrix[-1] < 2 or not 0 <= matrix[-1] - matrix[-2] <= 1:
+        raise ValueError(
+            "matrix must have shape (D, D + 1) or (D + 1, D + 1), for D >= 1 spatial axes, "
+            f"with or without a batch axis in front; got {matrix}"
+        )
+    ndim = int(matrix[-1]) - 1
+    meaning = f"matrix {matrix} maps {ndim} spatial axes, as its last column is the shift"
+    if not 0 <= len(image) - ndim <= 2:
+        forms = "(*S), (*S, C) or (N, *S, C)" if channels_last else "(*S), (C, *S) or (N, C, *S)"
+        raise ValueError(f"image must have shape {forms}, where {meaning}; got {image}")
+    layout = image_layout("image", image, ndim, channels_last)
+    batched = len(matrix) == 3
+    if batched and layout.leading < 2:
+        raise ValueError(
+            f"matrix must have shape {matrix[1:]} for image {image}, which has no batch axis; got {matrix}. "
+            "Several matrices need as many images"
+        )
+    if batched and not broadcasts(matrix[:1], (layout.batch,)):
+        raise ValueError(f"matrix must start with the batch size of image {image}, or with 1; got {matrix}")
+    points = layout.size if size is None else check_size("size", size)
+    if len(points) != ndim:
+        raise ValueError(f"size must hold the result's spatial axes alone, and {meaning}; got {points}")
+    return layout._replace(points=points, batched_coords=batched)
 
 
 def check_reduce(reduce: Any, has_importance: bool) -> None:

@@ -6,6 +6,7 @@ None of it changes a value or a derivative on ordinary input, beyond rounding. `
 from collections.abc import Iterable
 from functools import reduce
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -67,3 +68,19 @@ def settle(value: Array, fill: Array, *, beyond: Array, undefined: Array) -> Arr
 
 def any_of(conditions: Iterable[Array | bool]) -> Array:
     return jnp.asarray(reduce(jnp.logical_or, conditions))
+
+
+@jax.custom_jvp
+def quotient(x: Array, divisor: Array) -> Array:
+    """`x / divisor`, with no derivative where that is not finite, so that a horizon spoils no gradient."""
+    return x / divisor
+
+
+@quotient.defjvp
+def _quotient_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """JAX's own rule squares the divisor, which overflows long before the quotient does."""
+    (x, divisor), (dx, d_divisor) = primals, tangents
+    value = quotient(x, divisor)
+    finite = jnp.isfinite(value)
+    tangent = (dx - jnp.where(finite, value, 0) * d_divisor) / jnp.where(finite, divisor, 1)
+    return value, jnp.where(finite, tangent, 0)

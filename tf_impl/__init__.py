@@ -5,6 +5,7 @@ from tf_impl.dropins import affine_grid, grid_sample, map_coordinates
 from tf_impl.grids import inside, pixel_grid, to_normalized, to_pixels
 from tf_impl.kernels import NoSplinesError
 from tf_impl.sampling import Taps, sample, spatial_gradient, splat, taps
+from tf_impl.warping import transform
 
 __all__ = [
     "NoSplinesError",
@@ -21,4 +22,5 @@ __all__ = [
     "taps",
     "to_normalized",
     "to_pixels",
+    "transform",
 ]

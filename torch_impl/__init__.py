@@ -7,7 +7,7 @@ from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
 from torch_impl.indexing import assign, crop, paste
 from torch_impl.mesh.rendering import Rendering, soft_rasterize
 from torch_impl.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
-from torch_impl.warping import forward_warp, warp
+from torch_impl.warping import forward_warp, transform, warp
 
 __all__ = [
     "BackendError",
@@ -35,6 +35,7 @@ __all__ = [
     "taps",
     "to_normalized",
     "to_pixels",
+    "transform",
     "use_backend",
     "warp",
 ]

@@ -1,17 +1,86 @@
-"""Moving an image along a flow: by reading from where it points, or by writing to there."""
+"""Moving an image by a matrix or along a flow: by reading from where that points, or by writing to there."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from gridtruth import dtypes
+from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from torch_impl._frontend.arguments import Fill, as_fill, check_device, check_tensor, from_batch, to_batch
-from torch_impl._frontend.coordinates import flow_coords
+from torch_impl._frontend.coordinates import flow_coords, matrix_coords
 from torch_impl._frontend.flows import check_flow, softmax_splat
 from torch_impl._tensors.dtypes import DTYPES
 from torch_impl.sampling import sample, splat
+
+
+def transform(
+    image: Tensor,
+    matrix: Tensor,
+    size: Sequence[int] | None = None,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: Tensor | None = None,
+    prefilter: bool = True,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """Warps an image by an affine or projective matrix, in pixels: `out[p] = image[matrix @ (p, 1)]`.
+
+    The matrix maps the result's coords to the image's, as in SciPy's `affine_transform`. With
+    `indexing="xy"` it is OpenCV's under `WARP_INVERSE_MAP`. The result equals `sample` at those coords, and
+    is differentiable with respect to the matrix too.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`, with `D` spatial axes.
+        matrix: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose last row gives the
+            divisor of each position. With a leading `N`, each image of a batch has its own.
+        size: The result's spatial shape, in array order. The default is the image's.
+        mode: `nearest`, `linear`, `cubic`, `catmull_rom` or `spline2` to `spline5`.
+        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
+        fill: What lies outside the image under `zeros`: a number, or one value per channel.
+        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
+        prefilter: False if the image already holds a spline's coefficients.
+        indexing: `"xy"` if the matrix acts on `(x, y[, z], 1)`, and `"ij"` if on coords in array order.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        `(*size)`, `(C, *size)` or `(N, C, *size)`, in the image's floating type. An integer image keeps its
+        type under `nearest`. Where a divisor is 0 the position is infinite or NaN: `sample`'s rules give
+        the value there, and the point adds nothing to the matrix's gradient.
+
+    Raises:
+        ValueError: If a shape or an option is wrong.
+        TypeError: If an argument has the wrong type.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image = torch.tensor([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> matrix = torch.tensor([[1.0, 0.0, 0.0], [0.0, 1.0, 0.5]])  # reads half a pixel to the right
+        >>> torch_impl.transform(image, matrix, (2, 2)).tolist()
+        [[0.5, 1.5], [4.5, 5.5]]
+    """
+    types = check_tensor("image", image, dtypes.PIXELS), check_tensor("matrix", matrix, dtypes.POSITIONS)
+    check_device("matrix", matrix, "image", image)
+    channels_last = options.check_flag("channels_last", channels_last)
+    layout = rules.transform_layout(tuple(image.shape), tuple(matrix.shape), size, channels_last)
+    options.check_rule(mode, padding, len(layout.size))
+    matrices = (matrix if layout.batched_coords else matrix[None]).to(DTYPES[dtypes.compute_dtype(*types)])
+    coords = matrix_coords(matrices, layout.points, xy=options.check_indexing(indexing))
+    return sample(
+        image,
+        coords if layout.leading == 2 else coords.squeeze(0),
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        mask=mask,
+        prefilter=prefilter,
+        indexing=indexing,
+        channels_last=channels_last,
+    )
 
 
 def warp(

@@ -1,4 +1,4 @@
-"""`crop`, `paste`, `assign` and the two warps.
+"""`crop`, `paste`, `assign`, `transform` and the two warps.
 
 Their positions lie on a lattice of eighths of a pixel. Every conversion is then exact, so kinks are judged
 strictly, and no divisor is within rounding of 0.
@@ -30,9 +30,13 @@ LAYOUT = Option("layout", ("batch", "plain", "channels", "shared_grid"), core=1)
 SAMPLES = Option("samples", (1, 2), label="samples{}")
 ALPHA = Option("alpha", (False, True))
 REDUCE = Option("reduce", ("mean", "sum", "softmax"), primary=True)
+PROJECTIVE = Option("projective", (False, True))
 _SHARED = (NDIM, DTYPE, LAYOUT, INDEXING, CHANNELS_LAST, STRIDES, POINT_INPUTS)
 
+_NO_SPLINES = {"mode": MODE.values[:-1]}
+
 _CROP_SIZES = {2: (3, 2), 3: (2, 1, 3)}
+_TRANSFORM_SIZES = {2: (6, 4), 3: (3, 2, 4)}
 _BOXES = 5
 _SIZES = {2: (5, 7), 3: (4, 3, 5)}
 _SCENES = common.sampling_scenes(
@@ -188,12 +192,39 @@ def _describe_warp(call: Call) -> Call:
     return _describe(call, "flow", ndim, terms=pixels, copies=copies, least_divisor=least)
 
 
+def _transform_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
+    """A quotient of eighths is on a kink exactly or far from any, so perspective is judged strictly too."""
+    batch, ndim = len(scene.pixels), len(scene.size)
+    matrix = np.eye(ndim + 1) + rng.integers(-4, 5, (batch, ndim + 1, ndim + 1)) / 8
+    matrix[:, :ndim, ndim] = rng.integers(-12, 13, (batch, ndim)) / 8
+    matrix[:, ndim, :ndim], matrix[:, ndim, ndim] = rng.integers(0, 3, (batch, ndim)) / 8, 1
+    if choice["inputs"] == "wild_points":
+        matrix[-1, 0, rng.choice([0, ndim])] = rng.choice([np.nan, np.inf])
+    return {
+        "image": _image(choice, scene),
+        "matrix": _per_item(choice, matrix if choice["projective"] else matrix[:, :ndim]),
+        "size": _TRANSFORM_SIZES[ndim],
+        "mode": choice["mode"],
+        "padding": choice["padding"],
+    }
+
+
+def _describe_transform(call: Call) -> Call:
+    size, (rows, columns) = call.args["size"], call.args["matrix"].shape[-2:]
+    call = _describe(call, "matrix", len(size), terms=prod(size), copies=call.kwargs["mode"] == "nearest")
+    # An entry moves a point by as much as its index times the step, and a division rounds the position.
+    gains = {**call.accuracy.gains, "matrix": call.accuracy.gains["matrix"] * max(size)}
+    return replace(call, accuracy=replace(call.accuracy, gains=gains, reach=max(size) * (rows == columns)))
+
+
 def _operation(
     name: str,
     positional: str,
     options: tuple[Option, ...],
     arguments: Callable[[Choice, Scene, np.random.Generator], Arguments],
     describe: Callable[[Call], Call],
+    *,
+    in_tensorflow: bool = False,
     **quick_options: Any,
 ) -> Operation:
     return Operation(
@@ -207,7 +238,7 @@ def _operation(
             **arguments(choice, scene, rng),
         },
         describe=describe,
-        run=RunPolicy(quick_options=quick_options),
+        run=RunPolicy(quick_options=quick_options, in_tensorflow=_NO_SPLINES if in_tensorflow else None),
     )
 
 
@@ -218,5 +249,14 @@ OPERATIONS = (
     _operation("paste", "canvas patch position", (ALPHA,), _paste_arguments, _describe_paste, alpha=True),
     _operation("assign", "canvas coords values", (), _assign_arguments, _describe_assign),
     _operation("warp", "image flow", (MODE, PADDING), _warp_arguments, _describe_warp, indexing="xy"),
+    _operation(
+        "transform",
+        "image matrix size",
+        (MODE, PADDING, PROJECTIVE),
+        _transform_arguments,
+        _describe_transform,
+        in_tensorflow=True,
+        projective=True,
+    ),
     _operation("forward_warp", "image flow", (REDUCE,), _forward_warp_arguments, _describe_warp),
 )

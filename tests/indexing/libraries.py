@@ -1,5 +1,6 @@
-"""Both implementations behind one NumPy face, so that a test is written once."""
+"""The implementations behind one NumPy face, so that a test is written once."""
 
+from importlib import import_module
 from operator import attrgetter
 
 import jax
@@ -71,10 +72,31 @@ class Torch:
         return {key: value.cpu().numpy() for key, value in zip(leaves, found, strict=True)}
 
 
+class TensorFlow:
+    def __call__(self, name, *args, **options):
+        pytest.importorskip("tensorflow")
+        return getattr(import_module("tf_impl"), name)(*args, **options).numpy()
+
+    def gradients(self, name, *args, weights=1.0, **options):
+        tf = pytest.importorskip("tensorflow")
+        args, options = _convert(tf.constant, args, options)
+        given = {**dict(enumerate(args)), **options}
+        leaves = {
+            key: value for key, value in given.items() if tf.is_tensor(value) and value.dtype.is_floating
+        }
+        with tf.GradientTape() as tape:
+            tape.watch(leaves)
+            result = getattr(import_module("tf_impl"), name)(*args, **options) * weights
+        found = tape.gradient(result, leaves, unconnected_gradients="zero")
+        return {key: value.numpy() for key, value in found.items()}
+
+
 JAX, TORCH = Jax(), Torch("cpu")
 _CUDA = pytest.param(Torch("cuda"), id="cuda", marks=pytest.mark.cuda)
-each_library = pytest.mark.parametrize(
-    "lib", [pytest.param(JAX, id="jax"), pytest.param(TORCH, id="torch"), _CUDA]
+_LIBRARIES = [pytest.param(JAX, id="jax"), pytest.param(TORCH, id="torch"), _CUDA]
+each_library = pytest.mark.parametrize("lib", _LIBRARIES)
+each_library_and_tensorflow = pytest.mark.parametrize(
+    "lib", [*_LIBRARIES, pytest.param(TensorFlow(), id="tensorflow")]
 )
 each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 

@@ -19,6 +19,14 @@ CALLS = {
         [IMAGE, 2 + normal(2, 9, 2), normal(2, 2, 9)],
     ),
     "warp": (lambda lib, image, flow: lib.warp(image, flow, indexing="xy"), [IMAGE, FLOW]),
+    "transform": (
+        lambda lib, image, matrix: lib.transform(image, matrix, (3, 4)),
+        [IMAGE, np.eye(2, 3) + normal(2, 2, 3) / 4],
+    ),
+    "projective": (
+        lambda lib, image, matrix: lib.transform(image, matrix, indexing="xy"),
+        [IMAGE, np.eye(3) + normal(3, 3) / 16],
+    ),
     "forward_warp": (
         lambda lib, image, flow, fill: lib.forward_warp(image, flow, indexing="ij", fill=fill),
         [IMAGE, FLOW, normal(2)],

@@ -29,6 +29,9 @@ CALLS = {
     "splat": lambda lib, image, p: lib.splat(lib.sample(image, p / 2, **LAST), p, shape(image), **LAST),
     "grid_sample": lambda lib, image, p: lib.grid_sample(image, p / 4, "bilinear", "reflection", **LAST),
     "affine_grid": lambda lib, image, p: lib.affine_grid(image[:, 0, :2, :3], shape(image), True, **LAST),
+    "transform": lambda lib, image, p: lib.transform(
+        image, image[:, 0, :3, :3] / 8 + lib.pixel_grid((3, 3), dtype=p.dtype)[..., 0], shape(p)[1:3], **LAST
+    ),
     "map_coordinates": lambda lib, image, p: lib.map_coordinates(
         image[0, :, :, 0], [p[..., 0], p[..., 1]], 1, "wrap"
     ),

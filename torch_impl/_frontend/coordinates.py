@@ -1,4 +1,4 @@
-"""Computes the coords of an image's own pixels, of boxes and of flows, and normalizes positions."""
+"""Computes the coords of an image's own pixels, of boxes, flows and matrices, and normalizes positions."""
 
 from collections.abc import Sequence
 
@@ -26,6 +26,32 @@ def flow_coords(flow: Tensor, layout: Layout, indexing: str, dtype: torch.dtype)
     xy = options.check_indexing(indexing)
     coords = pixel_coords(layout.size, xy=xy, dtype=dtype, device=flow.device) + flow.to(dtype)
     return coords if layout.batched_coords else coords.unsqueeze(0)
+
+
+def matrix_coords(matrices: Tensor, size: Sequence[int], *, xy: bool) -> Tensor:
+    """Returns the coords `(N, *size, D)` to which matrices `(N, D or D + 1, D + 1)` map a grid's pixels."""
+    ndim = len(size)
+    # Autocast and TF32 would narrow a matrix product, so each axis in array order adds its own term.
+    mapped = matrices[:, :, ndim]
+    for axis, length in enumerate(size):
+        column = matrices[:, :, ndim - 1 - axis if xy else axis]
+        steps = torch.arange(length, device=matrices.device).to(matrices.dtype)
+        mapped = mapped.unsqueeze(-1) + column[(..., *[None] * (axis + 1))] * steps
+    if matrices.shape[1] > ndim:
+        mapped = _quotient(mapped[:, :ndim], mapped[:, ndim:])
+    return mapped.movedim(1, -1)
+
+
+def _quotient(x: Tensor, divisor: Tensor) -> Tensor:
+    """Returns `x / divisor`, with no derivative where that is not finite: a horizon spoils no gradient."""
+    scale = divisor.detach()
+    value = x.detach() / scale
+    usable = (scale != 0) & scale.isfinite()
+    finite = usable & value.isfinite()
+    # The divisor is scaled to 1 first, or its derivative would overflow long before the quotient does.
+    scale = torch.where(usable, scale, 1.0)
+    scaled = torch.where(finite, x, 0.0) / scale
+    return torch.where(finite, scaled / (torch.where(usable, divisor, 1.0) / scale), value)
 
 
 def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:

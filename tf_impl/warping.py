@@ -1,0 +1,127 @@
+"""Moving an image by a matrix, by reading from where that points."""
+
+from collections.abc import Sequence
+from math import prod
+
+import tensorflow as tf
+from tensorflow import Tensor
+
+from gridtruth import dtypes, options
+from gridtruth import indexing as rules
+from tf_impl.arguments import Fill, Size, TensorLike, as_tensor, public, widen
+from tf_impl.lengths import (
+    Length,
+    as_number,
+    as_size,
+    require_pixels,
+    require_shape,
+    reshape,
+    shape_of,
+    value_of,
+    values_of,
+)
+from tf_impl.sampling import sample
+from tf_impl.stencil import keep
+
+
+def _matrix_coords(matrices: Tensor, batch: Length, size: Sequence[Length], xy: bool) -> Tensor:
+    """Returns the coords `(batch, prod(size), D)` to which that many matrices map a grid's pixels."""
+    ndim, rows = len(size), matrices.shape[-2]
+    # TF32 would narrow a matrix product, so each axis in array order adds its own term.
+    *columns, mapped = tf.unstack(reshape(matrices, (batch, 1, rows, ndim + 1)), axis=-1)
+    for axis, (column, length) in enumerate(zip(columns[::-1] if xy else columns, size, strict=True)):
+        steps = tf.cast(tf.range(as_number(length, tf.int64)), mapped.dtype)
+        mapped = tf.expand_dims(mapped, 2) + tf.expand_dims(column, 2) * tf.expand_dims(steps, 1)
+        mapped = reshape(mapped, (batch, prod(size[: axis + 1]), rows))
+    if rows == ndim:
+        return mapped
+    *components, divisor = tf.unstack(mapped, axis=-1)
+    return tf.stack([_quotient(x, divisor) for x in components], axis=-1)
+
+
+def _quotient(x: Tensor, divisor: Tensor) -> Tensor:
+    """Returns `x / divisor`, with no derivative where that would overflow: a horizon spoils no gradient."""
+    value = tf.stop_gradient(x / divisor)
+    finite = tf.math.is_finite(value / divisor)
+    return tf.where(finite, keep(finite, x) / tf.where(finite, divisor, tf.ones((), x.dtype)), value)
+
+
+@public
+def transform(
+    image: TensorLike,
+    matrix: TensorLike,
+    size: Size | None = None,
+    *,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: TensorLike | None = None,
+    prefilter: bool = True,
+    indexing: str = "ij",
+    channels_last: bool = False,
+) -> Tensor:
+    """Warps an image by an affine or projective matrix, in pixels: `out[p] = image[matrix @ (p, 1)]`.
+
+    The matrix maps the result's coords to the image's, as in SciPy's `affine_transform`. With
+    `indexing="xy"` it is OpenCV's under `WARP_INVERSE_MAP`. The result equals `sample` at those coords, and
+    is differentiable with respect to the matrix too.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`, with `D` spatial axes.
+        matrix: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose last row gives the
+            divisor of each position. With a leading `N`, each image of a batch has its own.
+        size: The result's spatial shape, in array order. The default is the image's.
+        mode: `nearest`, `linear`, `cubic` or `catmull_rom`.
+        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
+        fill: What lies outside the image under `zeros`: a number, or one value per channel.
+        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
+        prefilter: Has no effect, as only splines are prefiltered.
+        indexing: `"xy"` if the matrix acts on `(x, y[, z], 1)`, and `"ij"` if on coords in array order.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        `(*size)`, `(C, *size)` or `(N, C, *size)`, in the image's floating type. An integer image keeps its
+        type under `nearest`. Where a divisor is 0 the position is infinite or NaN: `sample`'s rules give
+        the value there, and the point adds nothing to the matrix's gradient.
+
+    Raises:
+        ValueError: If a shape or an option is wrong.
+        TypeError: If an argument has the wrong type.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> image = tf.constant([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> matrix = tf.constant([[1.0, 0.0, 0.0], [0.0, 1.0, 0.5]])  # reads half a pixel to the right
+        >>> tf_impl.transform(image, matrix, (2, 2)).numpy().tolist()
+        [[0.5, 1.5], [4.5, 5.5]]
+    """
+    image, matrix = as_tensor("image", image, dtypes.PIXELS), as_tensor("matrix", matrix, dtypes.POSITIONS)
+    if not matrix.shape[-2:].is_fully_defined():
+        raise ValueError(
+            f"matrix must have a known number of rows and columns; got shape {matrix.shape}. "
+            "State it with tf.ensure_shape"
+        )
+    channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(matrix)
+    layout = rules.transform_layout(shape_of(image), shape, as_size("size", size), channels_last)
+    options.check_rule(mode, padding, len(layout.size))
+    xy = options.check_indexing(indexing)
+    batch = shape[:-2] or (1,)
+    rule = "matrix must start with the batch size of the image, or with 1"
+    matrix = require_shape(matrix, batch, [(layout.batch,), (1,)], rule)
+    matrices = widen(require_pixels(matrix, "image" if size is None else "size", layout.points), image)
+
+    items, lengths = value_of(batch[0]), values_of(layout.points)
+    coords = _matrix_coords(matrices, items, lengths, xy)
+    leading = [items] if layout.leading == 2 else []
+    return sample(
+        image,
+        reshape(coords, (*leading, *lengths, len(lengths))),
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        mask=mask,
+        prefilter=prefilter,
+        indexing=indexing,
+        channels_last=channels_last,
+    )
