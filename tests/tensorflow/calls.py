@@ -15,6 +15,11 @@ def shape(tensor):
     return tf.shape(tensor) if tf.is_tensor(tensor) else tensor.shape
 
 
+def _homographies(lib, image):
+    rows, cols = (lib.pixel_grid((3, 3), dtype=image.dtype)[..., axis] for axis in (0, 1))
+    return 1 / (1 + 9 * (rows - cols) ** 2) + image[:, :1, :1, 0] / 50
+
+
 # Each takes an image `(N, H, W, C)` and points `(N, h, w, 2)`.
 CALLS = {
     "linear": lambda lib, image, p: lib.sample(image, p, padding=("zeros", "mirror"), **LAST),
@@ -30,7 +35,7 @@ CALLS = {
     "grid_sample": lambda lib, image, p: lib.grid_sample(image, p / 4, "bilinear", "reflection", **LAST),
     "affine_grid": lambda lib, image, p: lib.affine_grid(image[:, 0, :2, :3], shape(image), True, **LAST),
     "transform": lambda lib, image, p: lib.transform(
-        image, image[:, 0, :3, :3] / 8 + lib.pixel_grid((3, 3), dtype=p.dtype)[..., 0], shape(p)[1:3], **LAST
+        image, _homographies(lib, image), shape(image)[2:], **LAST
     ),
     "map_coordinates": lambda lib, image, p: lib.map_coordinates(
         image[0, :, :, 0], [p[..., 0], p[..., 1]], 1, "wrap"
