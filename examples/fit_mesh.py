@@ -74,7 +74,9 @@ def fit(target: Tensor, steps: int = 300) -> tuple[Tensor, Tensor]:
     adjacency = torch.tensor(ball.edges_sparse.toarray(), dtype=torch.float32)
     spread = torch.linalg.inv(torch.eye(len(start)) + 10 * (adjacency.sum(1).diag() - adjacency))
     moves = torch.zeros_like(start, requires_grad=True)
-    optimiser = torch.optim.Adam([moves], 0.03)
+    # Edges sharper than a pixel make the path chaotic, so only a fit that has settled is repeatable. The
+    # spreading shortens every step, and it takes a rate this high to reach the wing tips in time.
+    optimiser = torch.optim.Adam([moves], 0.12, betas=(0.8, 0.9))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in range(steps):
         sigma = 1e-4 * 0.05 ** (step / steps)  # soft edges reach further, and sharp ones fit closer

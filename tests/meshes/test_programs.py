@@ -11,7 +11,7 @@ from examples import fit_mesh
 
 def test_the_sphere_comes_to_match_the_silhouettes():
     target = fit_mesh.silhouettes(*fit_mesh.tensors(fit_mesh.aeroplane()), 48)
-    before, after = (fit_mesh.silhouettes(*fit_mesh.fit(target, steps), 48) for steps in (0, 150))
+    before, after = (fit_mesh.silhouettes(*fit_mesh.fit(target, steps), 48) for steps in (0, 100))
     assert fit_mesh.iou(before, target) < 0.5 and fit_mesh.iou(after, target) > 0.9
 
 
