@@ -185,20 +185,20 @@ def recovery(seeds: range, loss: str, clamped: bool, batch: int = 2) -> None:
 
 
 def scenes_recovered(
-    seeds: Iterable[int], palette: str, loss: Loss = draw.match_loss, rigid_steps: int = 80
+    seeds: Iterable[int], palette: str, loss: Loss = draw.match_loss, rigid_steps: int = 40
 ) -> int:
     """How many scenes of several boxes come out within 0.1 at every pixel. The boxes first move rigidly."""
     size, colors = (32, 48), torch.tensor(PALETTES[palette])
     truth, start = _problems(seeds, len(colors), size, (4, 14))
     render = partial(draw.rectangles, size=size, colors=colors)
     target = render(truth)
-    found = _fit(start, size, lambda boxes: loss(render(boxes), target), 3.0, True, rigid_steps)
+    found = _fit(start, size, lambda boxes: loss(render(boxes), target), 2.0, True, rigid_steps)
     return int(((render(found) - target).abs().amax((1, 2, 3)) < 0.1).sum())
 
 
 def several(seeds: range, loss: str) -> None:
     for palette in PALETTES:
-        free, rigid = (scenes_recovered(seeds, palette, LOSSES[loss], steps) for steps in (0, 80))
+        free, rigid = (scenes_recovered(seeds, palette, LOSSES[loss], steps) for steps in (0, 40))
         print(f"{loss} loss, {palette}: {free} of {len(seeds)}, and {rigid} if the boxes first move rigidly")
 
 
