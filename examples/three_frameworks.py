@@ -32,7 +32,7 @@ def distorted(rng: np.random.Generator) -> np.ndarray:
 
 RNG = np.random.default_rng(0)
 IMAGES = distorted(RNG)
-# Two dense layers. The last bias is the identity, and the last weights move the start off its kinks.
+# Two dense layers. The last bias is the identity, and the last weights are small, so it starts near there.
 WEIGHTS = [
     RNG.normal(0, 1 / SIDE, (SIDE**2, HIDDEN)).astype(np.float32),
     RNG.normal(0, 0.01, (HIDDEN, 6)).astype(np.float32),
@@ -45,7 +45,8 @@ def loss(lib: Any, ops: Any, array: Callable, mean: Callable, weights: list) -> 
     features = array(4 * (IMAGES - IMAGES.mean(0)).reshape(BATCH, -1))
     theta = ops.reshape(ops.tanh(features @ weights[0]) @ weights[1] + weights[2], (BATCH, 2, 3))
     grid = lib.affine_grid(theta, SHAPE, channels_last=True)
-    restored = lib.grid_sample(array(IMAGES), grid, padding_mode="border", channels_last=True)
+    # Bilinear sampling has kinks, at which each framework's rounding may choose a different slope.
+    restored = lib.grid_sample(array(IMAGES), grid, "bicubic", padding_mode="border", channels_last=True)
     return mean((restored - array(TARGET)) ** 2)
 
 
