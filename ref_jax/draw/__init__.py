@@ -1,4 +1,4 @@
-"""Drawing with gradients by every position, width and colour, and a loss that finds shapes from afar."""
+"""Drawing that is differentiable in every position, width and colour, and a loss that reaches from afar."""
 
 from ref_jax.draw.loss import match_loss
 from ref_jax.draw.shapes import beziers, ellipses, lines, polygons, rectangles

@@ -8,27 +8,36 @@ from jax.typing import ArrayLike
 from gridtruth import drawing as rules
 from gridtruth import dtypes
 from ref_jax.arguments import as_array
+from ref_jax.draw.piecewise import right_handed_abs, symmetric_abs
 
 
-def share_gap(first: Array, second: Array, axis: int) -> Array:
-    """The first plane's share of its ink up to each row (`axis` 0) or column, less the second's."""
+def plane_loss(image: Array, target: Array) -> Array:
+    """Adds an earth mover's distance along each axis to a weighted L1 distance, relative to the total ink."""
+    chex.assert_shape([image, target], (None, None))
+    # Ink that enters an empty pixel must count, while equal planes must have a gradient of 0.
+    first, second = right_handed_abs(image), right_handed_abs(target)
+    distance = symmetric_abs(image - target).sum()
+    loss = rules.PIXEL_WEIGHT * distance / (first.sum() + second.sum() + rules.SPREAD_INK)
+    for axis in range(2):
+        loss += _smooth_abs(_cumulative_gap(first, second, axis)).mean()
+    return loss
+
+
+def _cumulative_gap(first: Array, second: Array, axis: int) -> Array:
+    """Returns the first plane's share of its ink up to each row (`axis` 0) or column, less the second's.
+
+    A share is `cumsum(ink + spread) / (sum(ink) + SPREAD_INK)`. The difference of two is rearranged to start
+    from `first - second`, because a fused multiply-add would not leave exactly 0 between two equal shares.
+    """
     spread = rules.SPREAD_INK / first.shape[axis]
     share = jnp.cumsum(second.sum(1 - axis) + spread) / (second.sum() + rules.SPREAD_INK)
-    # From the difference of the planes: two equal shares, subtracted in a fused step, would not give 0.
     surplus = jnp.cumsum((first - second).sum(1 - axis))
     return (surplus - share * surplus[-1]) / (first.sum() + rules.SPREAD_INK)
 
 
-def plane_loss(image: Array, target: Array) -> Array:
-    chex.assert_shape([image, target], (None, None))
-    first, second = (jnp.where(plane < 0, -plane, plane) for plane in (image, target))
-    distance = jnp.sum(jnp.sign(image - target) * (image - target))
-    loss = rules.PIXEL_WEIGHT * distance / (first.sum() + second.sum() + rules.SPREAD_INK)
-    for axis in range(2):
-        gap = share_gap(first, second, axis)
-        # sqrt(gap^2 + b^2) - b, without the cancellation.
-        loss += jnp.mean(gap**2 / (jnp.sqrt(gap**2 + rules.SMOOTH_BELOW**2) + rules.SMOOTH_BELOW))
-    return loss
+def _smooth_abs(x: Array) -> Array:
+    """Returns `sqrt(x^2 + b^2) - b`, with `b = SMOOTH_BELOW`, in a form that does not cancel near 0."""
+    return x**2 / (jnp.sqrt(x**2 + rules.SMOOTH_BELOW**2) + rules.SMOOTH_BELOW)
 
 
 def match_loss(image: ArrayLike, target: ArrayLike) -> Array:

@@ -32,7 +32,15 @@ def rectangles(
     Returns:
         `(..., 3, H, W)`, or without `colors` the coverage `(..., H, W)`. A shape with a NaN is left out.
     """
-    return draw("rectangles", {"boxes": boxes}, size, colors, canvas, softness, indexing)
+    return draw(
+        "rectangles",
+        {"boxes": boxes},
+        size,
+        colors=colors,
+        canvas=canvas,
+        softness=softness,
+        indexing=indexing,
+    )
 
 
 def polygons(
@@ -48,7 +56,15 @@ def polygons(
 
     To give one fewer than `V` vertices, repeat one. The rest is as in `rectangles`.
     """
-    return draw("polygons", {"vertices": vertices}, size, colors, canvas, softness, indexing)
+    return draw(
+        "polygons",
+        {"vertices": vertices},
+        size,
+        colors=colors,
+        canvas=canvas,
+        softness=softness,
+        indexing=indexing,
+    )
 
 
 def ellipses(
@@ -72,10 +88,10 @@ def ellipses(
         "ellipses",
         {"centers": centers, "radii": radii, "angles": 0.0 if angles is None else angles},
         size,
-        colors,
-        canvas,
-        softness,
-        indexing,
+        colors=colors,
+        canvas=canvas,
+        softness=softness,
+        indexing=indexing,
     )
 
 
@@ -100,7 +116,15 @@ def lines(
             the stroke covers, which costs more and keeps a thin stroke's ink at every angle.
     """
     kind = stroke_kind(antialias)
-    return draw(kind, {"points": points, "width": width}, size, colors, canvas, softness, indexing)
+    return draw(
+        kind,
+        {"points": points, "width": width},
+        size,
+        colors=colors,
+        canvas=canvas,
+        softness=softness,
+        indexing=indexing,
+    )
 
 
 def beziers(
@@ -120,9 +144,9 @@ def beziers(
         stroke_kind(antialias),
         {"controls": controls, "width": width},
         size,
-        colors,
-        canvas,
-        softness,
-        indexing,
-        check_count("segments", segments),
+        colors=colors,
+        canvas=canvas,
+        softness=softness,
+        indexing=indexing,
+        segments=check_count("segments", segments),
     )
