@@ -1,4 +1,4 @@
-"""One pixel and one face."""
+"""One face at one pixel: its probability, depth and colour. The symbols are those of docs/meshes.md."""
 
 from collections.abc import Sequence
 from math import isqrt, log, log1p, sqrt
@@ -6,122 +6,128 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.lax import stop_gradient
 
 from gridtruth import meshes
 from gridtruth.meshes import Numbers, Rules
-
-# Points and weights are tuples of scalars, which XLA vectorises far better than arrays of two or three.
-Point = tuple[Array, Array]
+from ref_jax.derivatives import with_derivative_of
+from ref_jax.mesh import triangle
+from ref_jax.mesh.triangle import Point
 
 
 class Fragment(NamedTuple):
-    live: Array
-    eligible: Array
-    covers: Array
-    logit: Array  # of the probability D
-    depth: Array
+    covers: Array  # whether the pixel's centre is in the face or on its edge
+    live: Array  # whether it is not culled, and so counts for alpha
+    eligible: Array  # whether it gives colour too
+    logit: Array  # the probability D is the sigmoid of this; it has a meaning only if `live`
+    depth: Array  # this has a meaning only if `eligible`
     color: tuple[Array, ...]
 
 
-def _minus(u: Point, v: Point) -> Point:
-    return u[0] - v[0], u[1] - v[1]
+def fragment(p: Point, face: Array, texture: Array, valid: Array, rules: Rules, numbers: Numbers) -> Fragment:
+    """Evaluates a face `(3, 3)` at the pixel whose centre is `p`.
 
+    The face must be finite and have an area. `valid` is false if it is a placeholder for one that is not so.
+    """
+    q = triangle.corners(face)
+    area = triangle.signed_area(*q)
+    w = triangle.barycentrics(p, q, area)
+    covers = triangle.covers(p, q, area)
 
-def _products(u: Point, v: Point) -> tuple[Array, Array]:
-    """The two terms of the cross product."""
-    return u[0] * v[1], u[1] * v[0]
-
-
-def _dot(u: Sequence[Array], v: Sequence[Array]) -> Array:
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
-
-
-def _clamp(x: Array, most: Array | float) -> Array:
-    """To `[0, most]`, with the derivative of `x` at both ends."""
-    return jnp.where(x < 0, 0, jnp.where(x > most, most, x))
-
-
-def _least(values: Sequence[Array]) -> Array:
-    """On a tie, the first has the derivative."""
-    least = values[0]
-    for value in values[1:]:
-        least = jnp.where(value < least, value, least)
-    return least
-
-
-def _corners(face: Array) -> list[Point]:
-    return [(face[k, 0], face[k, 1]) for k in range(3)]
-
-
-def _area_terms(face: Array) -> tuple[Array, Array]:
-    q = _corners(face)
-    return _products(_minus(q[1], q[0]), _minus(q[2], q[0]))
-
-
-def is_drawn(face: Array) -> Array:
-    first, second = _area_terms(face)
-    area, rounding = abs(first - second), 2 * jnp.finfo(face.dtype).eps * (abs(first) + abs(second))
-    return (abs(face) <= meshes.FARTHEST).all() & (area >= meshes.LEAST_AREA) & (area >= rounding)
-
-
-def _squared_distance(p: Point, start: Point, end: Point) -> Array:
-    edge, offset = _minus(end, start), _minus(p, start)
-    length = jnp.sqrt(jnp.maximum(edge[0] ** 2 + edge[1] ** 2, meshes.LEAST_LENGTH**2))
-    ux, uy = edge[0] / length, edge[1] / length
-    along = _clamp(offset[0] * ux + offset[1] * uy, length)
-    return (offset[0] - along * ux) ** 2 + (offset[1] - along * uy) ** 2
-
-
-def _texel(c: Sequence[Array], side: int) -> Array:
-    a, b = (jnp.minimum(jnp.floor(side * c[k]), side - 1) for k in range(2))
-    lower = (side * (c[0] + c[1]) - a - b <= 1) | (a + b >= side - 1)
-    return jnp.where(lower, b * side + a, (side - 1 - b) * side + (side - 1 - a)).astype(int)
-
-
-def fragment(p: Point, face: Array, drawn: Array, texture: Array, rules: Rules, numbers: Numbers) -> Fragment:
-    """`face` is `(3, 3)`, finite and not degenerate; `drawn` is false if it stands in for one that is not."""
-    q = _corners(face)
-    area = jnp.subtract(*_area_terms(face))
-    terms = [_products(_minus(q[(k + 1) % 3], p), _minus(q[(k + 2) % 3], p)) for k in range(3)]
-    w = [(first - second) / area for first, second in terms]
-    # Compared, not subtracted: a fused multiply-add could leave a shared edge to neither of its faces.
-    inner = [jnp.where(area > 0, first >= second, first <= second) for first, second in terms]
-    covers = inner[0] & inner[1] & inner[2]
-
+    # D = sigmoid(s / sigma), for a signed squared distance s. It falls to `dist_eps` at s = -tau.
     tau = numbers.sigma * (log1p(-numbers.dist_eps) - log(numbers.dist_eps))
-    low, high = face.min(axis=0) - sqrt(tau), face.max(axis=0) + sqrt(tau)
-    live = drawn & (low[0] <= p[0]) & (p[0] <= high[0]) & (low[1] <= p[1]) & (p[1] <= high[1])
+    live = valid & _in_bounding_box(p, face, margin=sqrt(tau))
     if rules.dist_func == "hard":
         live, logit = live & covers, jnp.full_like(area, meshes.CERTAIN)
     else:
         if rules.dist_func == "barycentric":
-            m = jnp.maximum(_least(w), -2 * sqrt(tau))  # culled long before; its square might overflow
-            s = m * abs(m)
+            s = _signed_square(triangle.least(w), culled_below=-sqrt(tau))
         else:
-            squared = _least([_squared_distance(p, q[k], q[(k + 1) % 3]) for k in range(3)])
+            squared = triangle.squared_distance_to_edges(p, q)
             s = jnp.where(covers, squared, -squared)
-        live = live & (covers | (s > -tau))
-        logit = jnp.minimum(jnp.where(live, s, 0) / numbers.sigma, meshes.CERTAIN)
+        live &= covers | (s > -tau)
+        logit = _bounded_logit(s, numbers.sigma, live)
 
-    clipped = [_clamp(weight, 1) for weight in w]
-    total = clipped[0] + clipped[1] + clipped[2]
-    has_depth = (abs(face[:, 2]) >= meshes.LEAST_DEPTH).all() & (total >= meshes.LEAST_SUM)
-    c = [weight / jnp.where(has_depth, total, 1) for weight in clipped]
-    z = [jnp.where(has_depth, face[k, 2], 1) for k in range(3)]
-    closeness = c[0] / z[0] + c[1] / z[1] + c[2] / z[2]
-    # A level face has its depth to the bit, or rounding would speckle it against `near` or its like.
-    level = (z[0] == z[1]) & (z[1] == z[2])
-    value = stop_gradient(jnp.where(level, z[0], 1 / closeness))
-    eligible = (
-        live & has_depth & (numbers.near <= value) & (value <= numbers.far) & ((area < 0) | rules.fill_back)
+    # The depth is perspective-correct: 1 / sum(c_k / z_k), for the clipped barycentrics c.
+    clipped = [triangle.clamp(weight, 1) for weight in w]
+    has_depth, total, z = _divisors(total=clipped[0] + clipped[1] + clipped[2], depths=face[:, 2])
+    c = [weight / total for weight in clipped]
+    inverse_depth = c[0] / z[0] + c[1] / z[1] + c[2] / z[2]
+    depth = _exact_if_level(1 / inverse_depth, z)
+
+    in_range = has_depth & (numbers.near <= depth) & (depth <= numbers.far)
+    eligible = live & in_range & ((area < 0) | rules.fill_back)
+    return Fragment(
+        covers=covers,
+        live=live,
+        eligible=eligible,
+        logit=logit,
+        depth=_with_depth_derivative(depth, inverse_depth, eligible),
+        color=_color(c, texture, eligible, rules.texture_type),
     )
-    depth = 1 / jnp.where(eligible, closeness, 1)
-    depth = jnp.where(level, value + (depth - stop_gradient(depth)), depth)
 
-    if rules.texture_type == "vertex":
-        color = [_dot(c, [jnp.where(eligible, texture[k, i], 0) for k in range(3)]) for i in range(3)]
-    else:
-        texel = _texel(c, isqrt(len(texture))) if len(texture) > 1 else 0
-        color = [jnp.where(eligible, texture[texel, i], 0) for i in range(3)]
-    return Fragment(live, eligible, covers, logit, depth, tuple(color))
+
+def _in_bounding_box(p: Point, face: Array, margin: float) -> Array:
+    low, high = face.min(axis=0) - margin, face.max(axis=0) + margin
+    return (low[0] <= p[0]) & (p[0] <= high[0]) & (low[1] <= p[1]) & (p[1] <= high[1])
+
+
+def _color(c: Sequence[Array], texture: Array, eligible: Array, texture_type: str) -> tuple[Array, ...]:
+    """Interpolates the vertices' colours at `c`, or reads the one texel there."""
+
+    def read(index: Array | int, channel: int) -> Array:
+        # A face that gives no colour may hold NaN, which a weight of 0 would not remove.
+        return jnp.where(eligible, texture[index, channel], 0)
+
+    if texture_type == "vertex":
+        return tuple(c[0] * read(0, i) + c[1] * read(1, i) + c[2] * read(2, i) for i in range(3))
+    texel = _texel(c, side=isqrt(len(texture))) if len(texture) > 1 else 0
+    return tuple(read(texel, i) for i in range(3))
+
+
+def _texel(c: Sequence[Array], side: int) -> Array:
+    """Returns the index of the texel at `c`, in a face that is cut into `side ** 2` small triangles."""
+    a, b = (jnp.minimum(jnp.floor(side * c[k]), side - 1) for k in range(2))
+    # The second test follows from the first, except beyond one edge, where rounding would decide the first.
+    upright = (side * (c[0] + c[1]) - a - b <= 1) | (a + b >= side - 1)
+    return jnp.where(upright, b * side + a, (side - 1 - b) * side + (side - 1 - a)).astype(int)
+
+
+# What the contract adds: no overflow and no division by 0, and depths that rounding does not disturb.
+
+
+def _signed_square(m: Array, culled_below: float) -> Array:
+    """Returns `m * |m|`, with `m` clipped well beyond where it is culled, since a sliver's would overflow."""
+    m = jnp.maximum(m, 2 * culled_below)
+    return m * abs(m)
+
+
+def _bounded_logit(s: Array, sigma: float, live: Array) -> Array:
+    """Returns `s / sigma`, kept finite: 0 if the fragment is culled, and capped where D is exactly 1."""
+    return jnp.minimum(jnp.where(live, s, 0) / sigma, meshes.CERTAIN)
+
+
+def _divisors(total: Array, depths: Array) -> tuple[Array, Array, list[Array]]:
+    """Returns whether the fragment has a depth, then `total` and `depths`, or ones in their place if not.
+
+    It has none if a vertex lies in the camera's plane, or if rounding on a sliver has left the clipped
+    barycentrics, which should total 1 or more, near 0.
+    """
+    has_depth = (abs(depths) >= meshes.LEAST_DEPTH).all() & (total >= meshes.LEAST_SUM)
+    return has_depth, jnp.where(has_depth, total, 1), [jnp.where(has_depth, depths[k], 1) for k in range(3)]
+
+
+def _exact_if_level(depth: Array, z: Sequence[Array]) -> Array:
+    """Gives a face whose vertices share one depth exactly that depth.
+
+    Rounding would otherwise speckle it where it lies on `near`, on `far` or on another such face.
+    """
+    return jnp.where((z[0] == z[1]) & (z[1] == z[2]), z[0], depth)
+
+
+def _with_depth_derivative(depth: Array, inverse_depth: Array, eligible: Array) -> Array:
+    """Gives `depth` the derivatives of `1 / inverse_depth` if the fragment is eligible, and none otherwise.
+
+    A level face's exact depth would send all its derivative to the first vertex. A face that crosses the
+    camera's plane has an infinite depth somewhere, whose derivative would turn a gradient of 0 into NaN.
+    """
+    return with_derivative_of(depth, 1 / jnp.where(eligible, inverse_depth, 1))

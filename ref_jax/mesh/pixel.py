@@ -1,4 +1,6 @@
-"""One pixel, from its fragments: one for every face."""
+"""Blends one pixel's fragments, of which there is one for every face."""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,36 +10,60 @@ from gridtruth.meshes import Numbers, Rules
 from ref_jax.mesh.fragment import Fragment
 
 
+class Winner(NamedTuple):
+    exists: Array
+    face: Array
+
+
 def alpha(fragments: Fragment, rules: Rules) -> Array:
+    """Combines the live fragments' probabilities D: as `1 - prod(1 - D)`, a mean, or `any(D > 0.5)`."""
     if rules.aggr_func_alpha == "prod":
-        # 1 - prod(1 - D), by its logarithm
-        return 0 - jnp.expm1(jnp.where(fragments.live, jax.nn.log_sigmoid(-fragments.logit), 0).sum())
+        return _probability_of_any(fragments)
     probability = jnp.where(fragments.live, jax.nn.sigmoid(fragments.logit), 0)
     if rules.aggr_func_alpha == "sum":
         return probability.mean()
     return (probability > 0.5).any().astype(probability.dtype)
 
 
-def winner(fragments: Fragment) -> tuple[Array, Array]:
-    """Whether there is one, and its face."""
-    contends = fragments.eligible & fragments.covers
-    return contends.any(), jnp.argmin(jnp.where(contends, fragments.depth, jnp.inf))
+def find_winner(fragments: Fragment) -> Winner:
+    """Finds the nearest eligible fragment that covers the pixel, and the first of them on a tie."""
+    candidates = fragments.eligible & fragments.covers
+    return Winner(exists=candidates.any(), face=jnp.argmin(jnp.where(candidates, fragments.depth, jnp.inf)))
 
 
-def rgb(fragments: Fragment, rules: Rules, numbers: Numbers) -> list[Array]:
+def rgb(fragments: Fragment, winner: Winner, rules: Rules, numbers: Numbers) -> list[Array]:
+    """Returns the winner's colour, or the mean of the eligible colours and the background by their weights.
+
+    A fragment weighs `D * exp(zeta / gamma)`, with `zeta = (far - depth) / (far - near)`. The background
+    weighs as much as a fragment with `D = 1` and `zeta = 2 * eps`.
+    """
     channels = list(zip(fragments.color, numbers.background, strict=True))
     if rules.aggr_func_rgb == "hard":
-        found, face = winner(fragments)
-        return [jnp.where(found, color[face], background) for color, background in channels]
-
-    # The background is a fragment with D = 1 and zeta = 2 eps. Exponents start from the nearest depth, as
-    # zeta itself would lose most of a float32 depth's digits.
-    span, eligible = numbers.far - numbers.near, fragments.eligible
-    backdrop = numbers.far - 2 * numbers.eps * span
-    nearest = jax.lax.stop_gradient(jnp.where(eligible, fragments.depth, backdrop).min(initial=backdrop))
-    behind = jnp.where(eligible, fragments.depth - nearest, 0) / (span * numbers.gamma)
-    exponents = jnp.where(eligible, jax.nn.log_sigmoid(fragments.logit) - behind, -jnp.inf)
-    of_background = (nearest - backdrop) / (span * numbers.gamma)
-    # Shares first: where one fragment has all the weight, its gradient by depth then cancels exactly.
-    shares = jax.nn.softmax(jnp.append(exponents, of_background))
+        return [jnp.where(winner.exists, color[winner.face], background) for color, background in channels]
+    # Normalising before the sum makes the depth's gradient cancel exactly where one fragment has all weight.
+    shares = jax.nn.softmax(_log_weights(fragments, numbers))
     return [(shares[:-1] * color).sum() + shares[-1] * background for color, background in channels]
+
+
+# What the contract adds: forms of the product and the weights that keep their digits in float32.
+
+
+def _probability_of_any(fragments: Fragment) -> Array:
+    """Returns `1 - prod(1 - D)` through its logarithm, since `1 - D` would round away a small D."""
+    log_of_none = jnp.where(fragments.live, jax.nn.log_sigmoid(-fragments.logit), 0).sum()
+    return 0 - jnp.expm1(log_of_none)  # Negation would give an empty pixel -0.
+
+
+def _log_weights(fragments: Fragment, numbers: Numbers) -> Array:
+    """Returns the logarithm of each fragment's weight, then the background's, all less one constant.
+
+    The constant measures depths from the nearest one instead of from `far`, as `zeta` itself would lose most
+    of a depth's digits. A softmax does not depend on it, so it has no derivative.
+    """
+    span, eligible = numbers.far - numbers.near, fragments.eligible
+    background_depth = numbers.far - 2 * numbers.eps * span
+    depths = jax.lax.stop_gradient(jnp.where(eligible, fragments.depth, background_depth))
+    nearest = depths.min(initial=background_depth)
+    behind = jnp.where(eligible, fragments.depth - nearest, 0) / (span * numbers.gamma)
+    of_fragments = jnp.where(eligible, jax.nn.log_sigmoid(fragments.logit) - behind, -jnp.inf)
+    return jnp.append(of_fragments, (nearest - background_depth) / (span * numbers.gamma))

@@ -14,17 +14,21 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, meshes
 from gridtruth.meshes import Color, Numbers, Rules
 from ref_jax.arguments import as_array
-from ref_jax.mesh import geometry, pixel
-from ref_jax.mesh.fragment import fragment, is_drawn
+from ref_jax.mesh import geometry, pixel, triangle
+from ref_jax.mesh.fragment import fragment
 from ref_jax.sharding import split_alike
-
-_STAND_IN = ((0, 0, 1), (1, 0, 1), (0, 1, 1))  # for a face that is left out, so that no NaN meets a gradient
 
 
 class Rendering(NamedTuple):
     rgba: Array  # (B, 4, S, S)
     depth: Array  # (B, 1, S, S), behind `stop_gradient`
     normals: Array  # (B, 3, S, S), likewise
+
+
+class _Scene(NamedTuple):
+    faces: Array
+    textures: Array
+    normals: Array | None
 
 
 def soft_rasterize(
@@ -76,52 +80,54 @@ def soft_rasterize(
         # No faces look the same as one face of no area.
         return array if array.shape[1] else jnp.zeros((batch, 1, *array.shape[2:]), compute)
 
-    arrays = jax.tree.map(prepared, (faces, colors, given))
-    rgba, depth, normals = (part.astype(result) for part in _render(*arrays, size, rules, numbers, no_normal))
-    return Rendering(rgba, jax.lax.stop_gradient(depth), jax.lax.stop_gradient(normals))
+    scene = jax.tree.map(prepared, _Scene(faces=faces, textures=colors, normals=given))
+    images = _render_batch(scene, size=size, rules=rules, numbers=numbers, normal_background=no_normal)
+    rgba, depth, normals = (image.astype(result) for image in images)
+    return Rendering(rgba=rgba, depth=jax.lax.stop_gradient(depth), normals=jax.lax.stop_gradient(normals))
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5, 6))
-def _render(
-    faces: Array,
-    textures: Array,
-    normals: Array | None,
-    size: int,
-    rules: Rules,
-    numbers: Numbers,
-    no_normal: Color,
-) -> tuple[Array, ...]:
-    return jax.vmap(partial(_render_one, size, rules, numbers, no_normal))(
-        *split_alike((faces, textures, normals))
-    )
+@partial(jax.jit, static_argnames=["size", "rules", "numbers", "normal_background"])
+def _render_batch(
+    scenes: _Scene, size: int, rules: Rules, numbers: Numbers, normal_background: Color
+) -> Rendering:
+    render = partial(_render, size=size, rules=rules, numbers=numbers, normal_background=normal_background)
+    return jax.vmap(render)(split_alike(scenes))
 
 
-def _render_one(
-    size: int,
-    rules: Rules,
-    numbers: Numbers,
-    no_normal: Color,
-    faces: Array,
-    textures: Array,
-    normals: Array | None,
-) -> tuple[Array, ...]:
-    chex.assert_shape([faces, textures], (len(faces), None, 3))
-    drawn = jax.vmap(is_drawn)(faces)
-    faces = jnp.where(drawn[:, None, None], faces, jnp.array(_STAND_IN, faces.dtype))
-    if normals is None:
-        normals = geometry.face_normals(faces)
-        normals = jnp.where(normals[:, 2:] > 0, -normals, normals)
+def _render(scene: _Scene, size: int, rules: Rules, numbers: Numbers, normal_background: Color) -> Rendering:
+    """Renders one scene: at each pixel, it makes a fragment of every face and blends them."""
+    chex.assert_shape([scene.faces, scene.textures], (len(scene.faces), None, 3))
+    faces, valid = jax.vmap(_placeholder_if_invalid)(scene.faces)
+    normals = _normals_toward_viewer(faces) if scene.normals is None else scene.normals
 
-    def at(x: Array, y: Array) -> tuple[Array, ...]:
-        fragments = jax.vmap(partial(fragment, (x, y), rules=rules, numbers=numbers))(faces, drawn, textures)
-        found, face = pixel.winner(fragments)
-        return (
-            jnp.stack([*pixel.rgb(fragments, rules, numbers), pixel.alpha(fragments, rules)]),
-            jnp.where(found, fragments.depth[face], numbers.depth_background)[None],
-            jnp.where(found, normals[face], jnp.array(no_normal, faces.dtype)),
+    def at_pixel(x: Array, y: Array) -> Rendering:
+        of_face = partial(fragment, (x, y), rules=rules, numbers=numbers)
+        fragments = jax.vmap(of_face)(faces, scene.textures, valid)
+        winner = pixel.find_winner(fragments)
+        return Rendering(
+            rgba=jnp.stack([*pixel.rgb(fragments, winner, rules, numbers), pixel.alpha(fragments, rules)]),
+            depth=jnp.where(winner.exists, fragments.depth[winner.face], numbers.depth_background)[None],
+            normals=jnp.where(winner.exists, normals[winner.face], jnp.array(normal_background, faces.dtype)),
         )
 
-    centres = jnp.asarray((2 * np.arange(size) + 1 - size) / size, faces.dtype)
-    # Row by row, and again in the backward pass, so that memory goes by one row times the faces.
-    row = jax.checkpoint(partial(jax.vmap(at, in_axes=(0, None)), centres))
-    return tuple(jnp.moveaxis(part, -1, 0) for part in jax.lax.map(row, centres[::-1]))
+    centers = jnp.asarray((2 * np.arange(size) + 1 - size) / size, faces.dtype)
+    # Rows are computed in turn, and again in the backward pass, so that memory holds one row's fragments.
+    row = jax.checkpoint(partial(jax.vmap(at_pixel, in_axes=(0, None)), centers))
+    return jax.tree.map(lambda image: jnp.moveaxis(image, -1, 0), jax.lax.map(row, centers[::-1]))
+
+
+def _normals_toward_viewer(faces: Array) -> Array:
+    normals = geometry.face_normals(faces)
+    return jnp.where(normals[:, 2:] > 0, -normals, normals)
+
+
+# What the contract adds: faces that are left out.
+
+
+def _placeholder_if_invalid(face: Array) -> tuple[Array, Array]:
+    """Returns the face, or a harmless one if it is not finite, huge or degenerate, and whether it was valid.
+
+    Masking its fragments alone would let a NaN into the gradients.
+    """
+    valid = (abs(face) <= meshes.FARTHEST).all() & triangle.has_area(triangle.corners(face))
+    return jnp.where(valid, face, jnp.array([[0, 0, 1], [1, 0, 1], [0, 1, 1]], face.dtype)), valid
