@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gridtruth.drawing import AREA_SLACK, BOX_SLACK, LEAST_RADIUS, SHORTEST
-from ref_jax.derivatives import with_derivative_of
+from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.draw.piecewise import divide, moves_away, ramp, symmetric_abs
 
 

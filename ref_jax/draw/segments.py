@@ -8,7 +8,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from gridtruth.drawing import SHORTEST
-from ref_jax.derivatives import with_derivative_of
+from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.draw.piecewise import divide, moves_away, norm
 
 

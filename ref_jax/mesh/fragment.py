@@ -9,7 +9,7 @@ from jax import Array
 
 from gridtruth import meshes
 from gridtruth.meshes import Numbers, Rules
-from ref_jax.derivatives import with_derivative_of
+from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.mesh import triangle
 from ref_jax.mesh.triangle import Point
 

@@ -1,9 +1,11 @@
 """Kinks, degenerate shapes and numbers that are not finite."""
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ref_jax import draw
 from tests.drawing.scenes import KINDS, degenerate, painted
 from tests.indexing.libraries import JAX, TORCH, each_library, normal, right_hand_slopes
 
@@ -40,6 +42,15 @@ def test_ink_of_a_box_on_whole_pixels_grows_by_its_sides(lib):
     assert_array_equal(
         lib.gradients("draw.rectangles", np.array([[2.0, 3, 6, 10]]), SIZE)[0], [[-7, -4, 7, 4]]
     )
+
+
+def test_the_oracle_keeps_a_slope_set_by_hand_in_second_derivatives():
+    """Moving the top of an empty box by `h` covers 5 pixels by `h` each, so the loss is `5 * h ** 2`."""
+
+    def loss(top):
+        return (draw.rectangles(jax.numpy.array([[top, 3, 5, 8]]), SIZE) ** 2).sum()
+
+    assert jax.jit(jax.hessian(loss))(5.0) == 10
 
 
 @each_library
