@@ -76,11 +76,6 @@ def check_render_modes(
     )
 
 
-# ref_jax.mesh still imports these names.
-Rules = RenderModes
-check_rules = check_render_modes
-
-
 def check_numbers(
     near: Any, far: Any, eps: Any, sigma: Any, dist_eps: Any, gamma: Any, depth: Any, color: Any
 ) -> Numbers:

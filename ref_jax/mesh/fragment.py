@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gridtruth import meshes
-from gridtruth.meshes import Numbers, Rules
+from gridtruth.meshes import Numbers, RenderModes
 from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.mesh import triangle
 from ref_jax.mesh.triangle import Point
@@ -23,7 +23,9 @@ class Fragment(NamedTuple):
     color: tuple[Array, ...]
 
 
-def fragment(p: Point, face: Array, texture: Array, valid: Array, rules: Rules, numbers: Numbers) -> Fragment:
+def fragment(
+    p: Point, face: Array, texture: Array, valid: Array, modes: RenderModes, numbers: Numbers
+) -> Fragment:
     """Evaluates a face `(3, 3)` at the pixel whose centre is `p`.
 
     The face must be finite and have an area. `valid` is false if it is a placeholder for one that is not so.
@@ -36,10 +38,10 @@ def fragment(p: Point, face: Array, texture: Array, valid: Array, rules: Rules, 
     # D = sigmoid(s / sigma), for a signed squared distance s. It falls to `dist_eps` at s = -tau.
     tau = numbers.sigma * (log1p(-numbers.dist_eps) - log(numbers.dist_eps))
     live = valid & _in_bounding_box(p, face, margin=sqrt(tau))
-    if rules.dist_func == "hard":
+    if modes.dist_func == "hard":
         live, logit = live & covers, jnp.full_like(area, meshes.CERTAIN)
     else:
-        if rules.dist_func == "barycentric":
+        if modes.dist_func == "barycentric":
             s = _signed_square(triangle.least(w), culled_below=-sqrt(tau))
         else:
             squared = triangle.squared_distance_to_edges(p, q)
@@ -55,14 +57,14 @@ def fragment(p: Point, face: Array, texture: Array, valid: Array, rules: Rules, 
     depth = _exact_if_level(1 / inverse_depth, z)
 
     in_range = has_depth & (numbers.near <= depth) & (depth <= numbers.far)
-    eligible = live & in_range & ((area < 0) | rules.fill_back)
+    eligible = live & in_range & ((area < 0) | modes.fill_back)
     return Fragment(
         covers=covers,
         live=live,
         eligible=eligible,
         logit=logit,
         depth=_with_depth_derivative(depth, inverse_depth, eligible),
-        color=_color(c, texture, eligible, rules.texture_type),
+        color=_color(c, texture, eligible, modes.texture_type),
     )
 
 

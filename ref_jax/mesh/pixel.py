@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gridtruth.meshes import Numbers, Rules
+from gridtruth.meshes import Numbers, RenderModes
 from ref_jax.mesh.fragment import Fragment
 
 
@@ -15,12 +15,12 @@ class Winner(NamedTuple):
     face: Array
 
 
-def alpha(fragments: Fragment, rules: Rules) -> Array:
+def alpha(fragments: Fragment, modes: RenderModes) -> Array:
     """Combines the live fragments' probabilities D: as `1 - prod(1 - D)`, a mean, or `any(D > 0.5)`."""
-    if rules.aggr_func_alpha == "prod":
+    if modes.aggr_func_alpha == "prod":
         return _probability_of_any(fragments)
     probability = jnp.where(fragments.live, jax.nn.sigmoid(fragments.logit), 0)
-    if rules.aggr_func_alpha == "sum":
+    if modes.aggr_func_alpha == "sum":
         return probability.mean()
     return (probability > 0.5).any().astype(probability.dtype)
 
@@ -31,14 +31,14 @@ def find_winner(fragments: Fragment) -> Winner:
     return Winner(exists=candidates.any(), face=jnp.argmin(jnp.where(candidates, fragments.depth, jnp.inf)))
 
 
-def rgb(fragments: Fragment, winner: Winner, rules: Rules, numbers: Numbers) -> list[Array]:
+def rgb(fragments: Fragment, winner: Winner, modes: RenderModes, numbers: Numbers) -> list[Array]:
     """Returns the winner's colour, or the mean of the eligible colours and the background by their weights.
 
     A fragment weighs `D * exp(zeta / gamma)`, with `zeta = (far - depth) / (far - near)`. The background
     weighs as much as a fragment with `D = 1` and `zeta = 2 * eps`.
     """
     channels = list(zip(fragments.color, numbers.background, strict=True))
-    if rules.aggr_func_rgb == "hard":
+    if modes.aggr_func_rgb == "hard":
         return [jnp.where(winner.exists, color[winner.face], background) for color, background in channels]
     # Normalising before the sum makes the depth's gradient cancel exactly where one fragment has all weight.
     shares = jax.nn.softmax(_log_weights(fragments, numbers))

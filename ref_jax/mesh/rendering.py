@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gridtruth import dtypes, meshes
-from gridtruth.meshes import Color, Numbers, Rules
+from gridtruth.meshes import Color, Numbers, RenderModes
 from ref_jax.arguments import as_array
 from ref_jax.mesh import geometry, pixel, triangle
 from ref_jax.mesh.fragment import fragment
@@ -57,7 +57,7 @@ def soft_rasterize(
     `textures` is `(B, F, R * R, 3)`, or `(B, F, 3, 3)` with `texture_type="vertex"`. Only the three arrays
     may be traced. The time goes by pixels times faces.
     """
-    rules = meshes.check_rules(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
+    modes = meshes.check_render_modes(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
     numbers = meshes.check_numbers(
         near, far, eps, sigma_val, dist_eps, gamma_val, depth_background, background_color
     )
@@ -81,31 +81,33 @@ def soft_rasterize(
         return array if array.shape[1] else jnp.zeros((batch, 1, *array.shape[2:]), compute)
 
     scene = jax.tree.map(prepared, _Scene(faces=faces, textures=colors, normals=given))
-    images = _render_batch(scene, size=size, rules=rules, numbers=numbers, normal_background=no_normal)
+    images = _render_batch(scene, size=size, modes=modes, numbers=numbers, normal_background=no_normal)
     rgba, depth, normals = (image.astype(result) for image in images)
     return Rendering(rgba=rgba, depth=jax.lax.stop_gradient(depth), normals=jax.lax.stop_gradient(normals))
 
 
-@partial(jax.jit, static_argnames=["size", "rules", "numbers", "normal_background"])
+@partial(jax.jit, static_argnames=["size", "modes", "numbers", "normal_background"])
 def _render_batch(
-    scenes: _Scene, size: int, rules: Rules, numbers: Numbers, normal_background: Color
+    scenes: _Scene, size: int, modes: RenderModes, numbers: Numbers, normal_background: Color
 ) -> Rendering:
-    render = partial(_render, size=size, rules=rules, numbers=numbers, normal_background=normal_background)
+    render = partial(_render, size=size, modes=modes, numbers=numbers, normal_background=normal_background)
     return jax.vmap(render)(split_alike(scenes))
 
 
-def _render(scene: _Scene, size: int, rules: Rules, numbers: Numbers, normal_background: Color) -> Rendering:
+def _render(
+    scene: _Scene, size: int, modes: RenderModes, numbers: Numbers, normal_background: Color
+) -> Rendering:
     """Renders one scene: at each pixel, it makes a fragment of every face and blends them."""
     chex.assert_shape([scene.faces, scene.textures], (len(scene.faces), None, 3))
     faces, valid = jax.vmap(_placeholder_if_invalid)(scene.faces)
     normals = _normals_toward_viewer(faces) if scene.normals is None else scene.normals
 
     def at_pixel(x: Array, y: Array) -> Rendering:
-        of_face = partial(fragment, (x, y), rules=rules, numbers=numbers)
+        of_face = partial(fragment, (x, y), modes=modes, numbers=numbers)
         fragments = jax.vmap(of_face)(faces, scene.textures, valid)
         winner = pixel.find_winner(fragments)
         return Rendering(
-            rgba=jnp.stack([*pixel.rgb(fragments, winner, rules, numbers), pixel.alpha(fragments, rules)]),
+            rgba=jnp.stack([*pixel.rgb(fragments, winner, modes, numbers), pixel.alpha(fragments, modes)]),
             depth=jnp.where(winner.exists, fragments.depth[winner.face], numbers.depth_background)[None],
             normals=jnp.where(winner.exists, normals[winner.face], jnp.array(normal_background, faces.dtype)),
         )
