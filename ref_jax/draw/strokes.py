@@ -56,7 +56,10 @@ def area_stroke(pixel: Array, side: Array, points: Array, width: Array) -> Array
         after=cap + jnp.pad(jax.lax.cumsum(lengths[1:], reverse=True), (0, 1)),
     )
     best = _most_covering(*stop_gradient((bands, lengths, side, width)))
-    return _band_coverage(jax.tree.map(lambda field: field[best], bands), side, width)
+    # A sum under a mask picks that band. Indexing would, too, but its derivative is a slow scatter per pixel.
+    chosen = jnp.arange(len(runs)) == best
+    band = jax.tree.map(lambda field: jnp.sum(field.T, axis=-1, where=chosen), bands)
+    return _band_coverage(band, side, width)
 
 
 @jax.jit
