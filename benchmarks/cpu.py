@@ -14,7 +14,7 @@ from torch import Tensor
 import torch_impl
 from benchmarks import peers
 from benchmarks.timing import peak_memory, race
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import MODEL_CALLS, WORKLOADS, Workload
 
 LARGE = Workload((1, 3, 1080, 1920), "flow")
 
@@ -63,21 +63,33 @@ def _compare(
     return Row(group, workload, times["ours"], times["peer"], peak_memory(ours), peak_memory(peer))
 
 
+def _against_grid_sample(group: str, workload: Workload, mode: str, seconds: float) -> Iterator[Row]:
+    image, grid = workload.build()
+    ours, theirs = (
+        partial(f, mode=mode, align_corners=False) for f in (torch_impl.grid_sample, F.grid_sample)
+    )
+    check(workload.name, ours(image, grid), theirs(image, grid), ties=1e-3 if mode == "nearest" else 0.0)
+    both = _with_backward(ours, image, grid), _with_backward(theirs, image, grid)
+    for our_gradient, their_gradient in zip(both[0](), both[1](), strict=True):
+        check(workload.name, our_gradient, their_gradient, ties=1e-3)
+    forward = partial(ours, image, grid), partial(theirs, image, grid)
+    yield _compare(f"{group} forward", workload.name, *forward, seconds)
+    yield _compare(f"{group} with backward", workload.name, *both, seconds)
+
+
 def against_pytorch(workloads: tuple[Workload, ...], seconds: float) -> Iterator[Row]:
     for workload in workloads:
-        image, grid = workload.build()
         for mode in ("bilinear", "nearest", "bicubic")[: 3 if workload.ndim == 2 else 2]:
-            ours, theirs = (
-                partial(f, mode=mode, align_corners=False) for f in (torch_impl.grid_sample, F.grid_sample)
-            )
-            group, ties = f"{workload.ndim}D {mode}", 1e-3 if mode == "nearest" else 0.0
-            check(workload.name, ours(image, grid), theirs(image, grid), ties=ties)
-            both = _with_backward(ours, image, grid), _with_backward(theirs, image, grid)
-            for our_gradient, their_gradient in zip(both[0](), both[1](), strict=True):
-                check(workload.name, our_gradient, their_gradient, ties=1e-3)
-            forward = partial(ours, image, grid), partial(theirs, image, grid)
-            yield _compare(f"{group} forward", workload.name, *forward, seconds)
-            yield _compare(f"{group} with backward", workload.name, *both, seconds)
+            yield from _against_grid_sample(f"{workload.ndim}D {mode}", workload, mode, seconds)
+
+
+def model_calls(workloads: tuple[Workload, ...], seconds: float) -> Iterator[Row]:
+    """Compares the calls that networks make with PyTorch's, with both on one thread and both on two."""
+    for threads, group in ((1, "models' calls"), (2, "models' calls on two threads")):
+        torch.set_num_threads(threads)
+        for workload in workloads:
+            yield from _against_grid_sample(group, workload, "bilinear", seconds)
+    torch.set_num_threads(1)
 
 
 def against_others(workloads: tuple[Workload, ...], seconds: float) -> Iterator[Row]:
@@ -197,9 +209,13 @@ def tiny_calls(seconds: float) -> Iterator[Row]:
 
 
 def sections(
-    seconds: float, workloads: tuple[Workload, ...] = WORKLOADS, large: Workload = LARGE
+    seconds: float,
+    workloads: tuple[Workload, ...] = WORKLOADS,
+    large: Workload = LARGE,
+    models: tuple[Workload, ...] = MODEL_CALLS,
 ) -> dict[str, Callable[[], Iterator[Row]]]:
     return {
+        "models": partial(model_calls, models, seconds),
         "pytorch": partial(against_pytorch, workloads, seconds),
         "others": partial(against_others, workloads, seconds),
         "opencv": partial(channels_last_rgb, large, seconds),
