@@ -45,7 +45,7 @@ sanitize: $(VENV)/.dev
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	PYTHONPATH="build/sanitize/site:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py \
-		tests/meshes/test_pictures.py $(ARGS)
+		tests/sampling/test_schedules.py tests/meshes/test_pictures.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build out

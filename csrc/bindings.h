@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <sys/mman.h>
 
 #include <string>
 #include <vector>
@@ -68,17 +67,11 @@ struct Buffer {
     return shape[0] == 1 ? 0 : strides[0];
   }
 
-  // A fresh result otherwise takes a page fault every 4 kB, which can cost more than computing it.
-  void prefer_huge_pages() const {
-#ifdef MADV_HUGEPAGE
-    constexpr uintptr_t kHugePage = 1 << 21;
-    uintptr_t bytes = kDtypeBytes[int(dtype)];
-    for (int axis = 0; axis < rank; ++axis) bytes *= shape[axis];
-    if (!data || bytes < 2 * kHugePage) return;
-    uintptr_t begin = (uintptr_t(data) + kHugePage - 1) & -kHugePage,
-              end = (uintptr_t(data) + bytes) & -kHugePage;
-    madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
+  // In elements, as if it were dense.
+  int64_t count() const {
+    int64_t elements = 1;
+    for (int axis = 0; axis < rank; ++axis) elements *= shape[axis];
+    return elements;
   }
 };
 

@@ -12,6 +12,7 @@ constexpr int kMaxAxes = 3;
 constexpr int kMaxWidth = 6;
 constexpr int kMaxRank = 66;  // PyTorch's 64 axes, with a batch and channels
 constexpr int kBlock = 256;   // points that go through the stages of a kernel together
+constexpr int kChunk = 16;    // channels taken together: a cache line of floats
 
 // In the order of the names in the Python package.
 enum class Dtype { f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
@@ -37,17 +38,20 @@ struct Spec {
   int width;
   Units units;
   Fold fold;
+  bool xy;
   bool tangent;
   bool differentiated;  // whether any order is above 0
   AxisSpec axes[kMaxAxes];
 };
 
-// Strides count elements, and a shared batch has stride 0. `data` is null for a tensor that is absent.
+// Strides count elements. A shared batch has stride 0, as has a spatial axis of length 1. `data` is null for
+// a tensor that is absent.
 struct Image {
   char* data;
   Dtype dtype;
   int64_t batch_stride, channel_stride;
   int64_t strides[kMaxAxes];
+  bool padded;  // channels come last, and spare ones fill each pixel up to a multiple of 16 bytes
 };
 
 // Values (N, C, *P), or coords (N, *P, D) with their components for channels. Point axes that lie
@@ -60,17 +64,28 @@ struct Points {
   int64_t shape[kMaxRank], strides[kMaxRank];
 };
 
+// What a call's `coords` hold. For a flow or a matrix the points are the pixels of a grid.
+enum class Positions {
+  coords,
+  flow,        // each point's displacement from its own pixel
+  affine,      // a dense (D, D + 1) matrix for each item
+  projective,  // a dense (D + 1, D + 1) one
+};
+
 struct Call {
   const Spec* spec;
   int64_t batch, channels, points;
   int64_t row_length;  // of the last axis of points
   int64_t size[kMaxAxes];
+  Positions positions;
+  int64_t grid[kMaxAxes];  // the last axes of points, unless the positions are plain coords
+  bool joins_items;        // the batch is the first axis of all Points too, so spans can run across items
   Image image, fill, mask, grad_image;
   Points coords, grad_coords;
   Points values;  // written going forward, read going backward
 };
 
-// At most kBlock points of one batch item.
+// At most kBlock points, from point `start` of a batch item on.
 struct Span {
   int64_t item, start;
   int count;
@@ -91,17 +106,24 @@ struct Lines {
   double poles[2];
 };
 
-// For one number of axes and one kernel width.
-struct Sampler {
-  void (*forward)(const Call&, Span);
-  // Adds to `owned` rows of grad_image, and writes grad_coords if `by_coords`.
-  void (*backward)(const Call&, Span, Rows owned, bool by_coords);
-  Rows (*rows_touched)(const Call&, Span);
+// What the backward pass does with one span.
+struct Duties {
+  Rows owned;           // it adds to these rows of grad_image
+  bool to_positions;    // it writes grad_coords, or `grad_matrix`
+  double* grad_matrix;  // the span's share of the gradient of a matrix
 };
 
 // For one instruction set and one compute type.
 struct Kernels {
-  Sampler samplers[kMaxAxes][kMaxWidth];
+  Dtype dtype;
+  void (*forward)(const Call&, Span);
+  // Unless it owns all the rows, it returns a range that holds those which the span reaches.
+  Rows (*backward)(const Call&, Span, const Duties&);
+  // The index along the image's first axis that is nearest to a point.
+  int64_t (*row_of)(const Call&, int64_t item, int64_t point);
+  // These copy between a span of pixels in some planes, and the same pixels of a padded image.
+  void (*interleave)(const Points& planes, Span, int channels, char* padded);
+  void (*deinterleave)(const Points& planes, Span, int channels, char* padded);
   // Filters lines `begin` to `end` of `outer * inner`. False if its buffer cannot be allocated.
   bool (*prefilter)(const Lines&, int64_t begin, int64_t end);
 };

@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bindings.h"
+#include "scratch.h"
 #include "schedule.h"
+#include "spans.h"
 
 namespace gridtruth {
 namespace {
@@ -18,7 +21,7 @@ constexpr int64_t kMaxLength = int64_t(1) << 29;
 Image as_image(const Buffer& buffer, const Call& call, int64_t channels, int ndim) {
   if (!buffer.data) return {};
   require(buffer.rank == ndim + 2 && buffer.shape[1] == channels, "an image has the wrong shape");
-  Image image{buffer.data, buffer.dtype, buffer.batch_stride(call), buffer.strides[1], {}};
+  Image image{buffer.data, buffer.dtype, buffer.batch_stride(call), buffer.strides[1], {}, false};
   for (int axis = 0; axis < ndim; ++axis) {
     require(buffer.shape[axis + 2] == call.size[axis], "the images' sizes differ");
     image.strides[axis] = call.size[axis] == 1 ? 0 : buffer.strides[axis + 2];
@@ -26,33 +29,51 @@ Image as_image(const Buffer& buffer, const Call& call, int64_t channels, int ndi
   return image;
 }
 
+// Whether the axes from `first` on fill their memory in order. Channels may come last instead.
+bool is_dense(const Buffer& buffer, int first, bool channels_last = false) {
+  int64_t stride = 1;
+  auto next = [&](int axis) {
+    return buffer.shape[axis] == 1 ||
+           buffer.strides[axis] == std::exchange(stride, stride * buffer.shape[axis]);
+  };
+  bool dense = !channels_last || next(1);
+  for (int axis = buffer.rank - 1; axis >= first; --axis) dense &= (channels_last && axis == 1) || next(axis);
+  return dense;
+}
+
 void describe(Points& points, const Buffer& buffer, const Call& call, bool is_coords) {
-  points.data = buffer.data;
+  points.data = buffer.data, points.dtype = buffer.dtype;
+  points.batch_stride = points.channel_stride = 0;
+  points.rank = 1, points.shape[0] = points.strides[0] = 1;
   if (!buffer.data) return;
-  int channel_axis = is_coords ? buffer.rank - 1 : 1, first = is_coords ? 1 : 2;
-  points.dtype = buffer.dtype;
   points.batch_stride = buffer.batch_stride(call);
-  points.channel_stride = buffer.strides[channel_axis];
-  points.rank = 1;
-  points.shape[0] = points.strides[0] = 1;
-  int64_t count = 1;
-  for (int axis = first; axis < first + buffer.rank - 2; ++axis) {
-    int64_t length = buffer.shape[axis], stride = buffer.strides[axis];
-    if (length == 1) continue;
-    if (count > 1 && points.strides[points.rank - 1] != length * stride) points.shape[points.rank++] = 1;
-    points.shape[points.rank - 1] *= length;
-    points.strides[points.rank - 1] = stride;
-    count *= length;
+  if (is_coords && call.positions >= Positions::affine) {
+    const int ndim = call.spec->ndim;
+    require(buffer.rank == 3 && buffer.shape[2] == ndim + 1 &&
+                buffer.shape[1] * (ndim + 1) == matrix_entries(call),
+            "a matrix has the wrong shape");
+    require(buffer.dtype <= Dtype::f64 && is_dense(buffer, 1), "a matrix must be floating and dense");
+    points.strides[0] = 0;
+    return;
   }
+  int channel_axis = is_coords ? buffer.rank - 1 : 1, first = is_coords ? 1 : 2;
+  points.channel_stride = buffer.strides[channel_axis];
+  int64_t count = 1;
+  for (int axis = first; axis < first + buffer.rank - 2; count *= buffer.shape[axis++])
+    append_axis(points, buffer.shape[axis], buffer.strides[axis]);
   require(count == call.points, "the numbers of points differ");
   require(buffer.shape[channel_axis] == (is_coords ? call.spec->ndim : call.channels), "the channels differ");
 }
 
 // Fills in what both directions share. Everything that an address is computed from is checked here.
-void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& image, const Buffer& coords) {
+void describe(Call& call, const Spec& spec, int positions, const Buffer& values, const Buffer& image,
+              const Buffer& coords) {
   require(values.data && coords.data && image.rank == spec.ndim + 2,
           "a tensor is missing or has the wrong rank");
+  require(positions >= 0 && Positions(positions) <= Positions::projective, "no such kind of positions");
   call.spec = &spec;
+  call.positions = Positions(positions);
+  call.joins_items = false;
   call.batch = values.shape[0];
   call.channels = values.shape[1];
   call.points = 1;
@@ -62,9 +83,15 @@ void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& 
   for (int axis = 0; axis < spec.ndim; ++axis) {
     call.size[axis] = image.shape[axis + 2];
     require(call.size[axis] >= 1 && call.size[axis] <= kMaxLength, "an axis is empty or too long");
+    if (call.positions == Positions::coords) continue;
+    require(values.rank >= spec.ndim + 2, "the points are not a grid");
+    call.grid[axis] = values.shape[values.rank - spec.ndim + axis];
+    require(call.grid[axis] <= kMaxLength, "an axis of the grid is too long");
   }
   describe(call.values, values, call, false);
   describe(call.coords, coords, call, true);
+  describe(call.grad_coords, Buffer(nb::none()), call, true);
+  call.image = call.fill = call.mask = call.grad_image = {};
 }
 
 // Lanes hold offsets as wide as their floats, so a vast image takes the double kernels too.
@@ -82,48 +109,54 @@ const Kernels& kernels_for(const Call& call, int instruction_set) {
   return wide ? *set.wide : *set.narrow;
 }
 
-void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle values_, nb::handle image_,
-                 nb::handle coords, nb::handle fill, nb::handle mask) {
+void prefer_huge_pages(const Buffer& result) {
+  gridtruth::prefer_huge_pages(result.data, result.count() * bytes_of(result.dtype));
+}
+
+void run_forward(int instruction_set, int threads, const Spec& spec, int positions, nb::handle values_,
+                 nb::handle image_, nb::handle coords, nb::handle fill, nb::handle mask) {
   Buffer values(values_), image(image_);
   Call call;
-  describe(call, spec, values, image, Buffer(coords));
+  describe(call, spec, positions, values, image, Buffer(coords));
   call.image = as_image(image, call, call.channels, spec.ndim);
   call.fill = as_image(Buffer(fill), call, call.channels, 0);
   call.mask = as_image(Buffer(mask), call, 1, spec.ndim);
-  call.grad_image = {};
-  bool copies =
-      spec.width == 1 && image.dtype == values.dtype && (!call.fill.data || call.fill.dtype == values.dtype);
+  bool copies = spec.width == 1 && image.dtype == values.dtype && !call.mask.data &&
+                (!call.fill.data || call.fill.dtype == values.dtype);
   require(values.dtype <= Dtype::f64 || copies, "only nearest gives integers, of the image's type");
   const Kernels& kernels = kernels_for(call, instruction_set);
-  values.prefer_huge_pages();
+  prefer_huge_pages(values);
   nb::gil_scoped_release unlocked;
   forward(kernels, call, threads);
 }
 
-void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle values, nb::handle image_,
-                  nb::handle coords, nb::handle fill, nb::handle grad_image_, nb::handle grad_coords_) {
+void run_backward(int instruction_set, int threads, const Spec& spec, int positions, nb::handle values,
+                  nb::handle image_, nb::handle coords, nb::handle fill, nb::handle grad_image_,
+                  nb::handle grad_coords_) {
   Buffer image(image_), grad_image(grad_image_), grad_coords(grad_coords_);
   Call call;
-  describe(call, spec, Buffer(values), image.data ? image : grad_image, Buffer(coords));
+  describe(call, spec, positions, Buffer(values), image.data ? image : grad_image, Buffer(coords));
   call.image = as_image(image, call, call.channels, spec.ndim);
   call.fill = as_image(Buffer(fill), call, call.channels, 0);
-  call.mask = {};
   call.grad_image = as_image(grad_image, call, call.channels, spec.ndim);
   describe(call.grad_coords, grad_coords, call, true);
   require(grad_coords.data ? image.data : grad_image.data, "nothing to compute the gradients from");
-  require(!grad_coords.data || grad_coords.dtype <= Dtype::f64, "grad_coords must be floating");
+  auto is_wide = [](const Buffer& buffer) {
+    return buffer.dtype == Dtype::f32 || buffer.dtype == Dtype::f64;
+  };
+  if (grad_coords.data) {
+    require(call.positions >= Positions::affine ? is_wide(grad_coords) : grad_coords.dtype <= Dtype::f64,
+            "grad_coords has the wrong type");
+    require(grad_coords.shape[0] == call.batch && is_dense(grad_coords, 0),
+            "grad_coords must be dense, with the whole batch");
+  }
   if (grad_image.data) {
-    require(grad_image.dtype == Dtype::f32 || grad_image.dtype == Dtype::f64,
-            "grad_image must be 32 or 64 bits");
-    // An axis of length 1 may have any stride, and the scheduler clears whole rows by this one.
-    int64_t row = 1;
-    for (int axis = 1; axis < spec.ndim; ++axis) row *= call.size[axis];
-    bool planar = call.channels == 1 || grad_image.strides[1] == row * call.size[0];
-    call.grad_image.strides[0] = planar ? row : row * call.channels;
+    require(is_wide(grad_image), "grad_image must be 32 or 64 bits");
+    require(is_dense(grad_image, 0) || is_dense(grad_image, 0, true), "grad_image must be dense");
   }
   const Kernels& kernels = kernels_for(call, instruction_set);
-  grad_image.prefer_huge_pages();
-  grad_coords.prefer_huge_pages();
+  prefer_huge_pages(grad_image);
+  prefer_huge_pages(grad_coords);
   nb::gil_scoped_release unlocked;
   backward(kernels, call, threads);
 }
@@ -147,7 +180,7 @@ using AxisFields = std::tuple<int, int, int, int, bool, Table, Table>;
 
 Spec make_spec(int width, int units, int fold, bool tangent, const std::vector<AxisFields>& axes) {
   require(!axes.empty() && axes.size() <= kMaxAxes && width >= 1 && width <= kMaxWidth, "no such kernel");
-  Spec spec{int(axes.size()), width, Units(units), Fold(fold), tangent, false, {}};
+  Spec spec{int(axes.size()), width, Units(units), Fold(fold), std::get<3>(axes[0]) != 0, tangent, false, {}};
   for (int index = 0; index < spec.ndim; ++index) {
     const auto& [padding, order, margin, component, allows_infinity, weights, slopes] = axes[index];
     require(Padding(padding) != Padding::extrapolate || width == 2, "only linear extrapolates");
@@ -174,8 +207,8 @@ NB_MODULE(_gridtruth_cpu, module) {
   module.attr("MAX_LENGTH") = kMaxLength;
   nb::class_<Spec>(module, "Spec");
   module.def("make_spec", make_spec);
-  module.def("forward", run_forward, any, any, any, any, any, any, any, any);
-  module.def("backward", run_backward, any, any, any, any, any, any, any, any, any);
+  module.def("forward", run_forward, any, any, any, any, any, any, any, any, any);
+  module.def("backward", run_backward, any, any, any, any, any, any, any, any, any, any);
   module.def("prefilter", run_prefilter);
   mesh::bind(module);
   module.def("instruction_sets", [] {

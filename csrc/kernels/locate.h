@@ -77,7 +77,6 @@ struct Conversion {
                                         : length / 2),
         shift(units == Units::centers ? 0.5 : 0) {}
 
-  // Threads divide the image by where points fall, so every use must round alike.
   INLINE Reals operator()(Reals x) const { return multiply_add(x + origin, reals(scale), reals(-shift)); }
 };
 
@@ -92,9 +91,12 @@ INLINE void split(Reals p, int width, bool normalized, Reals& whole, Reals& t, I
   }
 }
 
-template <int K>
-INLINE Cell locate(const Call& call, int axis_index, Reals x) {
+// The sign of a cell's slope, or 0.
+INLINE Reals direction(const Cell& cell) { return keep(cell.slope != 0, with_sign_of(reals(1), cell.slope)); }
+
+NOINLINE Cell locate(const Call& call, int axis_index, Reals x) {
   const Spec& spec = *call.spec;
+  const int K = spec.width;
   const AxisSpec& axis = spec.axes[axis_index];
   const Real length = Real(call.size[axis_index]);
   const Conversion to_pixels(spec.units, length);
@@ -138,50 +140,6 @@ INLINE Cell locate(const Call& call, int axis_index, Reals x) {
     cell.flat |= (cell.first <= -K) | (cell.first >= Int(call.size[axis_index]));
   if (axis.order) cell.flat |= cell.slope == 0;
   return cell;
-}
-
-INLINE int count_vectors(int points) { return (points + kLanes - 1) / kLanes; }
-
-// A range, never empty, that holds the first-axis index of every tap of the span.
-template <int K>
-Rows rows_touched(const Call& call, Span span) {
-  const AxisSpec& axis = call.spec->axes[0];
-  const Int length = Int(call.size[0]);
-  Tile<kMaxAxes> coords;
-  const Real* pairs = call.spec->ndim == 2 ? pairs_in_place(call.coords, span) : nullptr;
-  if (!pairs) transfer<false>(call.coords, span, 0, call.spec->ndim, coords.rows[0]);
-  auto coordinate = [&](int v) {
-    if (!pairs) return load<Reals>(coords.rows[axis.component] + v * kLanes);
-    Reals first, second;
-    load_pairs(pairs + v * 2 * kLanes, first, second);
-    return axis.component ? second : first;
-  };
-  Reals least = coordinate(0), most = least;
-  Ints finite = ints(-1);
-  for (int v = 0; v < count_vectors(span.count); ++v) {
-    Reals x = coordinate(v);
-    least = lesser(x, least), most = greater(x, most), finite &= is_finite(x);
-  }
-
-  Ints low = ints(length), high{};
-  auto include = [&](Reals x) {
-    Ints indices[K];
-    fold_indices(locate<K>(call, 0, x).first, K, length, axis.padding, indices);
-    for (Ints index : indices) low = lesser(low, index), high = greater(high, index);
-  };
-  // Unless something folds back, indices rise with the coordinate and the extremes tell all.
-  const Conversion to_pixels(call.spec->units, Real(length));
-  Ints within = (to_pixels(least) >= Real(K)) & (to_pixels(most) < Real(length - K));
-  if (!bits(~finite) && (!is_periodic(axis.padding) || !bits(~within))) {
-    include(least), include(most);
-  } else {
-    for (int v = 0; v < count_vectors(span.count); ++v) include(coordinate(v));
-  }
-  Rows rows{length, 0};
-  for (int lane = 0; lane < kLanes; ++lane) {
-    rows = {lesser<int64_t>(rows.begin, low[lane]), greater<int64_t>(rows.end, high[lane] + 1)};
-  }
-  return rows;
 }
 
 }  // namespace

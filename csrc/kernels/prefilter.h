@@ -32,12 +32,12 @@ INLINE void filter(Real (*line)[N], int64_t length, Padding padding, double exac
   Real total[N] = {};
   for (int64_t index = -reach; index < length + reach; ++index) {
     for (int lane = 0; lane < N; ++lane)
-      line[index][lane] = total[lane] = line[index][lane] + pole * total[lane];
+      line[index][lane] = total[lane] = multiply_add(pole, total[lane], line[index][lane]);
   }
   for (Real& value : total) value = 0;
   for (int64_t index = length + reach - 1; index >= 0; --index) {
     for (int lane = 0; lane < N; ++lane)
-      line[index][lane] = total[lane] = gain * line[index][lane] + pole * total[lane];
+      line[index][lane] = total[lane] = multiply_add(pole, total[lane], gain * line[index][lane]);
   }
 }
 

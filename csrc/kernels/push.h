@@ -1,237 +1,218 @@
-// The gradient by the image: adds a block's values to the rows that this thread owns.
+// The gradient with respect to the image: adds to the windows of some of a block's points.
 #pragma once
 
-#include "edges.h"
+#include "slopes.h"
 
 namespace gridtruth {
 namespace {
 
-// to[0..N) += scale * from[0..N), in the widest pieces that fit, as what lies beyond may be another thread's.
+// Up to kLanes neighbouring elements. A pair of floats is the low half of a vector, which the compiler
+// handles far better than a vector of two.
 template <int N>
-INLINE void add_run(Real* to, const Real* from, Real scale) {
-  if constexpr (N == 1) {
-    *to += scale * *from;
-  } else if constexpr (N <= kLanes && (N & (N - 1)) == 0) {
-    using Run = Vector<Real, N>;
-    store(to, load<Run>(to) + scale * load<Run>(from));
-  } else {
-    constexpr int kHead = N > kLanes ? kLanes : N > 4 ? 4 : 2;
-    add_run<kHead>(to, from, scale);
-    add_run<N - kHead>(to + kHead, from + kHead, scale);
-  }
-}
+struct Piece {
+  using Type = std::conditional_t<N == 1, Real, std::conditional_t<N == kLanes, Reals, Narrow>>;
+  static constexpr bool kIsPair = N == 2 && kIsFloat;
 
-// Adds value * row weight * run weights to each row of one point's window, as add_run would.
-template <int N, int kRows>
-INLINE void add_window(Real* const* starts, int64_t offset, const Real* run_weights, Real value,
-                       const Real* row_weights) {
-  if constexpr (N == 1) {
-    for (int row = 0; row < kRows; ++row)
-      starts[row][offset] += *run_weights * value * row_weights[row * kBlock];
-  } else if constexpr (N == 2 && kIsFloat) {
-    // As the low half of a full vector, which the compiler handles far better than a vector of two.
-    using Quad = Vector<Real, 4>;
-    auto pair = [](const Real* from) { return Quad(Vector<uint64_t, 2>{load<uint64_t>(from), 0}); };
-    Quad run = pair(run_weights) * value;
-    for (int row = 0; row < kRows; ++row) {
-      Quad sum = pair(starts[row] + offset) + run * row_weights[row * kBlock];
-      store(starts[row] + offset, Vector<uint64_t, 2>(sum)[0]);
-    }
-  } else if constexpr (N <= kLanes && (N & (N - 1)) == 0) {
-    using Run = Vector<Real, N>;
-    Run run = load<Run>(run_weights) * value;
-    for (int row = 0; row < kRows; ++row)
-      store(starts[row] + offset, load<Run>(starts[row] + offset) + run * row_weights[row * kBlock]);
-  } else {
-    constexpr int kHead = N > 4 ? 4 : 2;
-    add_window<kHead, kRows>(starts, offset, run_weights, value, row_weights);
-    add_window<N - kHead, kRows>(starts, offset + kHead, run_weights + kHead, value, row_weights);
+  static INLINE Type read(const Real* from) {
+    if constexpr (kIsPair)
+      return Type(Vector<uint64_t, 2>{load<uint64_t>(from), 0});
+    else
+      return load<Type>(from);
+  }
+
+  static INLINE void add(Real* to, Type values, Real weight) {
+    const Type sum = multiply_add(values, weight - Type{}, read(to));
+    if constexpr (kIsPair)
+      store(to, Vector<uint64_t, 2>(sum)[0]);
+    else
+      store(to, sum);
+  }
+};
+
+// Calls visit(Piece, start) to cover N elements exactly, as what lies beyond may be another thread's.
+template <int N, int kStart = 0, class Visit>
+INLINE void for_pieces(Visit visit) {
+  if constexpr (N > 0) {
+    constexpr int kHead = N >= kLanes ? kLanes : longest_run(N);
+    visit(Piece<kHead>{}, kStart);
+    for_pieces<N - kHead, kStart + kHead>(visit);
   }
 }
 
 // Neighbouring points' runs overlap, and a load that partly overlaps a recent store must wait for it. So a
 // block's points are visited at a stride.
-template <int K>
-struct Order {
-  static constexpr int kStride = K == 1 ? 1 : 4, kGroup = 64;
-  uint8_t points[kBlock] = {};
+constexpr int kPhases = 4, kRound = kPhases * 8;
 
-  constexpr Order() {
-    for (int index = 0; index < kBlock; ++index) {
-      int step = index % kGroup * kStride;
-      points[index] = uint8_t(index / kGroup * kGroup + step % kGroup + step / kGroup);
+// The points to add, with their weights laid out point by point.
+struct Pushes {
+  int begin = 0, end = 0;  // whole rounds of points that are all added, and need no list
+  Selection others;
+  // Linear sampling has every tap's weight here, as [point][tap]. Other modes have those of the last axis,
+  alignas(64) Real weights[kBlock * 8];
+  alignas(64) Real row_weights[kMaxWidth * kMaxWidth][kTileStride];  // and here those of all the others.
+
+  INLINE bool any() const { return end || others.count; }
+
+  NOINLINE void choose(const Ints* chosen, int vectors) {
+    uint32_t lanes[kBlock / kRound] = {};
+    for (int v = 0; v < vectors; ++v) lanes[v * kLanes / kRound] |= bits(chosen[v]) << v * kLanes % kRound;
+    int count = 0;
+    begin = end = 0;
+    for (int start = 0; start < kBlock; start += kRound) {
+      if (lanes[start / kRound] != ~0u || (end && end != start)) continue;
+      begin = end ? begin : start, end = start + kRound, lanes[start / kRound] = 0;
+    }
+    for (int start = 0; start < vectors * kLanes; start += 2 * kRound) {
+      const uint64_t both = lanes[start / kRound] | uint64_t(lanes[start / kRound + 1]) << kRound;
+      for (int phase = 0; both && phase < kPhases; ++phase) {
+        for (uint64_t rest = both & 0x1111111111111111 << phase; rest; rest &= rest - 1)
+          others.points[count++] = uint8_t(start + __builtin_ctzll(rest));
+      }
+    }
+    others.count = count;
+  }
+
+  // Calls add(point) for each, and fetch(point) for about every eighth.
+  template <bool kUnrolled, class Add, class Fetch>
+  INLINE void for_each(Add add, Fetch fetch) const {
+    for (int64_t phase = 0, first = begin, stop = end; phase < kPhases; ++phase) {
+      for (int64_t start = first; start < stop; start += kRound) {
+        fetch(start + 8 * phase);
+        if constexpr (kUnrolled) {
+          unrolled<8>([&](int step) INLINED { add(start + phase + step * kPhases); });
+        } else {
+#pragma GCC unroll 1
+          for (int step = 0; step < 8; ++step) add(start + phase + step * kPhases);
+        }
+      }
+    }
+#pragma GCC unroll 1
+    for (int index = 0, count = others.count; index < count; ++index) {
+      if (index % kPhases == 0) fetch(others.points[index]);
+      add(others.points[index]);
     }
   }
 };
 
 template <int D, int K>
-class ImageGradient {
-  static constexpr int kTaps = Block<D, K>::kTaps, kRows = Block<D, K>::kRows;
-
-  const Call& call;
-  const Block<D, K>& block;
-  const Rows owned;
-  Windows<D, K> own_windows;
-  const Windows<D, K>& windows;
-  Selection quick;
-  alignas(64) Real row_weights[kRows][kBlock];  // of all the axes but the last
-  alignas(64) Real run_weights[kBlock][K];      // of the last, point by point
-
-  NOINLINE void prepare() {
-    for (int v = 0; v < block.vectors; ++v) {
-      const auto& weights = block.weights[v];
-      if (K == 1 || !bits(windows.inside[v])) continue;
-      for (int row = 0; row < kRows; ++row) {
-        Reals weight = D == 1   ? reals(1)
-                       : D == 2 ? weights[0][row % K]
-                                : weights[0][row / K] * weights[D / 2][row % K];
-        store(row_weights[row] + v * kLanes, weight);
-      }
-      store_runs<K>(run_weights[v * kLanes], weights[D - 1]);
+NOINLINE void lay_out_weights(const Block& block, Pushes& pushes) {
+  constexpr int kTaps = K * kRows<D, K>;
+  for (int64_t v = block.begin, end = block.end; v < end && K > 1; ++v) {
+    const Reals *weights = block.weights + v * D * K, *last = weights + (D - 1) * K;
+    auto of_row = [&](int row)
+                      INLINED { return D == 2 ? weights[row] : weights[row / K] * weights[K + row % K]; };
+    if constexpr (K == 2 && D > 1) {
+      unrolled<kTaps / kNarrow>([&](int group) INLINED {
+        Reals parts[kNarrow];
+        unrolled<kNarrow>([&](int i) INLINED { parts[i] = of_row((group * kNarrow + i) / 2) * last[i % 2]; });
+        transpose<kNarrow>(parts);
+        Real* to = pushes.weights + v * kLanes * kTaps + group * kNarrow;
+        unrolled<kNarrow>([&](int i) INLINED { store_part<kNarrow>(to, Evenly{kTaps}, i, parts[i]); });
+      });
+    } else {
+      if constexpr (D > 1)
+        for_rows<D, K>([&](int row) INLINED { store(pushes.row_weights[row] + v * kLanes, of_row(row)); });
+      store_runs<K>(pushes.weights + v * kLanes * K, last);
     }
-    static constexpr Order<K> kOrder;
-    constexpr int kGroup = Order<K>::kGroup;
-    int count = 0;
-    for (int start = 0; start < block.span.count; start += kGroup) {
-      uint64_t inside = 0;
-      for (int point = start; point < lesser(start + kGroup, block.span.count); point += kLanes) {
-        inside |= uint64_t(bits(windows.inside[point / kLanes])) << (point - start);
-      }
-      if (inside == ~uint64_t(0)) {
-        std::memcpy(quick.points + count, kOrder.points + start, kGroup);
-        count += kGroup;
-        continue;
-      }
-      for (int index = start; inside && index < start + kGroup; ++index) {
-        quick.points[count] = kOrder.points[index];
-        count += inside >> kOrder.points[index] % kGroup & 1;
-      }
-    }
-    quick.count = count;
   }
+}
 
-  NOINLINE void add_planar(Real* pixels, const Real* values, Ahead next_values) const {
-    Real* starts[kRows];
-    for (int row = 0; row < kRows; ++row) starts[row] = pixels + windows.row_offsets[row];
-    auto add = [&](size_t point) {
-      const int64_t offset = windows.offsets[point];
-      if constexpr (K == 1) {
-        pixels[offset] += values[point];
-      } else {
-        add_window<K, kRows>(starts, offset, run_weights[point], values[point], &row_weights[0][point]);
-      }
-    };
-    int index = 0;
-    for (int v = 0, count = quick.count; index + kLanes <= count; ++v) {
-      next_values.fetch(0, v);
-      windows.fetch(pixels, windows.offsets[v * kLanes]);
-#pragma GCC unroll 2
-      for (int end = index + kLanes; index < end; ++index) add(quick.points[index]);
-    }
-    for (; index < quick.count; ++index) add(quick.points[index]);
-    for (int v = quick.count / kLanes; v < block.vectors; ++v)
-      windows.fetch(pixels, windows.offsets[v * kLanes]);
-  }
+// Adds to two rows of two floats. If their axis has length 1 they are the same, and only the first has
+// weight.
+INLINE void add_square(Real* first, Real* second, Narrow weights, Real value) {
+  using Pairs = Vector<double, 2>;
+  const Narrow pixels = Narrow(Pairs{load<double>(first), load<double>(second)});
+  const Pairs sums = Pairs(multiply_add(weights, value - Narrow{}, pixels));
+  store(second, sums[1]);
+  store(first, sums[0]);
+}
 
-  template <int kChannels>
-  NOINLINE void add_interleaved(Real* pixels, Channels values) const {
-    alignas(64) Real by_point[kBlock][kChannels];
-    for (int point = 0; point < block.span.count; ++point) {
-      for (int channel = 0; channel < kChannels; ++channel) by_point[point][channel] = values[channel][point];
-    }
-    const int64_t stride = call.grad_image.strides[D - 1];
-    for (int index = 0, count = quick.count; index < count; ++index) {
-      const size_t point = quick.points[index];
-      windows.fetch(pixels, windows.offsets[point]);
-      for (int row = 0; row < kRows; ++row) {
-        Real* start = pixels + windows.offsets[point] + windows.row_offsets[row];
-#pragma GCC unroll 2
-        for (int tap = 0; tap < K; ++tap) {
-          add_run<kChannels>(start + tap * stride, by_point[point],
-                             K == 1 ? 1 : row_weights[row][point] * run_weights[point][tap]);
+template <int D, int K>
+NOINLINE void push_planar(const Block& block, const Pushes& pushes, Real* pixels, const Real* values,
+                          Ahead next_values) {
+  const int64_t strides[] = {block.strides[0], block.strides[1]}, lead = block.lead_bytes;
+  Real* rows[K == 2 ? kRows<D, K> : 1];
+  if constexpr (K == 2)
+    for_rows<D, K>([&](int row) INLINED { rows[row] = hidden(pixels + row_offset<D, K>(strides, row)); });
+  auto add = [&](int64_t point) INLINED {
+    const int64_t offset = block.offsets[point];
+    const Real value = values[point];
+    if constexpr (K == 1) {
+      pixels[offset] += value;
+    } else if constexpr (K == 2) {
+      const Real* weights = pushes.weights + point * 2 * kRows<D, K>;
+      for_rows<D, K>([&](int row) INLINED {
+        if constexpr (!kIsFloat || D == 1)
+          Piece<2>::add(rows[row] + offset, Piece<2>::read(weights + 2 * row), value);
+        else if (row % 2 == 0)
+          add_square(rows[row] + offset, rows[row + 1] + offset, load<Narrow>(weights + 2 * row), value);
+      });
+    } else {
+      for_pieces<K>([&](auto piece, int start) INLINED {
+        const auto run = piece.read(pushes.weights + point * K + start) * value;
+        if constexpr (D == 1) return piece.add(pixels + start + offset, run, 1);
+#pragma GCC unroll 1
+        for (int layer = 0; layer < (D == 3 ? K : 1); ++layer) {
+          Real* first = pixels + layer * strides[0] + start + offset;
+          for (int row = 0; row < K; ++row)
+            piece.add(first + row * strides[D == 3], run, pushes.row_weights[layer * K + row][point]);
         }
-      }
+      });
     }
-  }
+  };
+  pushes.for_each<K <= 2>(add, [&](int64_t point) INLINED {
+    next_values.fetch(0, point / kLanes);
+    fetch_lead<D, K>(pixels + block.offsets[point], strides, lead);
+  });
+}
 
-  // A vast float32 image is added to by the double kernels, so the pixel's type can differ from Real.
-  template <class Pixel>
-  NOINLINE void add_edges(const Selection& edges, const Chunk& chunk, Channels values) const {
-    Pixel* pixels = reinterpret_cast<Pixel*>(plane(call.grad_image, block.span.item, chunk.first));
-    const int64_t stride = call.grad_image.channel_stride;
-    for (int start = 0; start < edges.count; start += kLanes) {
-      EdgeVector<D, K> edge(call, block, edges, start);
-      Int offsets[kTaps][kLanes];
-      Ints on_fill[kTaps];
-      edge.address(call.grad_image, offsets, on_fill);
-      for (int tap = 0; tap < kTaps; ++tap) {
-        Reals weight = reals(1);
-        for (int axis = D - 1, rest = tap; axis >= 0; --axis, rest /= K)
-          weight *= edge.weights[axis][rest % K];
-        Ints row = edge.indices[0][tap / kRows];
-        Ints live = ~(on_fill[tap] | edge.undefined) & (weight != 0) & (row >= Int(owned.begin)) &
-                    (row < Int(owned.end));
-        for (unsigned lanes = bits(live) & ((1u << edge.count) - 1); lanes; lanes &= lanes - 1) {
-          int lane = __builtin_ctz(lanes);
-          for (int channel = 0; channel < chunk.count; ++channel) {
-            pixels[offsets[tap][lane] + channel * stride] +=
-                Pixel(weight[lane] * values[channel][edge.points[lane]]);
+// One row's two weights, each in one half of a vector.
+template <int kRow>
+INLINE Reals spread_pair(const Real* weights) {
+  const Reals both = load_twice(weights + 2 * kRow / kNarrow * kNarrow);
+  return from_lanes<Reals>([&](int lane)
+                               INLINED { return both[lane / kNarrow * (kNarrow + 1) + 2 * kRow % kNarrow]; });
+}
+
+// Adds N channels, whose values are [point][kChunk]. `kPairs` is as in `pull_interleaved`.
+template <int D, int K, int N, bool kPairs = false>
+NOINLINE void push_interleaved(const Block& block, const Pushes& pushes, Real* pixels, const Real* by_point) {
+  const int64_t strides[] = {block.strides[0], block.strides[1], block.strides[2]}, lead = block.lead_bytes;
+  const bool scattered = block.scattered;
+  const int64_t count = block.span.count;
+  auto add = [&](int64_t point) INLINED {
+    Real* window = pixels + block.offsets[point];
+    const Real* weights = pushes.weights + point * (K == 2 ? 2 * kRows<D, K> : K);
+    if (scattered) {
+      const Real* later =
+          pixels + block.offsets[point + kRound < count ? point + kRound : (point + 1) % kLanes];
+      for_rows<D, K>([&](int row) INLINED { prefetch(later + row_offset<D, K>(strides, row), 0); });
+    } else if (N >= kLanes) {
+      fetch_lead<D, K>(window, strides, lead);
+    }
+    if constexpr (kPairs) {
+      const Reals values = load_twice(by_point + point * kChunk);
+      for_rows<D, K>([&](auto row) INLINED {
+        Real* pair = window + row_offset<D, K>(strides, row);
+        store(pair, multiply_add(values, spread_pair<row>(weights), load<Reals>(pair)));
+      });
+    } else {
+      for_pieces<N>([&](auto piece, int start) INLINED {
+        const auto values = piece.read(by_point + point * kChunk + start);
+        for_rows<D, K>([&](int row) INLINED {
+          const auto run = D > 1 && K > 2 ? values * pushes.row_weights[row][point] : values;
+          for (int tap = 0; tap < K; ++tap) {
+            piece.add(window + row_offset<D, K>(strides, row) + tap * strides[D - 1] + start, run,
+                      K == 1 ? 1 : weights[(K == 2 ? 2 * row : 0) + tap]);
           }
-        }
-      }
+        });
+      });
     }
-  }
-
-  INLINE bool all_finite(int channels, Channels values) const {
-    Ints finite = ints(-1);
-    for (int channel = 0; channel < channels; ++channel) {
-      for (int v = 0; v < block.vectors; ++v) finite &= is_finite(load<Reals>(values[channel] + v * kLanes));
-    }
-    return !bits(~finite);
-  }
-
- public:
-  ImageGradient(const Call& call, const Block<D, K>& block, Rows owned)
-      : call(call),
-        block(block),
-        owned(owned),
-        own_windows(call, block.span, call.grad_image, owned, false),
-        windows(own_windows.matches(block.windows) ? block.windows : own_windows) {
-    for (int v = 0; v < block.vectors && &windows == &own_windows; ++v) {
-      own_windows.set(v, Ints{}, Ints{});
-      if (block.kinds[v] != Block<D, K>::Kind::beyond)
-        own_windows.place(v, block.first, block.present(v), block.flat_in(v), block.undefined_in(v));
-    }
-    if (windows.any) prepare();
-  }
-
-  void add(const Chunk& chunk, Channels values) const {
-    if (windows.any) {
-      Real* pixels = reinterpret_cast<Real*>(plane(call.grad_image, block.span.item, chunk.first));
-      if (block.has_zero_weight && !all_finite(chunk.count, values)) {
-        add_edges<Real>(quick, chunk, values);  // which keeps them from taps of weight 0
-      } else if (windows.layout == Layout::planar) {
-        for (int channel = 0; channel < chunk.count; ++channel) {
-          add_planar(pixels + channel * call.grad_image.channel_stride, values[channel],
-                     Ahead(call.values, block.span, chunk.first + channel));
-        }
-      } else if (chunk.count == kChunk) {
-        add_interleaved<kChunk>(pixels, values);
-      } else {
-        int done = 0;
-        for (; done + 4 <= chunk.count; done += 4)
-          add_interleaved<4>(pixels + done, {values[done], values.stride});
-        for (; done + 3 <= chunk.count; done += 3)
-          add_interleaved<3>(pixels + done, {values[done], values.stride});
-        for (; done < chunk.count; ++done) add_interleaved<1>(pixels + done, {values[done], values.stride});
-      }
-    }
-    if (!windows.edges.count) return;
-    if (!kIsFloat && call.grad_image.dtype == Dtype::f32)
-      return add_edges<float>(windows.edges, chunk, values);
-    add_edges<Real>(windows.edges, chunk, values);
-  }
-};
+  };
+  pushes.for_each<false>(add, [&](int64_t point) INLINED {
+    if (N < kLanes) fetch_lead<D, K>(pixels + block.offsets[point], strides, lead);
+  });
+}
 
 }  // namespace
 }  // namespace gridtruth

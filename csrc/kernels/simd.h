@@ -6,7 +6,9 @@
 
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
 #include <type_traits>
+#include <utility>
 
 #ifdef __SSE2__
 #include <immintrin.h>
@@ -15,10 +17,11 @@
 #include "../call.h"
 
 #ifdef __OPTIMIZE__
-#define INLINE inline __attribute__((always_inline))
+#define INLINED __attribute__((always_inline))
 #else
-#define INLINE inline  // the sanitized build would take many times longer to compile
+#define INLINED  // the sanitized build would take many times longer to compile
 #endif
+#define INLINE inline INLINED
 #define NOINLINE __attribute__((noinline))
 
 namespace gridtruth {
@@ -34,6 +37,7 @@ using Real = REAL;
 constexpr bool kIsFloat = sizeof(Real) == 4;
 constexpr Dtype kRealDtype = kIsFloat ? Dtype::f32 : Dtype::f64;
 constexpr int kLanes = kVectorBytes / sizeof(Real);
+constexpr int kNarrow = 16 / sizeof(Real);  // the lanes of 128 bits, within which shuffles are cheapest
 constexpr int kVectors = kBlock / kLanes;
 constexpr unsigned kAllLanes = (1u << kLanes) - 1;
 using Int = std::conditional_t<kIsFloat, int32_t, int64_t>;
@@ -60,6 +64,34 @@ INLINE void store(T* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+template <class V, class At, int... Lane>
+INLINE V from_lanes(At at, std::integer_sequence<int, Lane...>) {
+  return V{at(Lane)...};
+}
+
+template <class V, int N = kLanes, class At>
+INLINE V from_lanes(At at) {
+  return from_lanes<V>(at, std::make_integer_sequence<int, N>{});
+}
+
+template <class Visit, int... Index>
+INLINE void unrolled(Visit visit, std::integer_sequence<int, Index...>) {
+  (visit(std::integral_constant<int, Index>{}), ...);
+}
+
+// Calls `visit` with 0 to N - 1, each as a constant.
+template <int N, class Visit>
+INLINE void unrolled(Visit visit) {
+  unrolled(visit, std::make_integer_sequence<int, N>{});
+}
+
+// Keeps the compiler from deriving this pointer again for every point, where one register would serve.
+template <class T>
+INLINE T* hidden(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // A block's reads come in short bursts from many places, which the processor's own prefetcher cannot follow.
 INLINE void prefetch(const void* base, int64_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(base) + bytes));
@@ -76,8 +108,22 @@ INLINE T greater(T a, T b) {
   return a > b ? a : b;
 }
 
+#ifdef __AVX2__
+// The compiler would turn these into two instructions where `b` is 0.
+INLINE Reals lesser(Reals a, Reals b) {
+  return kIsFloat ? Reals(_mm256_min_ps(__m256(a), __m256(b))) : Reals(_mm256_min_pd(__m256d(a), __m256d(b)));
+}
+INLINE Reals greater(Reals a, Reals b) {
+  return kIsFloat ? Reals(_mm256_max_ps(__m256(a), __m256(b))) : Reals(_mm256_max_pd(__m256d(a), __m256d(b)));
+}
+#endif
+
 INLINE Reals reals(Real value) { return value - Reals{}; }
 INLINE Ints ints(Int value) { return value + Ints{}; }
+INLINE Ints lane_numbers() {
+  return from_lanes<Ints>([](int lane) { return Int(lane); });
+}
+INLINE int count_vectors(int points) { return (points + kLanes - 1) / kLanes; }
 INLINE Reals magnitude(Reals x) { return Reals(Ints(x) & ~Ints(reals(-0.0))); }
 INLINE Reals with_sign_of(Reals positive, Reals x) {
   return Reals(Ints(positive) | (Ints(x) & Ints(reals(-0.0))));
@@ -86,7 +132,13 @@ INLINE Reals keep(Ints mask, Reals x) { return Reals(mask & Ints(x)); }
 INLINE Ints is_finite(Reals x) { return magnitude(x) < Real(__builtin_inf()); }
 
 // `mask ? a : b`, without the comparison of the mask with 0.
-INLINE Reals select(Ints mask, Reals a, Reals b) { return mask < 0 ? a : b; }
+INLINE Reals select(Ints mask, Reals a, Reals b) {
+#ifdef __AVX2__
+  return Reals(_mm256_blendv_ps(__m256(b), __m256(a), __m256(mask)));
+#else
+  return mask < 0 ? a : b;
+#endif
+}
 
 // One bit per lane.
 INLINE unsigned bits(Ints mask) {
@@ -120,14 +172,31 @@ INLINE Reals round_down(Reals x) {
 #endif
 }
 
-// Fused wherever the processor can, rather than where the compiler happens to choose.
+// Nothing is fused but by these, so that a point gives the same bits whichever path it takes.
+INLINE Real multiply_add(Real a, Real b, Real c) {
+#if defined(__AVX2__) || defined(__FP_FAST_FMA) || defined(__aarch64__)
+  return kIsFloat ? __builtin_fmaf(a, b, c) : __builtin_fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+#ifdef __AVX2__
+using Narrow = Vector<Real, kNarrow>;
+INLINE Narrow multiply_add(Narrow a, Narrow b, Narrow c) {
+  return kIsFloat ? Narrow(_mm_fmadd_ps(__m128(a), __m128(b), __m128(c)))
+                  : Narrow(_mm_fmadd_pd(__m128d(a), __m128d(b), __m128d(c)));
+}
+#else
+using Narrow = Reals;
+#endif
+
 INLINE Reals multiply_add(Reals a, Reals b, Reals c) {
 #if defined(__AVX2__)
   return kIsFloat ? Reals(_mm256_fmadd_ps(__m256(a), __m256(b), __m256(c)))
                   : Reals(_mm256_fmadd_pd(__m256d(a), __m256d(b), __m256d(c)));
 #elif defined(__FP_FAST_FMA) || defined(__aarch64__)
-  for (int lane = 0; lane < kLanes; ++lane)
-    c[lane] = kIsFloat ? __builtin_fmaf(a[lane], b[lane], c[lane]) : __builtin_fma(a[lane], b[lane], c[lane]);
+  for (int lane = 0; lane < kLanes; ++lane) c[lane] = multiply_add(a[lane], b[lane], c[lane]);
   return c;
 #else
   return a * b + c;
@@ -137,6 +206,10 @@ INLINE Reals multiply_add(Reals a, Reals b, Reals c) {
 // For whole numbers that fit in 32 bits.
 INLINE Ints to_ints(Reals x) {
   return __builtin_convertvector(__builtin_convertvector(x, Vector<int32_t, kLanes>), Ints);
+}
+
+INLINE Reals to_reals(Ints x) {
+  return __builtin_convertvector(__builtin_convertvector(x, Vector<int32_t, kLanes>), Reals);
 }
 
 // fmod(x, divisor), exactly, for finite x >= 0 and a whole divisor.

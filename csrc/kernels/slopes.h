@@ -1,128 +1,133 @@
-// The gradient by coords. The channels' taps are summed first, so that they share one contraction.
+// The gradient with respect to the positions. The channels' taps are summed first, so that they share one
+// contraction. Each loop tells whether all that it added is finite.
 #pragma once
 
-#include "edges.h"
+#include "pull.h"
 
 namespace gridtruth {
 namespace {
 
-template <int D, int K>
-class CoordsGradient {
-  static constexpr int kTaps = Block<D, K>::kTaps, kRows = Block<D, K>::kRows;
-
-  const Call& call;
-  const Block<D, K>& block;
-  const Windows<D, K>& windows;
-  Real tables[D][K][K];
-  Tile<D> totals;  // by component
-
-  INLINE Real* total(int axis) { return totals.rows[call.spec->axes[axis].component]; }
-
-  // Four channels of one vector at a time: more planes would evict each other from the cache.
-  template <bool kInterleaved>
-  NOINLINE void add_windows(const Real* pixels, int channels, Channels grads, Ahead next_grads) {
-    const int64_t stride = kInterleaved ? call.image.strides[D - 1] : call.image.channel_stride;
-    const Ahead next_out(call.grad_coords, block.span, 0);
-    Real* rows[D];
-    for (int axis = 0; axis < D; ++axis) rows[axis] = total(axis);
-    for (int v = 0, vectors = block.vectors; v < vectors; ++v) {
-      if (!bits(windows.inside[v])) continue;
-      const Int* offsets = windows.offsets + v * kLanes;
-      for (int channel = 0; channel < channels; ++channel) {
-        next_grads.fetch(channel, v);
-        if (!kInterleaved) windows.fetch(pixels + channel * stride, offsets[0]);
-      }
-      if (kInterleaved) windows.fetch_interleaved(pixels, v, channels);
-      Reals taps[kTaps] = {};
-      for (int channel = 0; channel < channels; channel += kInterleaved ? 4 : 1) {
-        Reals grad[4], run[kInterleaved ? 4 : K];
-        for (int next = 0; next < (kInterleaved ? 4 : 1); ++next) {
-          grad[next] = load<Reals>(grads[lesser(channel + next, channels - 1)] + v * kLanes);
-        }
-        for (int row = 0; row < kRows; ++row) {
-          if constexpr (kInterleaved) {
-            for (int tap = 0; tap < K; ++tap) {
-              load_run<4>(pixels + windows.row_offsets[row] + tap * stride + channel, offsets, run);
-              for (int next = 0; next < 4; ++next) {
-                if (channel + next < channels) taps[row * K + tap] += grad[next] * run[next];
-              }
-            }
-          } else {
-            load_run<K>(pixels + windows.row_offsets[row] + channel * stride, offsets, run);
-            for (int tap = 0; tap < K; ++tap) taps[row * K + tap] += grad[0] * run[tap];
-          }
-        }
-      }
-      Reals slopes[D][K], result[D];
-      for (int axis = 0; axis < D; ++axis)
-        evaluate(tables[axis], K > 2 ? block.t[axis][v] : Reals{}, slopes[axis]);
-      contract_slopes<D, K>(block.weights[v], slopes, taps, result);
-      for (int axis = 0; axis < D; ++axis) {
-        next_out.fetch(axis, v);
-        store(rows[axis] + v * kLanes,
-              load<Reals>(rows[axis] + v * kLanes) + keep(windows.inside[v], result[axis]));
-      }
-    }
-  }
-
-  NOINLINE void add_edges(const Chunk& chunk, Channels grads) {
-    for (int start = 0; start < windows.edges.count; start += kLanes) {
-      EdgeVector<D, K> edge(call, block, windows.edges, start);
-      Int offsets[kTaps][kLanes];
-      Ints on_fill[kTaps];
-      edge.address(call.image, offsets, on_fill);
-      Reals taps[kTaps] = {};
-      for (int channel = 0; channel < chunk.count; ++channel) {
-        char* pixels = plane(call.image, block.span.item, chunk.first + channel);
-        Reals grad = edge.read(grads[channel]), fill = reals(chunk.fills[channel]);
-        for (int tap = 0; tap < kTaps; ++tap) {
-          taps[tap] += grad * select(on_fill[tap], fill, gather(call.image.dtype, pixels, offsets[tap]));
-        }
-      }
-      Reals slopes[D][K], result[D];
-      for (int axis = 0; axis < D; ++axis)
-        evaluate(tables[axis], K > 2 ? edge.pick(block.t[axis]) : Reals{}, slopes[axis]);
-      contract_slopes<D, K>(edge.weights, slopes, taps, result);
-      for (int axis = 0; axis < D; ++axis) {
-        edge.write(total(axis), edge.read(total(axis)) + keep(~edge.undefined, result[axis]));
-      }
-    }
-  }
-
- public:
-  CoordsGradient(const Call& call, const Block<D, K>& block)
-      : call(call), block(block), windows(block.windows) {
-    for (int axis = 0; axis < D; ++axis) {
-      narrow(call.spec->axes[axis].slopes, tables[axis]);
-      std::memset(totals.rows[axis], 0, block.vectors * sizeof(Reals));
-    }
-  }
-
-  void add(const Chunk& chunk, Channels grads) {
-    const Real* pixels = reinterpret_cast<const Real*>(plane(call.image, block.span.item, chunk.first));
-    if (windows.any && windows.layout == Layout::interleaved) {
-      add_windows<true>(pixels, chunk.count, grads, Ahead(call.values, block.span, chunk.first));
-    } else if (windows.any) {
-      for (int first = 0; first < chunk.count; first += 4) {
-        add_windows<false>(pixels + first * call.image.channel_stride, lesser(chunk.count - first, 4),
-                           {grads[first], grads.stride}, Ahead(call.values, block.span, chunk.first + first));
-      }
-    }
-    if (windows.edges.count) add_edges(chunk, grads);
-  }
-
-  void write() {
-    for (int axis = 0; axis < D; ++axis) {
-      Real* row = total(axis);
-      const Reals scale = reals(Conversion(call.spec->units, Real(call.size[axis])).scale);
-      for (int v = 0; v < block.vectors; ++v) {
-        Reals slope = block.kinds[v] == Block<D, K>::Kind::mixed ? block.slope[axis][v] : scale;
-        store(row + v * kLanes, keep(slope != 0, slope * load<Reals>(row + v * kLanes)));
-      }
-    }
-    transfer<true>(call.grad_coords, block.span, 0, D, totals.rows[0]);
-  }
+// Some channels, with the gradient that arrives for each.
+struct Slopes {
+  const Real* pixels;
+  int64_t channel_stride;
+  int channels;
+  Channels grads;
+  const Real* by_point;  // the same as [point][kChunk], where whole vectors of channels are read
+  Real* totals[kMaxAxes];
+  Ahead next_grads;
 };
+
+// sum_taps(v, taps) gives each tap's sum over the channels of the gradient times the pixel.
+template <int D, int K, class SumTaps>
+INLINE bool add_slopes(const Block& block, const Slopes& slopes, SumTaps sum_taps) {
+  Reals sum{};
+  for (int64_t v = block.begin, end = block.end; v < end; ++v) {
+    Reals taps[power(K, D)], result[D + 1];
+    sum_taps(v, taps);
+    contract_slopes<D, K>(block.weights + v * D * K, block.slopes + v * D * K, taps, result);
+    for (int axis = 0; axis < D; ++axis) {
+      Real* total = slopes.totals[axis] + v * kLanes;
+      sum += result[axis];
+      store(total, load<Reals>(total) + keep(block.inside[v], result[axis]));
+    }
+  }
+  return !bits(~is_finite(sum));
+}
+
+template <int D, int K, bool kSingle>
+NOINLINE bool slopes_planar(const Block& block, const Slopes& given) {
+  const int64_t strides[] = {block.strides[0], block.strides[1]}, lead = block.lead_bytes;
+  const Slopes slopes = given;
+  return add_slopes<D, K>(block, slopes, [&](int64_t v, Reals* taps) INLINED {
+    const Starts offsets(block, v);
+    for (int tap = 0; tap < K * kRows<D, K>; ++tap) taps[tap] = Reals{};
+    for (int channel = 0; channel < (kSingle ? 1 : slopes.channels); ++channel) {
+      const Real* pixels = slopes.pixels + channel * slopes.channel_stride;
+      const Reals grad = load<Reals>(slopes.grads[channel] + v * kLanes);
+      slopes.next_grads.fetch(channel, v);
+      fetch_lead<D, K>(pixels + offsets[0], strides, lead);
+      for_rows<D, K>([&](int row) INLINED {
+        Reals run[K], *sums = taps + row * K;
+        if constexpr (K == 2) {
+          unrolled<2>([&](auto part) INLINED {
+            run[part] = load_part<2>(pixels + row_offset<D, K>(strides, row), offsets, part);
+            sums[part] = multiply_add(spread<2>(grad, part), run[part], sums[part]);
+          });
+        } else {
+          load_runs<K>(pixels + row_offset<D, K>(strides, row), offsets, run);
+          for (int tap = 0; tap < K; ++tap) sums[tap] = multiply_add(grad, run[tap], sums[tap]);
+        }
+      });
+    }
+    if constexpr (K == 2) for_rows<D, K>([&](int row) INLINED { transpose<2>(taps + row * 2); });
+  });
+}
+
+// Takes whole vectors of channels if `kWide`, and otherwise up to kNarrow channels.
+template <int D, int K, bool kWide>
+NOINLINE bool slopes_interleaved(const Block& block, const Slopes& given) {
+  const int64_t strides[] = {block.strides[0], block.strides[1], block.strides[2]};
+  const Slopes slopes = given;
+  return add_slopes<D, K>(block, slopes, [&](int64_t v, Reals* taps) INLINED {
+    const Starts offsets(block, v);
+    for (int channel = v % 2; channel < slopes.channels; channel += 2) slopes.next_grads.fetch(channel, v);
+    fetch_ahead<D, K, kWide ? 1 : kNarrow>(block, slopes.pixels, strides, v);
+    constexpr int N = kWide ? kLanes : kNarrow;
+    Reals grads[N];
+    Ints used[N];
+    if constexpr (!kWide) {
+      for (int channel = 0; channel < N; ++channel) {
+        used[channel] = ints(-(channel < slopes.channels));
+        grads[channel] = load<Reals>(slopes.grads[lesser(channel, slopes.channels - 1)] + v * kLanes);
+      }
+    }
+#pragma GCC unroll 1
+    for (int row = 0; row < kRows<D, K>; ++row) {
+#pragma GCC unroll 1
+      for (int tap = 0; tap < K; ++tap) {
+        const Real* pixels = slopes.pixels + row_offset<D, K>(strides, row) + tap * strides[D - 1];
+        Reals parts[N] = {}, total{};
+        if constexpr (kWide) {
+          const Real* by_point = slopes.by_point + v * kLanes * kChunk;
+          for (int first = 0; first < slopes.channels; first += N) {
+            unrolled<N>([&](int lane) INLINED {
+              parts[lane] = multiply_add(load<Reals>(by_point + lane * kChunk + first),
+                                         load_part<N>(pixels + first, offsets, lane), parts[lane]);
+            });
+          }
+          total = sum_runs<N>(parts);
+        } else {
+          load_runs<N>(pixels, offsets, parts);
+          for (int channel = 0; channel < N; ++channel)
+            total = multiply_add(grads[channel], keep(used[channel], parts[channel]), total);
+        }
+        taps[row * K + tap] = total;
+      }
+    }
+  });
+}
+
+// For linear sampling of pixels of kNarrow channels, two of which make a vector.
+template <int D>
+NOINLINE bool slopes_paired(const Block& block, const Slopes& given) {
+  const int64_t strides[] = {block.strides[0], block.strides[1], block.strides[2]};
+  const Slopes slopes = given;
+  return add_slopes<D, 2>(block, slopes, [&](int64_t v, Reals* taps) INLINED {
+    const Starts offsets(block, v);
+    for (int channel = 0; channel < kNarrow; channel += 2) slopes.next_grads.fetch(channel + v % 2, v);
+    fetch_ahead<D, 2, kNarrow>(block, slopes.pixels, strides, v);
+    for_rows<D, 2>([&](int row) INLINED {
+      Reals parts[kLanes];
+      unrolled<kLanes>([&](int lane) INLINED {
+        parts[lane] = load_twice(slopes.by_point + (v * kLanes + lane) * kChunk) *
+                      load<Reals>(slopes.pixels + row_offset<D, 2>(strides, row) + offsets[lane]);
+      });
+      split_halves(sum_runs<kNarrow>(parts), sum_runs<kNarrow>(parts + kNarrow), taps[2 * row],
+                   taps[2 * row + 1]);
+    });
+  });
+}
 
 }  // namespace
 }  // namespace gridtruth

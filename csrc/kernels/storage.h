@@ -1,7 +1,7 @@
 // Moves numbers between tensors of any type and strides, and contiguous rows of the compute type.
 #pragma once
 
-#include "gather.h"
+#include "runs.h"
 
 namespace gridtruth {
 namespace {
@@ -88,22 +88,32 @@ INLINE char* plane(const Tensor& tensor, int64_t item, int64_t channel) {
 
 NOINLINE Reals gather_converted(Dtype dtype, char* data, const Int* offsets) {
   return with_elements(dtype, data, [&](auto* base) {
-    return from_lanes<Reals, kLanes>([&](int lane) { return Real(base[offsets[lane]]); });
+    return from_lanes<Reals>([&](int lane) { return Real(base[offsets[lane]]); });
   });
 }
 
 INLINE Reals gather(Dtype dtype, char* data, const Int* offsets) {
   if (dtype != kRealDtype) return gather_converted(dtype, data, offsets);
-  Reals values;
-  load_run<1>(reinterpret_cast<const Real*>(data), offsets, &values);
-  return values;
+  return load_part<1>(reinterpret_cast<const Real*>(data), offsets, 0);
 }
 
-INLINE Real fill_of(const Call& call, int64_t item, int64_t channel) {
-  if (!call.fill.data) return 0;
+NOINLINE Real fill_of(const Call& call, int64_t item, int64_t channel) {
   return with_floats(call.fill.dtype, plane(call.fill, item, channel),
                      [](auto* fill) { return Real(*fill); });
 }
+
+// What the channels of one chunk share.
+struct Chunk {
+  int64_t first;
+  int count;
+  Real fills[kChunk] = {};
+
+  INLINE Chunk(const Call& call, int64_t item, int64_t first_channel)
+      : first(first_channel), count(int(lesser<int64_t>(call.channels - first_channel, kChunk))) {
+    if (!call.fill.data) return;
+    for (int channel = 0; channel < count; ++channel) fills[channel] = fill_of(call, item, first + channel);
+  }
+};
 
 // Calls visit(offset, index in the span, count) for each stretch of the span that lies evenly in memory.
 template <class Visit>
@@ -120,14 +130,25 @@ INLINE void for_runs(const Points& points, Span span, Visit visit) {
   }
 }
 
+// Rows of a span's points, one per channel.
+struct Channels {
+  Real* data;
+  int64_t stride;
+
+  INLINE Real* operator[](int channel) const { return data + channel * stride; }
+  INLINE Channels from(int channel) const { return {data + channel * stride, stride}; }
+};
+
+// The padding keeps a tile's rows out of each other's cache sets, and takes a vector that overhangs.
+constexpr int kTileStride = kBlock + 16;
+
 // Some channels of a block's points.
 template <int N>
 struct Tile {
-  // The padding keeps the rows out of each other's cache sets.
-  static constexpr int kStride = kBlock + 16;
-  alignas(64) Real rows[N][kStride];
+  alignas(64) Real rows[N][kTileStride];
+
+  INLINE operator Channels() { return {rows[0], kTileStride}; }
 };
-constexpr int kTileStride = Tile<1>::kStride;
 
 template <bool kWrite, class Element>
 INLINE void move(Element& element, Real& value) {
@@ -147,53 +168,81 @@ INLINE void move_interleaved(Element* __restrict data, int64_t stride, Real* __r
   }
 }
 
+// Copies between N rows and the runs of N channels that lie `stride` apart, for whole vectors of points.
+template <bool kWrite, int N>
+NOINLINE void move_runs(Real* runs, int64_t stride, Channels rows, int vectors) {
+  for (int v = 0; v < vectors; ++v, runs += kLanes * stride) {
+    Reals parts[N];
+    const Evenly offsets{stride};
+    unrolled<N>([&](int i) INLINED {
+      parts[i] = kWrite ? load<Reals>(rows[i] + v * kLanes) : load_part<N>(runs, offsets, i);
+    });
+    transpose<N>(parts);
+    unrolled<N>([&](int i) INLINED {
+      kWrite ? store_part<N>(runs, offsets, i, parts[i]) : store(rows[i] + v * kLanes, parts[i]);
+    });
+  }
+}
+
+// The same for a multiple of kNarrow channels.
+template <bool kWrite>
+INLINE void move_runs(Real* runs, int64_t stride, Channels rows, int channels, int vectors) {
+  int done = 0;
+  for (; done + kLanes <= channels; done += kLanes)
+    move_runs<kWrite, kLanes>(runs + done, stride, rows.from(done), vectors);
+  if (done < channels) move_runs<kWrite, kNarrow>(runs + done, stride, rows.from(done), vectors);
+}
+
+INLINE int padded_count(int channels) { return (channels + kNarrow - 1) / kNarrow * kNarrow; }
+
+// Copies `count` points that lie evenly in memory.
+template <bool kWrite, class Element>
+INLINE void move_points(Element* data, int64_t stride, int64_t channel_stride, int channels, Real* rows,
+                        int count) {
+  if constexpr (!std::is_integral_v<Element>) {
+    if (channel_stride == 1 && stride == channels) {
+      if (channels == 2) return move_interleaved<kWrite, 2>(data, 2, rows, count);
+      if (channels == 3) return move_interleaved<kWrite, 3>(data, 3, rows, count);
+    }
+  }
+  int moved_channels = 0, moved_points = 0;
+  if constexpr (std::is_same_v<Element, Real>) {
+    if (channel_stride == 1 && stride != 1) {
+      moved_channels = channels / kNarrow * kNarrow, moved_points = count / kLanes * kLanes;
+      move_runs<kWrite>(data, stride, {rows, kTileStride}, moved_channels, count / kLanes);
+    }
+  }
+  for (int channel = 0; channel < channels; ++channel, data += channel_stride, rows += kTileStride) {
+    const int done = channel < moved_channels ? moved_points : 0;
+    if (stride == 1)
+      move_interleaved<kWrite, 1>(data, 1, rows, count);
+    else
+      move_interleaved<kWrite, 1>(data + done * stride, stride, rows + done, count - done);
+  }
+}
+
+// The last vector's spare lanes repeat a point, so they reach no address that the others do not.
+INLINE void fill_spare_lanes(Channels rows, int channels, int count) {
+  if (count % kLanes == 0) return;
+  for (int channel = 0; channel < channels; ++channel) store(rows[channel] + count, reals(rows[channel][0]));
+}
+
 // Copies between `channels` of a tensor, from `first` on, and the rows of a tile.
 template <bool kWrite>
 NOINLINE void transfer(const Points& points, Span span, int64_t first, int channels, Real* tile) {
-  int64_t stride = points.strides[points.rank - 1];
   auto copy = [&](auto* base) {
-    using Element = std::remove_pointer_t<decltype(base)>;
     for_runs(points, span, [&](int64_t offset, int done, int count) {
-      Element* data = base + offset;
-      Real* rows = tile + done;
-      if constexpr (!std::is_integral_v<Element>) {
-        if (points.channel_stride == 1 && stride == channels) {
-          if (channels == 2) return move_interleaved<kWrite, 2>(data, 2, rows, count);
-          if (channels == 3) return move_interleaved<kWrite, 3>(data, 3, rows, count);
-        }
-      }
-      for (int channel = 0; channel < channels;
-           ++channel, data += points.channel_stride, rows += kTileStride) {
-        if (stride == 1) {
-          move_interleaved<kWrite, 1>(data, 1, rows, count);
-        } else if (std::is_same_v<Element, Real> && points.channel_stride == 1 && channel + 4 <= channels) {
-          move_interleaved<kWrite, 4>(data, stride, rows, count);
-          channel += 3, data += 3, rows += 3 * kTileStride;
-        } else {
-          move_interleaved<kWrite, 1>(data, stride, rows, count);
-        }
-      }
+      move_points<kWrite>(base + offset, points.strides[points.rank - 1], points.channel_stride, channels,
+                          tile + done, count);
     });
   };
   if constexpr (kWrite) {
     with_floats(points.dtype, plane(points, span.item, first), copy);
   } else {
     with_elements(points.dtype, plane(points, span.item, first), copy);
-    // The last vector's spare lanes repeat a point, so they reach no address that the others do not.
-    for (int channel = 0; channel < channels; ++channel) {
-      Real* row = tile + channel * kTileStride;
-      for (int point = span.count; point % kLanes; ++point) row[point] = row[0];
-    }
+    fill_spare_lanes({tile, kTileStride}, channels, span.count);
   }
 }
-
-// Rows of a span's points, one per channel.
-struct Channels {
-  Real* data;
-  int64_t stride;
-
-  INLINE Real* operator[](int channel) const { return data + channel * stride; }
-};
 
 // The tensor's own memory if whole vectors can use it as it is, or else null.
 INLINE Channels in_place(const Points& points, Span span, int64_t first) {
@@ -202,11 +251,19 @@ INLINE Channels in_place(const Points& points, Span span, int64_t first) {
   return {reinterpret_cast<Real*>(plane(points, span.item, first)) + span.start, points.channel_stride};
 }
 
-// The same for two interleaved channels.
-INLINE const Real* pairs_in_place(const Points& points, Span span) {
-  bool paired = points.rank == 1 && points.strides[0] == 2 && points.channel_stride == 1;
-  if (points.dtype != kRealDtype || !paired || span.count % kLanes) return nullptr;
-  return reinterpret_cast<const Real*>(plane(points, span.item, 0)) + 2 * span.start;
+// The same for channels that come last, with no gaps.
+INLINE const Real* packed_in_place(const Points& points, Span span, int channels) {
+  const bool packed =
+      points.rank == 1 && points.strides[0] == channels && (points.channel_stride == 1 || channels == 1);
+  if (points.dtype != kRealDtype || !packed || span.count % kLanes) return nullptr;
+  return reinterpret_cast<const Real*>(plane(points, span.item, 0)) + channels * span.start;
+}
+
+// Rows to read some channels from: the tensor's own, or a copy in `tile`.
+INLINE Channels readable(const Points& points, Span span, int64_t first, int channels, Channels tile) {
+  if (Channels own = in_place(points, span, first); own.data) return own;
+  transfer<false>(points, span, first, channels, tile.data);
+  return tile;
 }
 
 // The next span's part of a tensor, to be fetched a vector at a time while this span is worked on.
@@ -214,7 +271,8 @@ struct Ahead {
   const char* data;
   int64_t start, stride;
 
-  INLINE Ahead(const Points& points, Span span, int64_t first) : data(plane(points, span.item, 0)) {
+  INLINE Ahead(const Points& points, Span span, int64_t first)
+      : data(points.data ? plane(points, span.item, 0) : nullptr) {
     // Interleaved channels make one stretch of memory, which is cut into as many rows.
     stride =
         (points.channel_stride == 1 ? span.count : points.channel_stride) * kDtypeBytes[int(points.dtype)];
@@ -222,7 +280,15 @@ struct Ahead {
             first * stride;
   }
 
-  INLINE void fetch(int channel, int v) const { prefetch(data, start + channel * stride + v * kVectorBytes); }
+  INLINE Ahead from(int channel) const {
+    Ahead moved = *this;
+    moved.start += channel * stride;
+    return moved;
+  }
+
+  INLINE void fetch(int channel, int64_t v) const {
+    prefetch(data, start + channel * stride + v * kVectorBytes);
+  }
 };
 
 }  // namespace

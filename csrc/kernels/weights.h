@@ -1,4 +1,6 @@
 // Evaluates a kernel's polynomials, and sums taps with the weights that they give.
+//
+// Every path sums along the first axis first, so a point gives the same bits in any layout.
 #pragma once
 
 #include "simd.h"
@@ -8,63 +10,59 @@ namespace {
 
 constexpr int power(int base, int exponent) { return exponent ? base * power(base, exponent - 1) : 1; }
 
-template <int K>
-INLINE void evaluate(const Real (&table)[K][K], Reals t, Reals* weights) {
-  for (int tap = 0; tap < K; ++tap) {
-    weights[tap] = reals(table[tap][K - 1]);
-    for (int exponent = K - 2; exponent >= 0; --exponent)
-      weights[tap] = multiply_add(weights[tap], t, reals(table[tap][exponent]));
+INLINE void evaluate(const double (&table)[kMaxWidth][kMaxWidth], int width, Reals t, Reals* weights) {
+  for (int tap = 0; tap < width; ++tap) {
+    Reals weight = reals(Real(table[tap][width - 1]));
+    for (int exponent = width - 2; exponent >= 0; --exponent)
+      weight = multiply_add(weight, t, reals(Real(table[tap][exponent])));
+    weights[tap] = weight;
   }
 }
 
 template <int K>
-INLINE void narrow(const double (&from)[kMaxWidth][kMaxWidth], Real (&table)[K][K]) {
-  for (int tap = 0; tap < K; ++tap) {
-    for (int exponent = 0; exponent < K; ++exponent) table[tap][exponent] = Real(from[tap][exponent]);
-  }
-}
-
-// sum(weights * values). With `kSkipsZeros` a tap of weight 0 is not read, so that a whole coordinate
-// returns its pixel's bits whatever lies beside it: -0.0 is the sum of nothing.
-template <int K, bool kSkipsZeros = false>
 INLINE Reals dot(const Reals* weights, const Reals* values) {
   Reals total = weights[0] * values[0];
-  if (kSkipsZeros) total = weights[0] == 0 ? reals(-0.0) : total;
-  for (int tap = 1; tap < K; ++tap) {
-    // Fused explicitly, so that a point gives the same bits whichever path its block takes.
-    Reals next = multiply_add(weights[tap], values[tap], total);
-    total = kSkipsZeros ? (weights[tap] == 0 ? total : next) : next;
-  }
+  for (int tap = 1; tap < K; ++tap) total = multiply_add(weights[tap], values[tap], total);
   return total;
 }
 
-// Contracts values[K]...[K] with the weights of `kAxes` axes.
-template <int kAxes, int K, bool kSkipsZeros = false>
-INLINE Reals contract(const Reals (*weights)[K], const Reals* values) {
-  if constexpr (kAxes == 0) {
-    return values[0];
-  } else {
-    Reals parts[K];
-    for (int tap = 0; tap < K; ++tap) {
-      parts[tap] = contract<kAxes - 1, K, kSkipsZeros>(weights + 1, values + tap * power(K, kAxes - 1));
+// Sums `count` taps, in place, along one axis after another. With `skips_zeros` a tap of weight 0 is not
+// read, so that a whole coordinate returns its pixel's bits whatever lies beside it: -0.0 is the sum of
+// nothing.
+INLINE Reals contract(const Reals* const* weights, int width, Reals* taps, int count, bool skips_zeros) {
+  for (; count > 1; ++weights) {
+    count /= width;
+    for (int line = 0; line < count; ++line) {
+      Reals total = reals(-0.0);
+      for (int tap = 0; tap < width; ++tap) {
+        const Reals weight = (*weights)[tap], next = multiply_add(weight, taps[tap * count + line], total);
+        total = skips_zeros ? select(weight == 0, total, next) : next;
+      }
+      taps[line] = total;
     }
-    return dot<K, kSkipsZeros>(weights[0], parts);
   }
+  return taps[0];
 }
 
-// The derivative of `contract` along each axis, given the weights' own.
+// The derivatives along `kAxes` axes of the weighted sum of taps[K]...[K], and then that sum itself.
 template <int kAxes, int K>
-INLINE void contract_slopes(const Reals (*weights)[K], const Reals (*slopes)[K], const Reals* values,
-                            Reals* result) {
-  if constexpr (kAxes > 0) {
-    constexpr int kRows = power(K, kAxes - 1);
-    Reals plain[kRows], sloped[kRows];
-    for (int row = 0; row < kRows; ++row) {
-      plain[row] = dot<K>(weights[kAxes - 1], values + row * K);
-      sloped[row] = dot<K>(slopes[kAxes - 1], values + row * K);
+INLINE void contract_slopes(const Reals* weights, const Reals* slopes, const Reals* taps, Reals* result) {
+  if constexpr (kAxes == 1) {
+    result[0] = dot<K>(slopes, taps), result[1] = dot<K>(weights, taps);
+  } else {
+    Reals inner[kAxes], parts[kAxes][K];
+    auto take = [&](int tap) INLINED {
+      contract_slopes<kAxes - 1, K>(weights + K, slopes + K, taps + tap * power(K, kAxes - 1), inner);
+      for (int part = 0; part < kAxes; ++part) parts[part][tap] = inner[part];
+    };
+    if constexpr (K <= 2) {
+      unrolled<K>(take);
+    } else {
+#pragma GCC unroll 1
+      for (int tap = 0; tap < K; ++tap) take(tap);
     }
-    result[kAxes - 1] = contract<kAxes - 1, K>(weights, sloped);
-    contract_slopes<kAxes - 1, K>(weights, slopes, plain, result);
+    result[0] = dot<K>(slopes, parts[kAxes - 1]);
+    for (int part = 0; part < kAxes; ++part) result[part + 1] = dot<K>(weights, parts[part]);
   }
 }
 

@@ -1,139 +1,194 @@
-// Most points have all their K^D taps in one window of the image, whose runs are loaded and added to whole.
+// Fills a block: finds each point's window and its weights.
 #pragma once
 
-#include "locate.h"
-#include "weights.h"
+#include "block.h"
+#include "lead.h"
+#include "tents.h"
 
 namespace gridtruth {
 namespace {
 
-// How the windows of an image can be read or added to.
-enum class Layout {
-  scattered,    // not as runs
-  planar,       // as runs along the last axis
-  interleaved,  // as runs of channels
+// Where one vector's windows lie along one axis.
+struct Placing {
+  Ints start, flat, stray, undefined;
 };
 
-template <int D, int K>
+// The general rule, for any position.
+template <int K>
+NOINLINE Placing fold_window(const Call& call, int axis, Reals x, Reals* weights, Reals* slopes) {
+  const AxisSpec& rule = call.spec->axes[axis];
+  const Int length = Int(call.size[axis]), last_start = greater<Int>(length - K, 0);
+  const Cell cell = locate(call, axis, x);
+  Placing placing{cell.first, cell.flat, {}, cell.undefined};
+  if (K > 1) {
+    evaluate(rule.weights, K, cell.t, weights);
+    for (int order = 0; order < rule.order; ++order) {
+      for (int tap = 0; tap < K; ++tap) weights[tap] *= cell.slope;
+    }
+  }
+  if (slopes) {
+    evaluate(rule.slopes, K, cell.t, slopes);
+    for (int tap = 0; tap < K; ++tap) slopes[tap] *= direction(cell);
+  }
+  if (!bits((cell.first < 0) | (cell.first > length - K))) return placing;
+
+  Ints pixels[K];
+  fold_indices(cell.first, K, length, rule.padding, pixels);
+  placing.start = ints(last_start);
+  for (Ints pixel : pixels) placing.start = lesser(placing.start, pixel);
+  if (K == 1) return placing;
+  for (int tap = 0; tap < K; ++tap) {
+    const Ints on_fill = rule.padding == Padding::zeros ? pixels[tap] != cell.first + tap : Ints{};
+    pixels[tap] = (pixels[tap] - placing.start) | on_fill;
+    placing.stray |= (pixels[tap] >= K) | (call.fill.data ? on_fill : Ints{});
+  }
+  for (Reals* row : {weights, slopes}) {
+    if (!row) continue;
+    Reals moved[K] = {};
+#pragma GCC unroll 1
+    for (int tap = 0; tap < K; ++tap) {
+      for (int pixel = 0; pixel < K; ++pixel) moved[pixel] += keep(pixels[tap] == pixel, row[tap]);
+    }
+    std::memcpy(row, moved, sizeof moved);
+  }
+  return placing;
+}
+
+// What the axes have found so far, besides the offsets.
+struct Marks {
+  Ints flat[kVectors], stray[kVectors], undefined[kVectors];
+};
+
+// Most vectors lie wholly in the interior or wholly on the fill, and skip the general rule.
+template <int K>
+NOINLINE void place_axis(const Call& call, Block& block, int axis, const Real* row, bool with_slopes,
+                         Marks& marks) {
+  const Spec& spec = *call.spec;
+  const AxisSpec rule = spec.axes[axis];
+  const Real length = Real(call.size[axis]), infinity = Real(__builtin_inf());
+  const Conversion to_pixels(spec.units, length);
+  const bool normalized = spec.units != Units::pixels;
+  // Interior within `radius` of `centre`, and beyond from `reach` on. Both are a little cautious.
+  const Real centre = (length - 1) / 2 - rule.margin, radius = (length + 1 - greater(K, 2)) / 2;
+  const Real reach = rule.padding == Padding::zeros || spec.fold == Fold::cut ? (length + K) / 2 : infinity;
+  const Int before = rule.margin - (K - 1) / 2, stride = Int(block.strides[axis]);
+  const Ahead next(call.coords, block.span, 0);
+
+  for (int v = 0, vectors = block.vectors, per_vector = block.per_vector; v < vectors; ++v) {
+    next.fetch(axis, v);
+    Reals* weights = block.weights + v * per_vector + axis * K;
+    Reals* slopes = K > 1 && with_slopes ? block.slopes + v * per_vector + axis * K : nullptr;
+    const Reals x = load<Reals>(row + v * kLanes), p = to_pixels(x), distance = magnitude(p - centre);
+    Ints start{};
+    if (bits(distance < radius) == kAllLanes) {
+      Reals whole, t;
+      Ints rounds_up;
+      split(p, K, normalized, whole, t, rounds_up);
+      start = to_ints(whole) - rounds_up + before;
+      if (K > 1) evaluate(rule.weights, K, t, weights);
+      if (slopes) evaluate(rule.slopes, K, t, slopes);
+      for (int order = 0; K > 1 && order < rule.order; ++order) {
+        for (int tap = 0; tap < K; ++tap) weights[tap] *= to_pixels.scale;
+      }
+    } else if (bits((distance > reach) & (distance < infinity)) == kAllLanes) {
+      marks.flat[v] = ints(-1);
+      for (int tap = 0; tap < K; ++tap) (slopes ? slopes : weights)[tap] = weights[tap] = Reals{};
+    } else {
+      const Placing placing = fold_window<K>(call, axis, x, weights, slopes);
+      start = placing.start;
+      marks.flat[v] |= placing.flat, marks.stray[v] |= placing.stray, marks.undefined[v] |= placing.undefined;
+    }
+    Int* offsets = block.offsets + v * kLanes;
+    store(offsets, axis ? load<Ints>(offsets) + start * stride : start * stride);
+  }
+}
+
+NOINLINE void place_any(const Call& call, Block& block, bool with_slopes) {
+  constexpr decltype(&place_axis<1>) kPlacers[] = {place_axis<1>, place_axis<2>, place_axis<3>,
+                                                   place_axis<4>, place_axis<5>, place_axis<6>};
+  PositionTile positions;
+  read_positions(call, block.span, positions);
+  Marks marks;
+  for (int v = 0; v < block.vectors; ++v) marks.flat[v] = marks.stray[v] = marks.undefined[v] = Ints{};
+  for (int axis = 0; axis < call.spec->ndim; ++axis)
+    kPlacers[call.spec->width - 1](call, block, axis, positions.rows[call.spec->axes[axis].component],
+                                   with_slopes, marks);
+  for (int v = 0; v < block.vectors; ++v) {
+    const Ints stray = (marks.stray[v] & ~marks.flat[v]) | marks.undefined[v];
+    block.inside[v] = ~(stray | marks.flat[v]);
+    if (bits(stray)) block.strays.add(v, bits(stray & block.present(v)));
+  }
+}
+
 INLINE Layout layout_of(const Call& call, const Image& image) {
-  if (image.dtype != kRealDtype || call.mask.data) return Layout::scattered;
-  if (image.strides[D - 1] == 1) return Layout::planar;
+  const int ndim = call.spec->ndim, width = call.spec->width;
+  if (image.dtype != kRealDtype || call.mask.data) return Layout::none;
+  for (int axis = 0; axis < ndim; ++axis) {
+    if (call.size[axis] < width && call.size[axis] > 1) return Layout::none;
+  }
+  if (image.padded) return Layout::interleaved;
+  if (image.strides[ndim - 1] == 1) return Layout::planar;
   if (image.channel_stride == 1 && call.channels > 1) return Layout::interleaved;
-  return K == 1 ? Layout::planar : Layout::scattered;
+  return width == 1 ? Layout::planar : Layout::none;
 }
 
-// Indices of some of a block's points.
-struct Selection {
-  int count = 0;
-  uint8_t points[kBlock + 1];
-
-  INLINE void add(int v, unsigned lanes) {
-    for (; lanes; lanes &= lanes - 1) points[count++] = uint8_t(v * kLanes + __builtin_ctz(lanes));
+// Interleaved channels are loaded kNarrow at a time, needed or not, so windows keep clear of the image's end.
+NOINLINE void keep_clear_of_end(const Call& call, Block& block) {
+  int64_t furthest = -(-call.channels & (kNarrow - 1));
+  for (int axis = 0; axis < call.spec->ndim; ++axis)
+    furthest += (call.size[axis] - call.spec->width) * block.strides[axis];
+  for (int v = 0; v < block.vectors; ++v) {
+    const Ints offset = load<Ints>(block.offsets + v * kLanes), near = offset > Int(furthest);
+    if (!bits(near)) continue;
+    block.strays.add(v, bits(near & block.inside[v] & block.present(v)));
+    block.inside[v] &= ~near;
+    store(block.offsets + v * kLanes, offset & ~near);
   }
-};
-static_assert(kBlock <= 256);
-
-constexpr int kLeadRows = 6;
-
-// How far the pixels that are read a few rows of points later lie from those read now, judged by how far
-// they moved over the last few. It only steers prefetching.
-template <int D>
-INLINE int64_t predict_lead(const Call& call, Span span, const Image& image) {
-  const Points& coords = call.coords;
-  int64_t behind = call.row_length * greater<int64_t>(kLeadRows, 2 * kBlock / call.row_length), lead = 0;
-  if (call.row_length == call.points) behind = 2 * kBlock;
-  if (coords.dtype != kRealDtype || coords.rank != 1 || span.start < behind)
-    return kLeadRows * image.strides[greater(D - 2, 0)];
-  for (int axis = 0; axis < D; ++axis) {
-    const Real* x = reinterpret_cast<const Real*>(plane(coords, span.item, call.spec->axes[axis].component));
-    const Real scale = Conversion(call.spec->units, Real(call.size[axis])).scale;
-    auto moved = [&](int64_t point) {
-      return scale * (x[point * coords.strides[0]] - x[(point - behind) * coords.strides[0]]);
-    };
-    const int64_t middle = span.start + span.count / 2;
-    const Real step = moved(middle), neighbours = moved(middle - (span.count > 1));
-    // Scattered points predict nothing, and a wrong fetch costs as much as a right one.
-    if (!(__builtin_fabs(step) < 4 * kBlock && __builtin_fabs(step - neighbours) < 16)) return 0;
-    lead += int64_t(step + (step < 0 ? -0.5 : 0.5)) * image.strides[axis];
-  }
-  return lead;
 }
 
-// Which of a block's points have their window within some rows of an image, and where it starts.
-template <int D, int K>
-struct Windows {
-  static constexpr int kRows = power(K, D - 1);
-
-  Ints inside[kVectors];
-  alignas(64) Int offsets[kBlock];  // 0 for the points that are not inside
-  int64_t row_offsets[kRows];
-  int64_t lead_bytes;
-  Layout layout;
-  bool any = false;
-  Selection edges;  // the other points that may reach the rows, and the undefined
-
-  Int strides[D], last[D];  // `last` is the highest index that a window can start at
-  Int furthest;             // and this the highest offset, negative if no window can be used
-  int spare_pixels = 0;     // a window this far from the end of its row is surely below that
-  Rows rows;
-
-  // Interleaved channels are loaded four at a time, needed or not, so `reads` keeps clear of the image's end.
-  NOINLINE Windows(const Call& call, Span span, const Image& image, Rows owned, bool reads)
-      : lead_bytes(predict_lead<D>(call, span, image) * int64_t(sizeof(Real))),
-        layout(layout_of<D, K>(call, image)),
-        furthest(reads && layout == Layout::interleaved ? -Int(-call.channels & 3) : 0),
-        rows(owned) {
-    bool usable = layout != Layout::scattered && (!furthest || image.strides[D - 1]);
-    if (usable && furthest) spare_pixels = int((image.strides[D - 1] - furthest - 1) / image.strides[D - 1]);
-    for (int axis = 0; axis < D; ++axis) {
-      strides[axis] = Int(image.strides[axis]);
-      last[axis] = Int(call.size[axis]) - K;
-      furthest += last[axis] * strides[axis];
-      usable &= last[axis] >= 0;
-    }
-    if (!usable) furthest = -1;
-    for (int row = 0; row < kRows; ++row) {
-      row_offsets[row] =
-          D == 3 ? row / K * image.strides[0] + row % K * image.strides[1] : row * image.strides[0];
-    }
+// Moves each window into the image of its own item. Such images are rarely in the cache, and here their
+// misses can overlap.
+NOINLINE void move_to_items(const Call& call, const Image& image, Block& block) {
+  const Span span = block.span;
+  const Int stride = Int(image.batch_stride);
+  const Reals reciprocal = reals(1 / Real(call.points)),
+              last = reals(Real(span.start + span.count) - Real(0.5));
+  Reals points = to_reals(lane_numbers()) + (Real(span.start) + Real(0.5));
+  const Real* pixels = reinterpret_cast<const Real*>(plane(image, span.item, 0));
+  const Real* lowest_row = pixels + (call.spec->width - 1) * block.strides[0];
+  for (Int *offsets = block.offsets, *end = offsets + span.count; offsets < end;
+       offsets += kLanes, points += kLanes) {
+    const Ints offset = load<Ints>(offsets) + to_ints(lesser(points, last) * reciprocal) * stride;
+    store(offsets, offset);
+    prefetch(pixels, offset[0] * int64_t(sizeof(Real))),
+        prefetch(lowest_row, offset[kLanes - 1] * int64_t(sizeof(Real)));
   }
+}
 
-  // Whether the other's points would be sorted just as well for this image.
-  INLINE bool matches(const Windows& other) const {
-    bool same = layout == other.layout && rows.begin == other.rows.begin && rows.end == other.rows.end;
-    for (int axis = 0; axis < D; ++axis) same &= strides[axis] == other.strides[axis];
-    return same;
+// Places a span's points in `image`, or in any other that has the same strides.
+NOINLINE void place(const Call& call, Span span, const Image& image, Layout layout, bool with_slopes,
+                    Block& block) {
+  block.span = span, block.vectors = count_vectors(span.count), block.layout = layout;
+  block.per_vector = call.spec->ndim * call.spec->width;
+  std::memcpy(block.strides, image.strides, sizeof block.strides);
+  if (layout == Layout::none) {
+    for (int point = 0; point < span.count; ++point) block.strays.points[point] = uint8_t(point);
+    block.strays.count = span.count;
+    return;
   }
+  predict_lead(call, block);
+  if (!try_tents(call, block, with_slopes)) place_any(call, block, with_slopes);
+  if (layout == Layout::interleaved && !image.padded && call.channels % kNarrow)
+    keep_clear_of_end(call, block);
 
-  INLINE void set(int v, Ints mask, Ints offset) {
-    inside[v] = mask;
-    store(offsets + v * kLanes, offset);
-  }
-
-  // Sorts the `present` lanes of vector `v` into those inside, edges and neither.
-  INLINE void place(int v, const Ints (&first)[D][kVectors], Ints present, Ints flat, Ints undefined) {
-    Ints slack{}, offset{};  // slack is negative where a window sticks out of the image
-    for (int axis = 0; axis < D; ++axis) slack |= first[axis][v] | (last[axis] - first[axis][v]);
-    Ints fits = slack >= 0, top = first[0][v];
-    for (int axis = 0; axis < D; ++axis) offset += (first[axis][v] & fits) * strides[axis];
-    present &= ~(fits & ((top + K <= Int(rows.begin)) | (top >= Int(rows.end))));
-    Ints quick = present & fits & (offset <= furthest) & ~(flat | undefined);
-    quick &= (top >= Int(rows.begin)) & (top + K <= Int(rows.end));
-    set(v, quick, offset & quick);
-    any |= bits(quick) != 0;
-    edges.add(v, bits(present & ~quick & (~flat | undefined)));
-  }
-
-  // Under a smooth warp, one lane's lead finds most of the cache lines that its vector will need.
-  INLINE void fetch(const Real* pixels, int64_t offset) const {
-    for (int row = 0; row < kRows; row += K)
-      prefetch(pixels, lead_bytes + (offset + row_offsets[row]) * int64_t(sizeof(Real)));
-  }
-
-  INLINE void fetch_interleaved(const Real* pixels, int v, int channels) const {
-    for (int lane = 0; lane<kLanes; lane += channels> 4 ? 1 : 4) fetch(pixels, offsets[v * kLanes + lane]);
-  }
-};
+  const int vectors = block.vectors;
+  block.inside[vectors - 1] &= block.present(vectors - 1);
+  if (call.joins_items && image.batch_stride) move_to_items(call, image, block);
+  int begin = 0, end = vectors;
+  while (end > 0 && !bits(block.inside[end - 1])) --end;
+  while (begin < end && !bits(block.inside[begin])) ++begin;
+  block.begin = begin, block.end = end;
+}
 
 }  // namespace
 }  // namespace gridtruth

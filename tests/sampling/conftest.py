@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from tests.sampling.subjects import SUBJECTS
 
@@ -12,3 +13,10 @@ def lib(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

@@ -24,13 +24,6 @@ def run(code):
     return done
 
 
-@pytest.fixture
-def set_threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
 def test_the_default_is_the_fastest_that_can_serve():
     assert torch_impl.backends()[:2] == ["portable", "cpu"]
     for ndim, label in ((3, f"cpu/{torch_impl.instruction_sets()[-1]}"), (4, "portable")):

@@ -63,7 +63,7 @@ class Cpu(Backend):
         mask: Tensor | None = None,
     ) -> None:
         buffers = map(buffer, (values, image, coords, fill, mask))
-        native.forward(self.instruction_set, torch.get_num_threads(), native_spec(spec), *buffers)
+        native.forward(self.instruction_set, torch.get_num_threads(), native_spec(spec), 0, *buffers)
 
     def _backward(
         self,
@@ -77,7 +77,7 @@ class Cpu(Backend):
         fill: Tensor | None = None,
     ) -> None:
         buffers = map(buffer, (values, image, coords, fill, grad_image, grad_coords))
-        native.backward(self.instruction_set, torch.get_num_threads(), native_spec(spec), *buffers)
+        native.backward(self.instruction_set, torch.get_num_threads(), native_spec(spec), 0, *buffers)
 
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
         image = _readable(image, coords) if values.is_floating_point() else image
@@ -96,6 +96,7 @@ class Cpu(Backend):
                 instruction_set,
                 torch.get_num_threads(),
                 compiled,
+                0,
                 (values.data_ptr(), *of_values),
                 (image.data_ptr(), *of_image),
                 (coords.data_ptr(), *of_coords),
