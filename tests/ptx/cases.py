@@ -60,8 +60,8 @@ def grid_cases(name: str, image: Tensor, shape: tuple[int, ...], *options: Any) 
 
     name, grid = f"grid_sample {name}", spread(-1.6, 1.6, *shape, dtype=image.dtype)
     large = grid[..., 0].numel() >= 2**15
-    # PyTorch rounds positions differently, which shows on the wider image of the large calls.
-    yield Case(name, ours, (image, grid), native, slack=3 if large else 1)
+    # PyTorch rounds positions differently, which shows on a wide image.
+    yield Case(name, ours, (image, grid), native, slack=3 if image.shape[-1] > 64 else 1)
     if not large:
         yield Case(f"{name}, awkward", ours, (image, awkward(grid.clone())))
 
@@ -89,6 +89,13 @@ def sampling_cases() -> Iterator[Case]:
     yield from grid_cases("34,571 points", large, (1, 181, 191, 2), "bilinear", "zeros", False)
     yield from grid_cases("528,525 points", large, (1, 725, 729, 2), "bilinear", "zeros", False)
 
+    windows, features = noise(450, 1, 5, 7), noise(1, 17, 9, 11)
+    yield from grid_cases("36,450 points in windows", windows, (450, 9, 9, 2), "bilinear", "zeros", True)
+    yield from grid_cases(
+        "32,800 points on 4 lanes", features, (1, 1, 32800, 2), "bilinear", "reflection", True
+    )
+
+    yield sample("1D, 130 channels", noise(130, 9), pixels(45, 1), padding="border")
     yield sample("1D linear wrap", noise(3, 10), pixels(77, 1), padding="wrap")
     yield sample("1D, 70 channels", noise(70, 9), pixels(45, 1), mode="catmull_rom", padding="mirror")
     yield sample("extrapolate", photo, spread(-6, 16, 2, 45, 2), padding="extrapolate")

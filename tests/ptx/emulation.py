@@ -54,8 +54,8 @@ def _extent(tensor: Tensor) -> range:
 
 
 @cache
-def _compile(kernel: Any, signature: tuple[Any, ...]) -> Any:
-    return launch.build(kernel, signature, TARGET)
+def _compile(source: launch.Source) -> Any:
+    return launch.build(source, TARGET)
 
 
 _parse = cache(Kernel)
@@ -70,7 +70,7 @@ def emulated(edit: Edit = str) -> Iterator[list[Started]]:
     load = _backends._load
 
     def start(planned: launch.Launch, *tensors: Tensor | None) -> None:
-        compiled = _compile(planned.kernel, planned.signature)
+        compiled = _compile(planned.source)
         ptx, needs = edit(compiled.asm["ptx"]), compiled.metadata
         if needs.global_scratch_size or needs.profile_scratch_size or needs.num_ctas != 1:
             raise NotImplementedError(f"{needs.name} needs scratch memory or clusters")

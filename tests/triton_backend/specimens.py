@@ -150,7 +150,7 @@ class Compiled(NamedTuple):
 
 
 def compile_for(planned, architecture):
-    kernel = launch.build(planned.kernel, planned.signature, GPUTarget("cuda", architecture, 32))
+    kernel = launch.build(planned.source, GPUTarget("cuda", architecture, 32))
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         cubin.write(kernel.asm["cubin"])
         cubin.flush()
@@ -166,6 +166,6 @@ if __name__ == "__main__":
             start = time.perf_counter()
             _, registers, spilled, shared = compile_for(planned, ARCHITECTURES[-1])
             print(
-                f"{name:22} {planned.kernel.__name__:25} {registers:3} registers {spilled:4} bytes spilled "
+                f"{name:22} {planned.source.kernel.__name__:25} {registers:3} registers {spilled:4} bytes spilled "
                 f"{shared:5} bytes shared {time.perf_counter() - start:5.1f} s"
             )

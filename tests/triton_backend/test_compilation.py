@@ -69,6 +69,4 @@ def test_the_specimens_hold_every_option():
     ids=str,
 )
 def test_other_shapes_share_the_compiled_kernel(shapes):
-    assert (
-        len({launches(Specimen("backward", shape, "linear", "zeros"))[0].signature for shape in shapes}) == 1
-    )
+    assert len({launches(Specimen("backward", shape, "linear", "zeros"))[0].source for shape in shapes}) == 1

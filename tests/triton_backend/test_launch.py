@@ -20,11 +20,11 @@ def test_each_device_loads_its_own_kernel_once_and_is_current_meanwhile():
         yield
         current.pop()
 
-    def build(kernel, signature):
+    def build(source):
         events.append(("build", current[-1]))
 
         def start(*arguments):
-            assert len(arguments) == len(kernel.arg_names)
+            assert len(arguments) == len(source.kernel.arg_names)
             events.append(("start", current[-1]))
 
         return {planned.grid: start}

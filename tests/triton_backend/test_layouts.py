@@ -16,11 +16,13 @@ def _sample(lib, image, coords):
 
 
 @contextmanager
-def _tiling(**replacements):
+def _tiling(boxes=True, **settings):
     """Gives small calls the tiles of large ones, and yields the tiles that are chosen."""
-    from torch_impl._backends.triton import pull, push, tiles
+    from torch_impl._backends import forcing
+    from torch_impl._backends.triton import backend, pull, push, tiles
+    from torch_impl._backends.triton.tuning import Tuning
 
-    chosen = []
+    chosen, tuning = [], Tuning(**{"few_points": 0, **settings})
 
     def choose(*arguments):
         chosen.append(tiles.choose_tile(*arguments))
@@ -29,9 +31,10 @@ def _tiling(**replacements):
     pull.plan_pull.cache_clear(), push.plan_push.cache_clear()
     try:
         with (
-            mock.patch.multiple(tiles, **replacements),
+            mock.patch.object(tiles, "_MOST_OVERHANG", math.inf if boxes else 0),
             mock.patch.object(pull, "choose_tile", choose),
             mock.patch.object(push, "choose_tile", choose),
+            forcing(backend.Triton(forward=tuning, backward=tuning)),
         ):
             yield chosen
     finally:
@@ -68,27 +71,35 @@ def _layout(name):
     }[name]
 
 
-LAYOUTS = ["sliced", "transposed", "expanded", "shared coords", "one point", "five point axes", "interleaved"]
+LAYOUTS = ["sliced", "transposed", "expanded", "shared coords", "one point", "five point axes"]
+LAYOUTS += ["interleaved", "many channels"]
 
 
-@pytest.mark.parametrize("name", [*LAYOUTS, "many channels"])
+@pytest.mark.parametrize("name", LAYOUTS)
 def test_strides_and_shared_axes(device, name):
     check(device, _sample, *_layout(name))
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_strides_and_shared_axes_in_boxes(device, name):
-    with _tiling(_FEW_POINTS=0) as tiles:
+    with _tiling() as tiles:
         check(device, _sample, *_layout(name))
     assert tiles and not any(tile.run for tile in tiles)
+
+
+@pytest.mark.parametrize("name", ["expanded", "five point axes", "interleaved"])
+def test_strides_and_shared_axes_in_the_runs_of_large_calls(device, name):
+    with _tiling(boxes=False) as tiles:
+        check(device, _sample, *_layout(name))
+    assert tiles and all(tile.run and not tile.general for tile in tiles)
 
 
 @pytest.mark.parametrize(
     ("size", "points"), [((9,), (2, 700)), ((4, 5), (2, 35, 19)), ((3, 4, 2), (1, 5, 6, 18))]
 )
 def test_boxes_overhang_every_axis(device, size, points):
-    with _tiling(_FEW_POINTS=0, _BUSY_THREADS=1) as tiles:
-        check(device, _sample, random(points[0], 2, *size), positions(points, size))
+    with _tiling(busy_threads=1, points_per_thread=2, channels_per_step=2) as tiles:
+        check(device, _sample, random(points[0], 3, *size), positions(points, size))
     assert tiles and all(tile.lanes == 1 and tile.programs(points) >= 4 for tile in tiles)
 
 
@@ -115,7 +126,7 @@ def test_an_image_of_over_2_to_the_31_elements(device, shape, few_points):
     last = [shape[2] - 1, shape[3] - 1]
     points = [[last[0], last[1] - 0.25], [last[0], math.inf], [last[0], -1.0]]
     coords = torch.tensor(points, dtype=torch.float64, device=device, requires_grad=True)
-    with _tiling(_FEW_POINTS=few_points):
+    with _tiling(few_points=few_points):
         values = torch_impl.sample(image, coords, padding="border")[-1, -1]
         assert values.tolist() == [25, 30, 0]
         assert torch.autograd.grad(values[0], coords)[0][0].tolist() == [0, 20]

@@ -16,6 +16,7 @@ from torch_impl._backends.triton.launch import INTERPRETED, Buffer
 from torch_impl._backends.triton.prefilter import plan_prefilter
 from torch_impl._backends.triton.pull import plan_pull
 from torch_impl._backends.triton.push import plan_push
+from torch_impl._backends.triton.tuning import BACKWARD, FORWARD, Tuning
 from torch_impl._tensors.dtypes import compute_dtype
 
 
@@ -42,6 +43,10 @@ def _device_refusal(device: torch.device) -> str | None:
 
 
 class Triton(Backend):
+    def __init__(self, forward: Tuning = FORWARD, backward: Tuning = BACKWARD) -> None:
+        """`forward` tunes the kernel that gathers, and `backward` the one that scatters."""
+        self.forward, self.backward = forward, backward
+
     def label(self, device: torch.device) -> str:
         return "triton/interpreted" if INTERPRETED else "triton/cuda"
 
@@ -52,10 +57,10 @@ class Triton(Backend):
 
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
         tensors = (_numeric(values), _numeric(image), coords, None if fill is None else _numeric(fill))
-        plan_pull(*_buffers(*tensors), spec, compute_dtype(image, coords))(*tensors)
+        plan_pull(*_buffers(*tensors), spec, compute_dtype(image, coords), self.forward)(*tensors)
 
     def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
-        _push(_numeric(values), coords, spec, image.dtype, target=image)
+        _push(_numeric(values), coords, spec, image.dtype, self.backward, target=image)
 
     def pull_backward(
         self,
@@ -67,7 +72,8 @@ class Triton(Backend):
         fill: Tensor | None,
         spec: Spec,
     ) -> None:
-        push = partial(_push, _numeric(grad), coords, spec, compute_dtype(image, coords), target=grad_image)
+        compute = compute_dtype(image, coords)
+        push = partial(_push, _numeric(grad), coords, spec, compute, self.backward, target=grad_image)
         if grad_coords is None:
             push()
         else:
@@ -94,6 +100,7 @@ def _push(
     coords: Tensor,
     spec: Spec,
     compute: torch.dtype,
+    tuning: Tuning,
     *,
     target: Tensor | None,
     grad_coords: Tensor | None = None,
@@ -112,7 +119,7 @@ def _push(
         fixed: FixedPoint | None = None,
     ) -> None:
         tensors = values, coords, target, grad_coords, image, fill, totals
-        plan_push(*_buffers(*tensors), spec, compute, fixed)(*tensors)
+        plan_push(*_buffers(*tensors), spec, compute, fixed, tuning)(*tensors)
 
     if target is not None:
         target.zero_()

@@ -2,7 +2,9 @@
 
 import triton.language as tl
 
-from torch_impl._backends.triton.launch import device_function
+from torch_impl._backends.triton.launch import INTERPRETED, device_function
+
+_BRANCHES_PER_THREAD = tl.constexpr(not INTERPRETED)  # the interpreter can branch only for a whole tile
 
 
 @device_function
@@ -41,25 +43,40 @@ def round_to_even(x: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def whole_remainder(whole: tl.tensor, divisor: tl.tensor) -> tl.tensor:
-    """Reduces a finite, whole, non-negative float modulo an integer below 2**43, and returns an integer.
+def _anywhere(condition: tl.tensor) -> tl.tensor:
+    return condition if _BRANCHES_PER_THREAD else tl.max(condition.to(tl.int32)) > 0
 
-    On a GPU, `%` on floats is `x - trunc(x / y) * y`, which is wrong once that rounds.
-    """
-    if tl.max(whole) < 2.0**31:
-        rest = whole.to(tl.int32) % divisor
-    else:
+
+@device_function
+def _remainder(whole: tl.tensor, divisor: tl.tensor) -> tl.tensor:
+    if _anywhere(whole >= 2.0**31):
         # whole = digits * 2**shift: reduce the digits, then shift them up a little at a time.
         double = whole.to(tl.float64)
         bits = double.to(tl.int64, bitcast=True)
         shift = tl.maximum(((bits >> 52) & 0x7FF) - (1023 + 52), 0)
         digits = (bits - (shift << 52)).to(tl.float64, bitcast=True).to(tl.int64) % divisor
-        while tl.max(shift) > 0:
+        while _anywhere(shift > 0):
             step = tl.minimum(shift, 20)
             digits = (digits << step) % divisor
             shift -= step
         rest = digits.to(divisor.dtype)
+    else:
+        rest = whole.to(tl.int32).to(divisor.dtype)
+        if _anywhere(rest >= divisor):
+            rest %= divisor
     return rest
+
+
+@device_function
+def whole_remainder(whole: tl.tensor, divisor: tl.tensor) -> tl.tensor:
+    """Reduces a finite, whole, non-negative float modulo an integer below 2**43, and returns an integer.
+
+    On a GPU, `%` on floats is `x - trunc(x / y) * y`, which is wrong once that rounds. Each thread takes its
+    own branch, since agreeing on one would cost barriers.
+    """
+    return (
+        tl.map_elementwise(_remainder, whole, divisor) if _BRANCHES_PER_THREAD else _remainder(whole, divisor)
+    )
 
 
 @device_function

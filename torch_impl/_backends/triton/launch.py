@@ -15,11 +15,10 @@ from triton.compiler import ASTSource
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 
-WARPS = 8
+WARPS = 8  # in a program of any kernel but the sampler's, which have their `Tuning`
 THREADS = 32 * WARPS
 
 _OPTIONS = {
-    "num_warps": WARPS,
     # Contracted, `p - floor(p)` would take a `p` that was never rounded, and could fall outside its cell.
     # The kernels call `fma` where they want it.
     "enable_fp_fusion": False,
@@ -66,6 +65,14 @@ class Buffer(NamedTuple):
         return 1 + sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
 
 
+class Source(NamedTuple):
+    """A source holds all that a compilation depends on, but for the GPU."""
+
+    kernel: Any
+    signature: tuple[Any, ...]
+    warps: int
+
+
 class Launch:
     """A launch is a kernel with all its arguments but the tensors, which come first.
 
@@ -79,18 +86,21 @@ class Launch:
         programs: int,
         buffers: tuple[Buffer | None, ...],
         arguments: tuple[Any, ...],
+        *,
         wide: bool,
+        warps: int = WARPS,
     ) -> None:
-        self.kernel, self.grid, self.arguments = kernel, (programs, 1, 1), arguments
+        self.grid, self.arguments = (programs, 1, 1), arguments
         types = [None if buffer is None else _POINTERS[buffer.dtype] for buffer in buffers]
-        self.signature = (*types, *_erase(arguments, "i64" if wide else "i32"))
+        signature = (*types, *_erase(arguments, "i64" if wide else "i32"))
+        self.source = Source(kernel, signature, warps)
         self._runners: dict[int, Callable[..., None]] = {}
 
     def __call__(self, first: Tensor, *others: Tensor | None) -> None:
         if INTERPRETED:
             plain = [value.value if isinstance(value, tl.constexpr) else value for value in self.arguments]
             with np.errstate(all="ignore"):  # a GPU makes infinities and NaNs without a word
-                self.kernel[self.grid](first, *others, *plain)
+                self.source.kernel[self.grid](first, *others, *plain)
         elif first.get_device() == torch.cuda.current_device():
             self._start(first.get_device(), first, *others)
         else:
@@ -101,7 +111,7 @@ class Launch:
         """Runs the kernel on the current stream of `device`, which must be the current device."""
         runner = self._runners.get(device)
         if runner is None:
-            runner = self._runners[device] = _load(self.kernel, self.signature, device)[self.grid]
+            runner = self._runners[device] = _load(self.source, device)[self.grid]
         runner(*tensors, *self.arguments)
 
 
@@ -146,13 +156,15 @@ def _constants(value: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[i
         yield path, None if value is None else _Record.wrap(value.value)
 
 
-def build(kernel: Any, signature: tuple[Any, ...], target: Any = None) -> Any:
+def build(source: Source, target: Any = None) -> Any:
     """Compiles for `target`, which needs no GPU, or else for the current device."""
+    kernel, signature, warps = source
     types = dict(zip(kernel.arg_names, _types(signature), strict=True))
-    return triton.compile(ASTSource(kernel, types, dict(_constants(signature))), target, _OPTIONS)
+    options = {**_OPTIONS, "num_warps": warps}
+    return triton.compile(ASTSource(kernel, types, dict(_constants(signature))), target, options)
 
 
 @cache
-def _load(kernel: Any, signature: tuple[Any, ...], device: int) -> Any:
+def _load(source: Source, device: int) -> Any:
     """Keeps one copy per device, since a compiled kernel stays with the device that first runs it."""
-    return build(kernel, signature)
+    return build(source)

@@ -55,4 +55,4 @@ def plan_prefilter(lines: Buffer, pole: float, padding: str) -> Launch:
     step = tl.constexpr(1) if lines.shape[2] == 1 else lines.shape[2]
     constants = map(tl.constexpr, (pole, reach, padding, tl.int64 if wide else tl.int32, block))
     arguments = (count, lines.shape[1], step, *constants)
-    return Launch(prefilter_kernel, -(-count // block), (lines, lines), arguments, wide)
+    return Launch(prefilter_kernel, -(-count // block), (lines, lines), arguments, wide=wide)

@@ -11,6 +11,7 @@ from torch_impl._backends.triton.floats import narrow, negative_zero, widen
 from torch_impl._backends.triton.launch import Buffer, Launch, device_function
 from torch_impl._backends.triton.stencil import Stencil, row_inside, row_offset, row_weight, stencil
 from torch_impl._backends.triton.tiles import choose_tile, needs_wide_offsets, point_offset, tile_points
+from torch_impl._backends.triton.tuning import Tuning
 from torch_impl._backends.triton.variant import SamplerVariant
 
 
@@ -74,6 +75,36 @@ def weigh(weights: tl.tuple, pixels: tl.tuple) -> tl.tensor:
     return total
 
 
+@device_function
+def _interpolate(
+    image: tl.tensor,
+    plane: tl.tensor,
+    steps: tl.tuple,
+    outside: tl.tensor,
+    taps: Stencil,
+    wanted: tl.tensor,
+    VARIANT: tl.constexpr,
+) -> tl.tensor:
+    """Returns one channel's values, in the type of `outside`."""
+    live = wanted & taps.defined & ~taps.flat
+    if VARIANT.width == 1:
+        total = read_row(image, plane, steps, outside, taps, 0, live, VARIANT, skip_zeros=False)[0]
+    else:
+        total = negative_zero(outside)
+        for row in tl.range(VARIANT.rows, loop_unroll_factor=VARIANT.unrolled_rows):
+            pixels = read_row(
+                image, plane, steps, outside, taps, row, live, VARIANT, skip_zeros=VARIANT.is_value
+            )
+            total = tl.fma(
+                row_weight(taps, row, VARIANT), weigh(taps.weights[VARIANT.ndim - 1], pixels), total
+            )
+    if not VARIANT.is_value:
+        total = tl.where(live, total, 0)
+    elif outside.dtype.is_floating():
+        total = tl.where(live, total, tl.where(taps.defined, outside, 0 if VARIANT.tangent else float("nan")))
+    return total
+
+
 @triton.jit
 def pull_kernel(
     values: tl.tensor,
@@ -87,6 +118,7 @@ def pull_kernel(
     points: tl.tuple,
     channels: tl.tensor,
     size: tl.tuple,
+    CHANNELS_PER_STEP: tl.constexpr,
     VARIANT: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
@@ -100,39 +132,36 @@ def pull_kernel(
     # A `for` would fail, as the interpreter cannot take a range's bound from a tensor under NumPy 2.4.
     first = tl.full((), 0, TILE.index)
     while first < channels:
-        channel = first + lane
-        wanted = present & (channel < channels)
-        live = wanted & taps.defined & ~taps.flat
-        plane = indices[0] * image_steps[0] + channel * image_steps[1]
-        outside = read_fill(fill, fill_steps, indices[0], channel, wanted, dtype)
-        if VARIANT.width == 1:
-            total = read_row(image, plane, image_steps, outside, taps, 0, live, VARIANT, skip_zeros=False)[0]
-        else:
-            total = negative_zero(outside)
-            for row in tl.range(VARIANT.rows, loop_unroll_factor=VARIANT.unrolled_rows):
-                pixels = read_row(
-                    image, plane, image_steps, outside, taps, row, live, VARIANT, skip_zeros=VARIANT.is_value
-                )
-                total = tl.fma(
-                    row_weight(taps, row, VARIANT), weigh(taps.weights[VARIANT.ndim - 1], pixels), total
-                )
-        if not VARIANT.is_value:
-            total = tl.where(live, total, 0)
-        elif result.is_floating():
-            total = tl.where(
-                live, total, tl.where(taps.defined, outside, 0 if VARIANT.tangent else float("nan"))
-            )
-        tl.store(values + (offset + channel * values_steps[1]), narrow(total, result), wanted)
-        first += TILE.lanes
+        # A store might change the image, for all that the compiler knows, so no load moves ahead of one.
+        totals: tl.tuple = ()
+        for step in tl.static_range(CHANNELS_PER_STEP):
+            channel = first + step * TILE.lanes + lane
+            wanted = present & (channel < channels)
+            plane = indices[0] * image_steps[0] + channel * image_steps[1]
+            outside = read_fill(fill, fill_steps, indices[0], channel, wanted, dtype)
+            totals += (_interpolate(image, plane, image_steps, outside, taps, wanted, VARIANT),)
+        for step in tl.static_range(CHANNELS_PER_STEP):
+            channel = first + step * TILE.lanes + lane
+            target = values + (offset + channel * values_steps[1])
+            tl.store(target, narrow(totals[step], result), present & (channel < channels))
+        first += CHANNELS_PER_STEP * TILE.lanes
 
 
 @lru_cache(maxsize=1024)
 def plan_pull(
-    values: Buffer, image: Buffer, coords: Buffer, fill: Buffer | None, spec: Spec, compute: torch.dtype
+    values: Buffer,
+    image: Buffer,
+    coords: Buffer,
+    fill: Buffer | None,
+    spec: Spec,
+    compute: torch.dtype,
+    tuning: Tuning,
 ) -> Launch:
     buffers, variant = (values, image, coords, fill), SamplerVariant.of(spec, compute)
-    tile = choose_tile(values, image, variant.points_per_thread, needs_wide_offsets(*buffers))
-    points = (values.shape[0], *values.shape[2:])
-    steps = map(tile.steps, buffers)
-    arguments = (*steps, points, values.shape[1], image.shape[2:], tl.constexpr(variant), tl.constexpr(tile))
-    return Launch(pull_kernel, tile.programs(points), buffers, arguments, tile.wide)
+    tile = choose_tile(values, image, variant, tuning, needs_wide_offsets(*buffers))
+    points, channels = (values.shape[0], *values.shape[2:]), values.shape[1]
+    several = variant.has_spare_registers and not tile.general
+    per_step = min(tuning.channels_per_step, -(-channels // tile.lanes)) if several else 1
+    constants = map(tl.constexpr, (per_step, variant, tile))
+    arguments = (*map(tile.steps, buffers), points, channels, image.shape[2:], *constants)
+    return Launch(pull_kernel, tile.programs(points), buffers, arguments, wide=tile.wide, warps=tile.warps)

@@ -19,6 +19,7 @@ from torch_impl._backends.triton.tiles import (
     sum_lanes,
     tile_points,
 )
+from torch_impl._backends.triton.tuning import Tuning
 from torch_impl._backends.triton.variant import SamplerVariant
 
 
@@ -153,6 +154,7 @@ def plan_push(
     spec: Spec,
     compute: torch.dtype,
     fixed: FixedPoint | None,
+    tuning: Tuning,
 ) -> Launch:
     """`image` and `fill` come with `grad_coords`, and `fixed` with `totals`."""
     buffers, variant = (
@@ -161,9 +163,9 @@ def plan_push(
     )
     pixels = target or image
     assert pixels is not None
-    tile = choose_tile(values, pixels, variant.points_per_thread, needs_wide_offsets(*buffers))
+    tile = choose_tile(values, pixels, variant, tuning, needs_wide_offsets(*buffers))
     points, (limbs, bits) = (values.shape[0], *values.shape[2:]), fixed or (0, 0)
     steps = map(tile.steps, buffers[:-1])
     constants = map(tl.constexpr, (limbs, Format(variant.double), variant, tile))
     arguments = (*steps, points, values.shape[1], pixels.shape[2:], bits, *constants)
-    return Launch(push_kernel, tile.programs(points), buffers, arguments, tile.wide)
+    return Launch(push_kernel, tile.programs(points), buffers, arguments, wide=tile.wide, warps=tile.warps)

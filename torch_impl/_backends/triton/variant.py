@@ -10,6 +10,7 @@ from gridtruth._kernels.spec import Spec
 
 # Beyond this many taps, the rows of a stencil are a loop: unrolled, they would take long to compile.
 _UNROLLED_TAPS = 16
+_FEW_WORDS = 8
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ class SamplerVariant:
         return self.rows if self.taps <= _UNROLLED_TAPS else 1
 
     @property
-    def points_per_thread(self) -> int:
-        """More points per thread keep more loads in flight, as long as their taps fit in registers."""
-        return 2 if self.taps <= 4 and not self.double else 1
+    def has_spare_registers(self) -> bool:
+        """Tells whether a thread can hold the taps of several points or channels."""
+        return self.taps * (1 + self.double) <= _FEW_WORDS
 
     @property
     def is_value(self) -> bool:
