@@ -166,6 +166,6 @@ if __name__ == "__main__":
             start = time.perf_counter()
             _, registers, spilled, shared = compile_for(planned, ARCHITECTURES[-1])
             print(
-                f"{name:22} {planned.source.kernel.__name__:25} {registers:3} registers {spilled:4} bytes spilled "
-                f"{shared:5} bytes shared {time.perf_counter() - start:5.1f} s"
+                f"{name:22} {planned.source.kernel.__name__:25} {registers:3} registers "
+                f"{spilled:4} bytes spilled {shared:5} bytes shared {time.perf_counter() - start:5.1f} s"
             )

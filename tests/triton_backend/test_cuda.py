@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_impl
+from tests.gpu_rules import test_host_copies, test_unsigned
 from tests.triton_backend.oracle import assert_close, assert_same_bits, deterministic, random
 
 pytestmark = pytest.mark.cuda
@@ -121,6 +122,27 @@ def test_a_cuda_graph_replays_on_new_inputs(repeatable):
     for ours, theirs in zip(actual, expected, strict=True):
         bound = 4096 * torch.finfo(torch.float32).eps * theirs.abs().max().item()
         torch.testing.assert_close(ours, theirs, rtol=0, atol=bound)
+
+
+@pytest.mark.parametrize("name", test_host_copies.NAMES)
+def test_numbers_and_cpu_scalars_can_be_captured(name):
+    call, graph = test_host_copies.calls("cuda")[name], torch.cuda.CUDAGraph()
+    expected = call().cpu()
+    with torch.cuda.graph(graph):
+        actual = call()
+    graph.replay()
+    torch.testing.assert_close(actual.cpu().double(), expected.double(), rtol=0, atol=1e-5, equal_nan=True)
+
+
+@pytest.mark.parametrize("backend", ["portable", "triton"])
+@pytest.mark.parametrize("name", test_unsigned.CALLS)
+def test_wide_unsigned_types(name, backend):
+    call, inputs = test_unsigned.CALLS[name], test_unsigned.INPUTS
+    with torch_impl.use_backend("portable"):
+        expected = call(*inputs).double()
+    with torch_impl.use_backend(backend):
+        actual = call(*[tensor.to("cuda", torch.uint32) for tensor in inputs])
+    assert_close(actual.double(), expected, torch.float32)
 
 
 def test_every_run_gives_the_same_bits():

@@ -39,7 +39,7 @@ def test_each_device_loads_its_own_kernel_once_and_is_current_meanwhile():
                 planned(tensor, tensor, tensor, None)
     finally:
         planned._runners.clear()
-        launch._load.cache_clear()
+        launch._compile.cache_clear()
     assert events == [("build", 0), ("start", 0), ("build", 1), ("start", 1), ("start", 1), ("start", 0)], (
         events
     )

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Concatenate, ParamSpec
 
 import torch
 
 from gridtruth.options import check_choice
 from torch_impl._backends import cpu, portable
-from torch_impl._backends.interface import Backend
+from torch_impl._backends.interface import Backend, KernelError
+
+Arguments = ParamSpec("Arguments")
 
 
 class BackendError(RuntimeError):
@@ -22,6 +25,7 @@ class BackendError(RuntimeError):
 forced: ContextVar[Backend | None] = ContextVar("forced_backend", default=None)
 # Recordings are shared by all threads, since autograd runs a device's backward on a thread of its own.
 _recordings: dict[int, set[str]] = {}
+_failed: set[Backend] = set()  # those whose first failing kernel has been reported
 
 
 def _load_triton() -> Backend | str:
@@ -29,10 +33,14 @@ def _load_triton() -> Backend | str:
     if not torch.cuda.is_available() and os.environ.get("TRITON_INTERPRET") != "1":
         return "there is no CUDA device (TRITON_INTERPRET=1 runs its kernels on the CPU, slowly)"
     try:
-        importlib.import_module("triton")
-    except ImportError as error:
+        triton = importlib.import_module("triton")
+    except (ImportError, OSError) as error:
         return f"Triton cannot be imported ({error}); install gridtruth's `triton` extra"
-    return importlib.import_module("torch_impl._backends.triton").load()
+    try:
+        kernels = importlib.import_module("torch_impl._backends.triton")
+    except Exception as error:  # another version may lack any name that the kernels use
+        return f"the kernels do not load with Triton {triton.__version__} ({error!r}); they need 3.6 or later"
+    return kernels.load()
 
 
 _LOADERS: dict[str, Callable[[], Backend | str]] = {
@@ -129,9 +137,31 @@ def choose(device: torch.device, size: tuple[int, ...]) -> Backend:
     return backend
 
 
-def running(backend: Backend, device: torch.device) -> Backend:
-    """Returns the backend, and records that one of its kernels is about to run."""
+def run(
+    backend: Backend,
+    device: torch.device,
+    kernel: Callable[Concatenate[Backend, Arguments], None],
+    *args: Arguments.args,
+    **kwargs: Arguments.kwargs,
+) -> None:
+    """Runs the backend's version of a method of `Backend`, or `portable`'s if that kernel cannot start."""
+    try:
+        getattr(backend, kernel.__name__)(*args, **kwargs)
+    except KernelError as error:
+        label = backend.label(device)
+        if forced.get():
+            raise BackendError(f"the forced backend {label} cannot serve this call: {error}") from error
+        if backend not in _failed:
+            _failed.add(backend)
+            message = f"gridtruth is using its slower portable backend wherever {label} fails: {error}"
+            warnings.warn(message, stacklevel=2)
+        run(portable.BACKEND, device, kernel, *args, **kwargs)
+    else:
+        record(backend, device)
+
+
+def record(backend: Backend, device: torch.device) -> None:
+    """Tells `record_kernels` that one of the backend's kernels has run."""
     if _recordings:
         for labels in list(_recordings.values()):
             labels.add(backend.label(device))
-    return backend

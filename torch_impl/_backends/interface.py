@@ -14,6 +14,10 @@ from torch_impl._tensors.dtypes import compute_dtype
 BoundPull = Callable[[Tensor, Tensor, Tensor], None]
 
 
+class KernelError(RuntimeError):
+    """A kernel could not be compiled, loaded or started here. The call's inputs are unchanged."""
+
+
 class Backend(ABC):
     """A backend's kernels write into tensors that the caller has allocated, and has not initialised.
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
 from torch_impl._ops import is_plain
-from torch_impl._tensors.dtypes import DTYPES
+from torch_impl._tensors.dtypes import DTYPES, as_signed
 
 Fill = float | Sequence[float] | Tensor
 
@@ -45,25 +45,48 @@ def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> 
     if type(fill) is float and fill == 0:
         return None
     if isinstance(fill, (tuple, list)) and any(isinstance(value, Tensor) for value in fill):
-        fill = torch.stack([torch.as_tensor(value, device=image.device) for value in fill])
+        fill = torch.stack([_fill_item(name, value, dtype, image.device) for value in fill])
     if isinstance(fill, np.generic):
         fill = fill.item()
     if isinstance(fill, Tensor):
-        check_tensor(name, fill, dtypes.PIXELS)
+        _check_fill_tensor(name, fill, dtype)
         shapes.check_fill_shape(name, tuple(fill.shape), layout)
-        if dtype not in dtypes.FLOATS and fill.is_cpu and is_plain(fill):
-            dtypes.check_fill_numbers(name, fill.tolist(), dtype)
         if fill.ndim or not fill.is_cpu:  # PyTorch lets a scalar on the CPU meet any tensor
             check_device(name, fill, "image", image)
-        elif fill.device != image.device:
-            # The scalar is passed by value, where a copy would synchronise.
-            fill = image.new_zeros((), dtype=fill.dtype) + fill
-        return fill.to(DTYPES[dtype]).expand(1, layout.channels)
+        return move(fill, DTYPES[dtype], image.device).expand(1, layout.channels)
     numbers = dtypes.check_fill_numbers(name, fill.tolist() if isinstance(fill, np.ndarray) else fill, dtype)
     shapes.check_fill_shape(name, (len(numbers),), layout)
     # The values are made on the device, as a copy from the host would synchronise.
     values = [scalar(number, DTYPES[dtype], image.device) for number in numbers]
     return (values[0] if len(values) == 1 else torch.stack(values)).expand(1, layout.channels)
+
+
+def _check_fill_tensor(name: str, fill: Tensor, dtype: str) -> None:
+    check_tensor(name, fill, dtypes.PIXELS)
+    if dtype not in dtypes.FLOATS and fill.is_cpu and is_plain(fill):
+        dtypes.check_fill_numbers(name, fill.flatten().tolist() if fill.ndim else fill.item(), dtype)
+
+
+def _fill_item(name: str, value: Any, dtype: str, device: torch.device) -> Tensor:
+    """Returns one item of a fill that mixes tensors and numbers."""
+    if isinstance(value, Tensor):
+        _check_fill_tensor(name, value, dtype)
+        return move(value, DTYPES[dtype], device)
+    number = value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
+    return scalar(dtypes.check_fill_numbers(name, [number], dtype)[0], DTYPES[dtype], device)
+
+
+def move(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Casts a tensor, and puts it on the device.
+
+    A scalar on the CPU goes as an argument of a kernel, since a copy would synchronise, and would break the
+    capture of a CUDA graph.
+    """
+    if tensor.ndim or not tensor.is_cpu or device.type == "cpu":
+        return tensor.to(device, dtype)
+    value = as_signed(tensor.to(dtype))
+    moved = torch.ones((), dtype=value.dtype, device=device) * value
+    return moved if moved.dtype is dtype else moved.view(dtype)
 
 
 def scalar(number: float, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -111,7 +134,15 @@ def from_batch(tensor: Tensor, layout: Layout, channel_axis: int = -1) -> Tensor
 
 def stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
     dtype = torch.float32 if image.is_mps else torch.float64  # which holds Python's numbers exactly
-    tensors = [row if isinstance(row, Tensor) else image.new_tensor(row, dtype=dtype) for row in rows]
+
+    def from_numbers(row: Any) -> Tensor:
+        return (
+            scalar(row, dtype, image.device)
+            if type(row) in (int, float)
+            else image.new_tensor(row, dtype=dtype)
+        )
+
+    tensors = [row if isinstance(row, Tensor) else from_numbers(row) for row in rows]
     shapes.check_rows([tuple(row.shape) for row in tensors])
     for row in tensors:
         check_device("coordinates", row, "input", image)

@@ -9,7 +9,7 @@ from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl._frontend.arguments import unexpanded
 from torch_impl._ops import execute
-from torch_impl._tensors.dtypes import compute_dtype
+from torch_impl._tensors.dtypes import as_signed, compute_dtype
 from torch_impl._tensors.stencil import is_defined
 
 
@@ -57,9 +57,8 @@ def _masked_nearest(
 def _or_fill(values: Tensor, covered: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> Tensor:
     fill = values.new_zeros(()) if fill is None else fill.reshape(*fill.shape, *[1] * (values.ndim - 2))
     if not values.is_floating_point():
-        # PyTorch has no `where` for the wide unsigned types.
-        bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[values.element_size()]
-        return torch.where(covered, values.view(bits), fill.view(bits)).view(values.dtype)
+        chosen = torch.where(covered, as_signed(values), as_signed(fill))
+        return chosen if chosen.dtype is values.dtype else chosen.view(values.dtype)
     values = torch.where(covered, values, fill.expand(values.shape))
     return torch.where(is_defined(coords, spec).unsqueeze(1), values, math.nan)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gridtruth import dtypes
 from gridtruth.indexing import operand_shape
-from torch_impl._frontend.arguments import check_device, check_tensor
+from torch_impl._frontend.arguments import check_device, check_tensor, move
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
@@ -30,7 +30,7 @@ def check_operand(name: str, value: Any, accepted: Sequence[str], owner_name: st
 
 def as_operand(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     if isinstance(value, Tensor):
-        return value.to(device, dtype)
+        return move(value, dtype, device)
     if isinstance(value, (tuple, list)):
         items = [as_operand(item, dtype, device) for item in value]
         return torch.stack(items) if items else torch.empty(0, dtype=dtype, device=device)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec, parse
 from gridtruth._kernels.weights import POLES
-from torch_impl._backends import choose, running
+from torch_impl._backends import choose, run
+from torch_impl._backends.interface import Backend
 from torch_impl._tensors.dtypes import compute_dtype
 
 
@@ -56,7 +57,7 @@ def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: 
             if part_spec.vanishes:
                 part.zero_()
             else:
-                running(backend, image.device).pull(part, image, coords, fill, part_spec)
+                run(backend, image.device, Backend.pull, part, image, coords, fill, part_spec)
     return values
 
 
@@ -69,9 +70,8 @@ def masked_pull(
         return None
     values = _empty_values(image, coords, spec, dtype)
     if values.numel():
-        running(backend, image.device).masked_pull(
-            values, image, coords, _cast_fill(fill, image, coords, dtype), mask, spec
-        )
+        fill = _cast_fill(fill, image, coords, dtype)
+        run(backend, image.device, Backend.masked_pull, values, image, coords, fill, mask, spec)
     return values
 
 
@@ -80,7 +80,7 @@ def push(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spec) -> Te
     image = _empty_image(values, coords, shape, spec)
     if spec.vanishes or not values.numel():
         return image.zero_()
-    running(backend, image.device).push(image, values, coords, spec)
+    run(backend, image.device, Backend.push, image, values, coords, spec)
     return image
 
 
@@ -104,7 +104,18 @@ def pull_backward(
         grad_image.zero_()
     elif grad_image is not None or grad_coords is not None:
         fill = _cast_fill(fill, image, coords, compute)
-        running(backend, image.device).pull_backward(grad_image, grad_coords, grad, image, coords, fill, spec)
+        run(
+            backend,
+            image.device,
+            Backend.pull_backward,
+            grad_image,
+            grad_coords,
+            grad,
+            image,
+            coords,
+            fill,
+            spec,
+        )
     if grad_coords is None:
         grad_coords = coords.new_zeros(coords.shape if wants_coords else 0)
     elif shared:
@@ -137,7 +148,7 @@ def prefilter(image: Tensor, mode: str, paddings: str, transposed: bool) -> Tens
         reweigh = transposed and padding == "mirror"
         if reweigh:
             lines[:, :: length - 1].mul_(2)
-        running(backend, image.device).prefilter(lines, POLES[mode], padding)
+        run(backend, image.device, Backend.prefilter, lines, POLES[mode], padding)
         if reweigh:
             lines[:, :: length - 1].mul_(0.5)
     return result

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gridtruth.meshes import Numbers, RenderModes
-from torch_impl._backends import BackendError, choose, forced, portable, running
+from torch_impl._backends import BackendError, choose, forced, portable, run
 from torch_impl._backends.interface import Backend
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._ops import jets
@@ -25,8 +25,8 @@ def _backend(faces: Tensor, size: int) -> Backend:
                 f"the forced backend {backend.label(faces.device)} has no forward mode or second derivatives "
                 "of soft_rasterize. Force 'portable', or no backend"
             )
-        backend = portable.BACKEND
-    return running(backend, faces.device)
+        return portable.BACKEND
+    return backend
 
 
 def _settings(size: int, *options: Any) -> Settings:
@@ -46,15 +46,17 @@ def _render(faces: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
     *options, size = arguments
     results = _empty(faces, size)
     if len(faces):
-        _backend(faces, size).rasterize(*results, faces.contiguous(), _settings(size, *options))
+        backend, settings = _backend(faces, size), _settings(size, *options)
+        run(backend, faces.device, Backend.rasterize, *results, faces.contiguous(), settings)
     return results
 
 
 def _gradient(faces: Tensor, weights: Tensor, *options: Any) -> Tensor:
     gradient, size = faces.new_empty(len(faces), *faces.shape[2:]), weights.shape[-1]
     if gradient.numel():
-        settings = _settings(size, *options)
-        _backend(faces, size).rasterize_gradient(gradient, faces.contiguous(), weights.contiguous(), settings)
+        backend, settings = _backend(faces, size), _settings(size, *options)
+        faces, weights = faces.contiguous(), weights.contiguous()
+        run(backend, faces.device, Backend.rasterize_gradient, gradient, faces, weights, settings)
     return gradient
 
 

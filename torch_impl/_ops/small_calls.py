@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
-from torch_impl._backends import choose, forced, running
+from torch_impl._backends import choose, forced, record
 from torch_impl._backends.interface import Backend, BoundPull
 from torch_impl._ops.library import is_plain
 
@@ -55,8 +55,8 @@ def find(key: Hashable) -> CachedCall | None:
 def replay(call: CachedCall, image: Tensor, coords: Tensor) -> Tensor:
     """Runs a cached call on the caller's own tensors, and returns its result."""
     result = torch.empty_strided(call.shape, call.strides, dtype=call.dtype, device=_CPU)
-    running(call.backend, _CPU)
     call.kernel(result, image, coords)
+    record(call.backend, _CPU)
     return result
 
 

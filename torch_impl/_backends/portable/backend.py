@@ -10,15 +10,12 @@ from gridtruth._kernels.spec import Spec
 from torch_impl._backends.interface import Backend
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._backends.portable import mesh
-from torch_impl._tensors.dtypes import compute_dtype
+from torch_impl._tensors.dtypes import as_signed, compute_dtype
 from torch_impl._tensors.stencil import Stencil, fold_index, stencil
 
 # Points are taken in chunks of about this many taps, which bounds the temporaries.
 _CPU_TAPS = 2**20
 _DEVICE_TAPS = 2**24
-
-# PyTorch has few kernels for the wide unsigned types, and a copy needs only the bits.
-_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def _chunks(points: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
@@ -57,14 +54,14 @@ class Portable(Backend):
         compute, ndim = compute_dtype(image, coords), coords.shape[-1]
         dtype = compute if values.is_floating_point() else values.dtype
         fill = image.new_zeros((), dtype=dtype) if fill is None else fill
-        if dtype in _SIGNED:
-            dtype = _SIGNED[dtype]
-            values, image, fill = values.view(dtype), image.view(dtype), fill.view(dtype)
-        fill, pixels = fill.expand(image.shape[:2]), image.movedim(1, -1)
+        values, fill = as_signed(values), as_signed(fill).expand(image.shape[:2])
+        pixels = as_signed(image).movedim(1, -1)
         tap_axes = tuple(range(-ndim - 1, -1))
         for part, item, taps in _traverse(values, image, coords, spec, compute):
-            fills = fill[item]
-            read = torch.where(taps.on_fill[..., None], fills, pixels[(item, *taps.indices)].to(dtype))
+            fills, read = fill[item], pixels[(item, *taps.indices)]
+            if values.is_floating_point():
+                read = read.view(image.dtype).to(compute)
+            read = torch.where(taps.on_fill[..., None], fills, read)
             fills, weights = fills.squeeze(tap_axes), taps.weights[..., None]
             flat, defined = taps.flat[..., None], taps.defined[..., None]
             if not values.is_floating_point():

@@ -37,8 +37,8 @@ def _device_refusal(device: torch.device) -> str | None:
     if device.type != "cuda":
         return f"it needs CUDA tensors, or CPU tensors and TRITON_INTERPRET=1; got tensors on {device}"
     major, minor = torch.cuda.get_device_capability(device)
-    if major < 7:
-        return f"Triton needs compute capability 7.0 or more; {device} has {major}.{minor}"
+    if major < 8:
+        return f"Triton needs compute capability 8.0 or more; {device} has {major}.{minor}"
     return None
 
 

@@ -13,6 +13,8 @@ import triton.language as tl
 from torch import Tensor
 from triton.compiler import ASTSource
 
+from torch_impl._backends.interface import KernelError
+
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 
 WARPS = 8  # in a program of any kernel but the sampler's, which have their `Tuning`
@@ -73,6 +75,10 @@ class Source(NamedTuple):
     warps: int
 
 
+# By source and device, why a kernel cannot run. Trying again would cost a compilation at every call.
+_failures: dict[tuple[Source, int], str] = {}
+
+
 class Launch:
     """A launch is a kernel with all its arguments but the tensors, which come first.
 
@@ -110,9 +116,21 @@ class Launch:
     def _start(self, device: int, *tensors: Tensor | None) -> None:
         """Runs the kernel on the current stream of `device`, which must be the current device."""
         runner = self._runners.get(device)
-        if runner is None:
-            runner = self._runners[device] = _load(self.source, device)[self.grid]
-        runner(*tensors, *self.arguments)
+        if runner is not None:
+            runner(*tensors, *self.arguments)
+            return
+        if failure := _failures.get((self.source, device)):
+            raise KernelError(failure)
+        try:
+            runner = _compile(self.source, device)[self.grid]  # the index loads it onto the device
+            runner(*tensors, *self.arguments)
+        except Exception as error:  # the compiler, the assembler and the driver each have their own types
+            failure = _failures[self.source, device] = (
+                f"{self.source.kernel.__name__} cannot be compiled or started on cuda:{device} "
+                f"with Triton {triton.__version__}: {type(error).__name__}: {error}"
+            )
+            raise KernelError(failure) from error
+        self._runners[device] = runner
 
 
 class _Record:
@@ -165,6 +183,6 @@ def build(source: Source, target: Any = None) -> Any:
 
 
 @cache
-def _load(source: Source, device: int) -> Any:
+def _compile(source: Source, device: int) -> Any:
     """Keeps one copy per device, since a compiled kernel stays with the device that first runs it."""
     return build(source)
