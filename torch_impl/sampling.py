@@ -135,10 +135,10 @@ def splat(
 
     grown = mode in options.SPLINES
     spec = Spec(mode, paddings, order=(0,) * len(paddings), xy=xy, grown=grown, channels_last=channels_last)
-    size = [length + 2 * spec.margin(axis) for axis, length in enumerate(layout.size)]
     points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
-    images = _ops.push(to_batch(values, layout), points, (layout.batch, layout.channels, *size), spec)
-    images = from_batch(splines.adjoint(images, spec) if grown else images, layout)
+    push = splines.push if grown else _ops.push
+    images = push(to_batch(values, layout), points, (layout.batch, layout.channels, *layout.size), spec)
+    images = from_batch(images, layout)
     return images.to(DTYPES[dtypes.result_dtype(values_type, coords_type, exact=False)]).contiguous()
 
 

@@ -74,8 +74,8 @@ def sample_points(
     images = to_batch(image, layout)
     points = as_positions(coords if layout.batched_coords else coords.unsqueeze(0))
     if grown:
-        images = splines.coefficients(images, fills, spec, DTYPES[compute])
-    if mask is None:
+        values = splines.pull(images, points, fills, spec, DTYPES[compute], DTYPES[result])
+    elif mask is None:
         values = _ops.pull(images, points, fills, spec, DTYPES[result])
     else:
         masks = mask.unsqueeze(1) if mask.ndim > len(paddings) else mask[None, None]

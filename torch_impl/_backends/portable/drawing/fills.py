@@ -1,7 +1,10 @@
 """Each function here bins one kind of filled shape, and returns its fragments and their coverage function."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gridtruth.drawing import AREA_SLACK, BOX_SLACK, LEAST_RADIUS, SHORTEST
 from torch_impl._backends.portable.drawing.ramps import change, ramp, recedes, unit_clamp
@@ -50,6 +53,33 @@ def _mean_unit_clamp(first: Tensor, last: Tensor) -> Tensor:
     return (low + high + within * ((last - high) + (first - low))) / 2
 
 
+def _sum_over_passed(
+    stops: Tensor, hull: Tensor, lengths: Tensor, cols: Tensor, tiling: Tiling
+) -> Callable[[Tensor], Tensor]:
+    """Returns a function that gives each tile the sum of values `(E, T)` over its hull's spans to its left.
+
+    The spans end at `stops` and belong to `hull`. The hulls have `lengths` tiles, in the columns `cols`.
+    """
+    stride = tiling.cols + 1
+    keys, order = (hull * stride + stops).sort(stable=True)
+    hull_keys = torch.arange(len(lengths), device=keys.device) * stride
+    starts = torch.searchsorted(keys, hull_keys)
+    ranks = (torch.arange(len(keys), device=keys.device) - starts[hull[order]]).unsqueeze(1)
+    tile_hull = torch.repeat_interleave(lengths)
+    passed = torch.searchsorted(keys, hull_keys[tile_hull] + cols, right=True)
+    passed = torch.where(passed > starts[tile_hull], passed, 0)
+    steps = int(ranks.max()).bit_length() if len(ranks) else 0
+
+    def total(values: Tensor) -> Tensor:
+        # One `cumsum` would carry each hull's rounding into the next, so the running sums grow by doubling.
+        sums = values.index_select(0, order)
+        for shift in (2**step for step in range(steps)):
+            sums = sums + torch.where(ranks >= shift, sums.roll(shift, 0), 0)
+        return pad(sums, (0, 0, 1, 0)).index_select(0, passed)
+
+    return total
+
+
 def polygons(outlines: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments, Cover]:
     """Each edge adds the signed area to its right: by pixels in the tiles it meets, by rows beyond."""
     vertices = outlines.unflatten(1, (-1, 2))
@@ -58,7 +88,7 @@ def polygons(outlines: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments
     lengths = (hulls.stop - hulls.first).clamp(min=0)
     column_zero = (lengths.cumsum(0) - lengths - hulls.first)[hull]  # where each span's row would begin
     met, met_col = ranges(spans.first, spans.stop)
-    passed, passed_col = ranges(spans.stop, hulls.stop[hull])
+    sum_passed = _sum_over_passed(spans.stop, hull, lengths, fragments.col, tiling)
     rows, cols = (
         tiling.centres(spans.row, outlines.dtype),
         tiling.centres(met_col, outlines.dtype).unsqueeze(1),
@@ -71,8 +101,7 @@ def polygons(outlines: Tensor, sides: Tensor, tiling: Tiling) -> tuple[Fragments
         edges = torch.cat([corners, corners.roll(-1, 1)], dim=2).flatten(0, 1).index_select(0, spans.owner)
         side = sides.index_select(0, spans.owner // corners.shape[1]).unsqueeze(1)
         height, first, last = _cut_to_rows(edges, rows, side)
-        by_rows = height.new_zeros(len(fragments.shape), tiling.side)
-        by_rows = by_rows.index_add(0, column_zero[passed] + passed_col, height.index_select(0, passed))
+        by_rows = sum_passed(height)
         height, first, last, side = (
             part.index_select(0, met).unsqueeze(2) for part in (height, first, last, side)
         )
