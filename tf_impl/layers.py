@@ -11,6 +11,8 @@ from gridtruth import dtypes, options, shapes
 from tf_impl import dropins, kernels, sampling
 from tf_impl.arguments import as_tensor, widen
 
+__all__ = ["AffineGrid", "GridSample", "Sample"]
+
 _saveable = keras.saving.register_keras_serializable(package="gridtruth")
 
 
@@ -31,7 +33,32 @@ class _Layer(keras.layers.Layer):
 
 @_saveable
 class Sample(_Layer):
-    """`sample` as `layer(image, coords)`, or `layer(image, coords, valid)` with `sample`'s mask."""
+    """Interpolates an image at positions in pixels: `tf_impl.sample` as a layer.
+
+    Args:
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
+        padding: `"zeros"`, `"border"`, `"reflect"`, `"mirror"`, `"wrap"` or `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or one number per channel.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
+        **kwargs: Those of any Keras layer, such as `name`.
+
+    Call arguments:
+        image: `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(N, *P, D)`: positions in pixels, where the centre of pixel `i` is `i`.
+        valid: Optionally, `(N, *S)` bools or weights: the `mask` of `sample`.
+
+    Returns:
+        When called, `(N, C, *P)`, in the type that `sample` gives.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> layer = tf_impl.layers.Sample(padding="border", channels_last=True)
+        >>> layer(tf.ones((2, 8, 8, 3)), tf.zeros((2, 5, 2))).shape
+        TensorShape([2, 5, 3])
+    """
 
     def __init__(
         self,
@@ -65,7 +92,32 @@ class Sample(_Layer):
 
 @_saveable
 class GridSample(_Layer):
-    """`grid_sample` as `layer(image, grid)`."""
+    """Samples images at normalized positions: `tf_impl.grid_sample` as a layer.
+
+    Args:
+        mode: `"bilinear"`, `"nearest"` or `"bicubic"`.
+        padding_mode: What lies outside the image: `"zeros"`, `"border"` or `"reflection"`.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges.
+        channels_last: True if channels come last, in the image and in the result.
+        **kwargs: Those of any Keras layer, such as `name`.
+
+    Call arguments:
+        image: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
+            `(x, y[, z])`.
+
+    Returns:
+        When called, `(N, C, H_out, W_out)` or `(N, C, D_out, H_out, W_out)`, in the type that `grid_sample`
+        gives.
+
+    Example:
+        >>> import keras
+        >>> from tf_impl.layers import AffineGrid, GridSample
+        >>> images, theta = keras.Input((None, None, 3)), keras.Input((2, 3))
+        >>> GridSample(channels_last=True)(images, AffineGrid((32, 32))(theta)).shape
+        (None, 32, 32, 3)
+    """
 
     def __init__(
         self,
@@ -90,7 +142,20 @@ class GridSample(_Layer):
 
 @_saveable
 class AffineGrid(_Layer):
-    """`affine_grid` as `layer(theta)`, for the spatial shape `size`. The grid is float32 or wider."""
+    """Makes the grid of an affine map: `tf_impl.affine_grid` as a layer. `GridSample` has an example.
+
+    Args:
+        size: The grid's spatial shape alone, as integers: `(H, W)` or `(D, H, W)`.
+        align_corners: As in `GridSample`, which should be given the same.
+        **kwargs: Those of any Keras layer, such as `name`.
+
+    Call arguments:
+        theta: `(N, 2, 3)` or `(N, 3, 4)` floats. Each matrix maps a normalized `(x, y[, z], 1)` of the result
+            to the position to read.
+
+    Returns:
+        When called, `(N, H, W, 2)` or `(N, D, H, W, 3)`, in float32 or wider.
+    """
 
     def __init__(self, size: Sequence[int], align_corners: bool | None = None, **kwargs: Any) -> None:
         size = shapes.check_size("size", size)
