@@ -118,10 +118,9 @@ def grid_sample(
         _torch_position(x, length, mode, padding, corners)
         for x, length in zip(components(grid, grids, layout, reverse=True), size, strict=True)
     ]
-    found = stencil(
-        size, positions, options.GRID_SAMPLE_KERNELS[mode], [padding] * len(size), grid.dtype.name, True
-    )
-    result = dtypes.result_dtype(image.dtype.name, grid.dtype.name, mode == "nearest")
+    kernel = options.GRID_SAMPLE_KERNELS[mode]
+    found = stencil(size, positions, kernel, [padding] * len(size), grid.dtype.name, ties_to_even=True)
+    result = dtypes.result_dtype(image.dtype.name, grid.dtype.name, exact=mode == "nearest")
     planes = to_planes(image, images, layout.size, layout)
     values = pull(planes, found, None, grid.dtype.name if result in dtypes.FLOATS else result)
     shape = layout._replace(batch=shape_of(values)[0]).result_shape
@@ -193,7 +192,7 @@ def map_coordinates(
     kernel = options.check_map_coordinates_options(order, mode)
     options.check_flag("prefilter", prefilter)
     kernels.check_order(order)
-    result = dtypes.result_dtype(image.dtype.name, coordinates.dtype.name, kernel == "nearest")
+    result = dtypes.result_dtype(image.dtype.name, coordinates.dtype.name, exact=kernel == "nearest")
     compute = compute_dtype(image, coordinates)
     dtype = compute if result in dtypes.FLOATS else result
     fill = as_fill("cval", cval, layout, dtype)

@@ -36,10 +36,10 @@ def _keys_slopes(a: float, t: Tensor) -> list[Tensor]:
 
 KERNELS = {
     # Written with `t`, so that the derivative by position is 0 and not None.
-    "nearest": Kernel(1, lambda t: [t * 0 + 1], lambda t: [t * 0]),
-    "linear": Kernel(2, lambda t: [1 - t, t], lambda t: [-tf.ones_like(t), tf.ones_like(t)]),
-    "cubic": Kernel(4, partial(_keys_weights, -0.75), partial(_keys_slopes, -0.75)),
-    "catmull_rom": Kernel(4, partial(_keys_weights, -0.5), partial(_keys_slopes, -0.5)),
+    "nearest": Kernel(width=1, weights=lambda t: [t * 0 + 1], slopes=lambda t: [t * 0]),
+    "linear": Kernel(width=2, weights=lambda t: [1 - t, t], slopes=lambda t: [-tf.ones_like(t), tf.ones_like(t)]),
+    "cubic": Kernel(width=4, weights=partial(_keys_weights, -0.75), slopes=partial(_keys_slopes, -0.75)),
+    "catmull_rom": Kernel(width=4, weights=partial(_keys_weights, -0.5), slopes=partial(_keys_slopes, -0.5)),
 }
 
 

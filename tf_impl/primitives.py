@@ -76,7 +76,7 @@ def _with_fill(pixels: Sequence[Tensor], stencil: Stencil, fill: Tensor) -> list
 
 def slope(pixels: Sequence[Tensor], stencil: Stencil, axis: int) -> Tensor:
     """The derivative along `axis` of the blend of `pixels`. It reads every tap, whatever its weight."""
-    total = stencil.total(map(tf.multiply, pixels, stencil.weights(by=axis)))
+    total = stencil.total(map(tf.multiply, pixels, stencil.weights(along=axis)))
     if stencil.mode == "nearest":
         return keep(tf.constant(False), total)  # 0 on a NaN pixel too
     level = stencil.axes[axis].level

@@ -70,7 +70,7 @@ def sample(
     Returns:
         `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type.
     """
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, False)
+    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=False)
 
 
 @public
@@ -87,7 +87,7 @@ def spatial_gradient(
     channels_last: bool = False,
 ) -> Tensor:
     """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, True)
+    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=True)
 
 
 def _sample(
@@ -100,6 +100,7 @@ def _sample(
     prefilter: bool,
     indexing: str,
     channels_last: bool,
+    *,
     gradient: bool,
 ) -> Tensor:
     image, coords = as_tensor("image", image, dtypes.PIXELS), as_coords("coords", coords)
@@ -109,7 +110,7 @@ def _sample(
     options.check_flag("prefilter", prefilter)
     xy = options.check_indexing(indexing)
     kernels.check_mode(mode)
-    result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, mode == "nearest" and not gradient)
+    result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, exact=mode == "nearest" and not gradient)
     dtype = compute_dtype(image, coords) if result in dtypes.FLOATS else result
     fills = as_fill("fill", fill, layout, dtype)
     masks = None if mask is None else _mask_planes(mask, mode, paddings, layout)
@@ -149,6 +150,7 @@ def _stencil(
     mode: str,
     paddings: Sequence[str],
     xy: bool,
+    *,
     stacked: bool = False,
 ) -> Stencil:
     """The taps of `coords`, which have that `shape`, with weights as wide as the `other` argument."""
@@ -186,7 +188,7 @@ def taps(
     (weights,) = found.pixel_weights()
     indices = tf.stack([found.indices(axis)[0] for axis in range(len(size))][::step])
     each = (*values_of(shape[:-1]), weights.shape[0])
-    return Taps(reshape(tf.transpose(indices), (*each, len(size))), reshape(tf.transpose(weights), each))
+    return Taps(indices=reshape(tf.transpose(indices), (*each, len(size))), weights=reshape(tf.transpose(weights), each))
 
 
 @public
@@ -226,4 +228,4 @@ def splat(
     )
     planes = to_planes(tf.cast(values, compute_dtype(values, coords)), layout.batch, layout.points, layout)
     image = reshape(primitives.push(planes, found, count_of(layout.size)), values_of(shape))
-    return tf.cast(image, dtypes.result_dtype(values.dtype.name, coords.dtype.name, False))
+    return tf.cast(image, dtypes.result_dtype(values.dtype.name, coords.dtype.name, exact=False))

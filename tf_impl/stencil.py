@@ -73,10 +73,10 @@ class Stencil(NamedTuple):
         zeros = [tf.zeros_like(self.axes[axis].indices[0])] * KERNELS[self.mode].width
         return self.combine(tf.add, [a.indices if i == axis else zeros for i, a in enumerate(self.axes)])
 
-    def weights(self, by: int | None = None) -> list[Tensor]:
-        """The weights, or their slopes along the axis `by`."""
+    def weights(self, along: int | None = None) -> list[Tensor]:
+        """The weights, or their slopes along one axis."""
         kernel = KERNELS[self.mode]
-        factors = [(kernel.slopes if i == by else kernel.weights)(axis.t) for i, axis in enumerate(self.axes)]
+        factors = [(kernel.slopes if i == along else kernel.weights)(axis.t) for i, axis in enumerate(self.axes)]
         return self.combine(tf.multiply, factors)
 
     def on_pixels(self) -> list[Tensor]:
@@ -142,7 +142,7 @@ def axis_taps(p: Tensor, length: Length, mode: str, padding: str, ties_to_even: 
     indices = [cell + (k - before) if k != before else cell for k in range(width)]
     folded = [fold_index(index, length, padding) for index in indices]
     in_image = list(map(tf.equal, folded, indices)) if padding == "zeros" else None
-    return AxisTaps(length, folded, tf.cast(t, dtype), in_image, level)
+    return AxisTaps(length=length, indices=folded, t=tf.cast(t, dtype), in_image=in_image, level=level)
 
 
 def stencil(
@@ -151,6 +151,7 @@ def stencil(
     mode: str,
     paddings: Sequence[str],
     dtype: str,
+    *,
     ties_to_even: bool = False,
     stacked: bool = False,
 ) -> Stencil:
@@ -168,9 +169,9 @@ def stencil(
     ]
     beyond = [axis.level for axis in axes if axis.in_image is not None]
     return Stencil(
-        mode,
-        axes,
-        stacked or KERNELS[mode].width > 2,
-        defined,
-        reduce(tf.logical_or, beyond) if beyond else None,
+        mode=mode,
+        axes=axes,
+        stacked=stacked or KERNELS[mode].width > 2,
+        defined=defined,
+        outside=reduce(tf.logical_or, beyond) if beyond else None,
     )
