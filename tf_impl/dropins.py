@@ -95,10 +95,32 @@ def grid_sample(
     *,
     channels_last: bool = False,
 ) -> Tensor:
-    """`torch.nn.functional.grid_sample`, in values and gradients.
+    """Samples images at normalized positions, like `torch.nn.functional.grid_sample`.
 
-    `input` is `(N, C, H, W)` or `(N, C, D, H, W)`, or with `channels_last` `(N, H, W, C)` or
-    `(N, D, H, W, C)`. `grid` holds normalized `(x, y[, z])` positions. Either batch may be 1.
+    Values and gradients equal PyTorch's, ties and kinks included. Beyond that, it has derivatives of any
+    order in both modes, mixes types, and lets either batch be 1.
+
+    Args:
+        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
+            `(x, y[, z])`, where x runs along `W`. Floats or integers.
+        mode: `"bilinear"`, `"nearest"` or `"bicubic"`, for images and volumes alike.
+        padding_mode: What lies outside the image: `"zeros"`, `"border"` or `"reflection"`.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges.
+        channels_last: True if channels come last, in `input` and in the result.
+
+    Returns:
+        `(N, C, H_out, W_out)` or `(N, C, D_out, H_out, W_out)`, in the image's floating type. An integer or
+        bool image keeps its type under `"nearest"`, and otherwise gives floats.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> image = tf.constant([[[[0.0, 1.0], [2.0, 3.0]]]])
+        >>> grid = tf.constant([[[[0.0, 0.0], [1.0, -1.0]]]])  # the middle, and the top right
+        >>> tf_impl.grid_sample(image, grid, align_corners=True).numpy().tolist()
+        [[[[1.5, 1.0]]]]
     """
     image, grid = as_tensor("input", input, dtypes.PIXELS), as_tensor("grid", grid, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -131,9 +153,27 @@ def grid_sample(
 def affine_grid(
     theta: TensorLike, size: Size, align_corners: bool | None = None, *, channels_last: bool = False
 ) -> Tensor:
-    """`torch.nn.functional.affine_grid`: the grid `(N, *S, D)` of the matrices `theta`, `(N, D, D + 1)`.
+    """Makes the grid of an affine map for `grid_sample`, like `torch.nn.functional.affine_grid`.
 
     `size` may be `tf.shape(image)`, or `image.shape` if only its batch and channels are unknown.
+
+    Args:
+        theta: `(N, 2, 3)` or `(N, 3, 4)` floats. Each matrix maps a normalized `(x, y[, z], 1)` of the result
+            to the position to read.
+        size: The shape of the images to be made, as integers: `(N, C, H, W)` or `(N, C, D, H, W)`.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges. Give `grid_sample` the same.
+        channels_last: True if `size` has its channels last.
+
+    Returns:
+        `(N, H, W, 2)` or `(N, D, H, W, 3)`, in the type of `theta`.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> theta = tf.constant([[[1.0, 0.0, 0.25], [0.0, 1.0, 0.0]]])  # reads further to the right
+        >>> tf_impl.affine_grid(theta, (1, 1, 1, 2)).numpy().tolist()
+        [[[[-0.25, 0.0], [0.75, 0.0]]]]
     """
     theta = as_tensor("theta", theta, dtypes.FLOATS)
     channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(theta)
@@ -180,9 +220,34 @@ def map_coordinates(
     cval: Fill = 0.0,
     prefilter: bool = True,
 ) -> Tensor:
-    """`scipy.ndimage.map_coordinates` of `order` 0 or 1, differentiable.
+    """Interpolates an array at real-valued indices, like `scipy.ndimage.map_coordinates`.
 
-    `coordinates` is `(D, *P)`, or one tensor per axis. `order` keeps SciPy's default, so it must be given.
+    The result is differentiable with respect to `input` and `coordinates`. The modes have SciPy's meanings:
+    what JAX's function calls `"constant"` and `"wrap"` are `"grid-constant"` and `"grid-wrap"`.
+
+    Args:
+        input: `(*S)`: floats, integers or bools. All `D` axes are spatial.
+        coordinates: `(D, *P)` floats or integers, or a sequence of one `(*P)` array per axis.
+        order: 0 for nearest, or 1 for linear. The default is SciPy's 3, so it must be given.
+        mode: How the array goes on beyond its edges: `"constant"`, `"grid-constant"`, `"nearest"`,
+            `"reflect"`, `"grid-mirror"`, `"mirror"`, `"wrap"` or `"grid-wrap"`.
+        cval: The number that lies outside under `"constant"` and `"grid-constant"`.
+        prefilter: Has no effect, as only splines are prefiltered.
+
+    Returns:
+        `(*P)`, in the floating type of `input`. Integers and bools keep their type at order 0, and otherwise
+        give floats, where SciPy would round.
+
+    Raises:
+        NoSplinesError: If `order` is over 1.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> image = tf.constant([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> rows, cols = tf.constant([0.5, 1.0]), tf.constant([1.0, 0.5])
+        >>> tf_impl.map_coordinates(image, [rows, cols], order=1).numpy().tolist()
+        [3.0, 4.5]
     """
     image = as_tensor("input", input, dtypes.PIXELS)
     if isinstance(coordinates, (tuple, list)):

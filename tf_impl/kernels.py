@@ -15,7 +15,10 @@ class Kernel(NamedTuple):
 
 
 class NoSplinesError(ValueError, NotImplementedError):
-    """A spline was asked for. As a `NotImplementedError`, the harness counts it unsupported, not wrong."""
+    """A spline was asked for, which `tf_impl` lacks.
+
+    It is also a `NotImplementedError`, so the harness counts the case as unsupported, not as wrong.
+    """
 
     ag_pass_through = True  # or AutoGraph would turn it into an error of its own
 
@@ -37,7 +40,9 @@ def _keys_slopes(a: float, t: Tensor) -> list[Tensor]:
 KERNELS = {
     # Written with `t`, so that the derivative by position is 0 and not None.
     "nearest": Kernel(width=1, weights=lambda t: [t * 0 + 1], slopes=lambda t: [t * 0]),
-    "linear": Kernel(width=2, weights=lambda t: [1 - t, t], slopes=lambda t: [-tf.ones_like(t), tf.ones_like(t)]),
+    "linear": Kernel(
+        width=2, weights=lambda t: [1 - t, t], slopes=lambda t: [-tf.ones_like(t), tf.ones_like(t)]
+    ),
     "cubic": Kernel(width=4, weights=partial(_keys_weights, -0.75), slopes=partial(_keys_slopes, -0.75)),
     "catmull_rom": Kernel(width=4, weights=partial(_keys_weights, -0.5), slopes=partial(_keys_slopes, -0.5)),
 }

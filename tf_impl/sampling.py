@@ -37,8 +37,15 @@ from tf_impl.stencil import Stencil, stencil
 
 
 class Taps(NamedTuple):
-    indices: Tensor  # (*P, T, D)
-    weights: Tensor  # (*P, T)
+    """The pixels that each point reads, and their weights, as `taps` returns them.
+
+    Attributes:
+        indices: `(*P, T, D)` integers: the position of each of a point's `T` taps, always within the image.
+        weights: `(*P, T)` floats.
+    """
+
+    indices: Tensor
+    weights: Tensor
 
 
 @public
@@ -54,23 +61,52 @@ def sample(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """The image's values at `coords`, where the centre of pixel `i` is `i`.
+    """Interpolates an image at positions in pixels, where the centre of pixel `i` is `i`.
+
+    The result is differentiable to any order with respect to `image` and `coords`, to `fill` if that is an
+    array, and under `"linear"` to a floating `mask`. At a kink the derivative is the right-hand one. A NaN
+    coordinate gives NaN at that point alone, and adds nothing to any gradient.
+
+    Tensors, variables and NumPy arrays are accepted. Under `tf.function`, only the number of axes and `D`
+    must be known.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`.
-        coords: `(*P, D)`; for a batch `(D,)`, `(P, D)` or `(N or 1, *P, D)`.
-        mode: `nearest`, `linear`, `cubic` or `catmull_rom`.
-        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
-        fill: what lies outside under `zeros`: a number, or one value per channel.
-        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
-        prefilter: has no effect, as only splines are prefiltered.
-        indexing: `"xy"` if the components of a position come last axis first.
-        channels_last: true if channels come last, in the image and in the result.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: Has no effect, as only splines are prefiltered.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
 
     Returns:
-        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type.
+        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type. An integer or bool image keeps its
+        type under `"nearest"`, and otherwise gives floats.
+
+    Raises:
+        ValueError: If a shape or an option is wrong.
+        TypeError: If an argument has the wrong type.
+        NoSplinesError: If `mode` is a spline.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> image = tf.constant([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> coords = tf.constant([[0.5, 1.0], [1.0, 2.5]])  # the second is half outside
+        >>> tf_impl.sample(image, coords).numpy().tolist()
+        [3.0, 3.0]
+        >>> tf_impl.sample(image, coords, padding="border").numpy().tolist()
+        [3.0, 6.0]
     """
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=False)
+    return _sample(
+        image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=False
+    )
 
 
 @public
@@ -86,8 +122,40 @@ def spatial_gradient(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
-    return _sample(image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=True)
+    """Returns the derivative of each value of `sample` with respect to its own position.
+
+    These are the only entries of that Jacobian that are not 0, so the cost is linear in the points. The
+    result is differentiable in turn. At a kink it is the right-hand derivative.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: Has no effect, as only splines are prefiltered.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        The shape of `sample`'s result with a last axis of length `D`, in the order of `indexing`. It has the
+        image's floating type.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> image = tf.constant([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> tf_impl.spatial_gradient(image, tf.constant([0.5, 0.5])).numpy().tolist()
+        [4.0, 1.0]
+    """
+    return _sample(
+        image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=True
+    )
 
 
 def _sample(
@@ -110,7 +178,9 @@ def _sample(
     options.check_flag("prefilter", prefilter)
     xy = options.check_indexing(indexing)
     kernels.check_mode(mode)
-    result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, exact=mode == "nearest" and not gradient)
+    result = dtypes.result_dtype(
+        image.dtype.name, coords.dtype.name, exact=mode == "nearest" and not gradient
+    )
     dtype = compute_dtype(image, coords) if result in dtypes.FLOATS else result
     fills = as_fill("fill", fill, layout, dtype)
     masks = None if mask is None else _mask_planes(mask, mode, paddings, layout)
@@ -172,9 +242,32 @@ def taps(
     padding: str | Sequence[str] = "zeros",
     indexing: str = "ij",
 ) -> Taps:
-    """The pixels that each point reads and their weights: the derivative of `sample` by the image.
+    """Returns the pixels that each point reads, and their weights.
 
-    A tap that falls on the fill has weight 0 and a legal index.
+    They are the derivative of `sample` with respect to the image, in sparse form. A tap that falls on the
+    fill has weight 0 and a legal index, and folded taps may share an index.
+
+    A size may be or hold tensors.
+
+    Args:
+        size: The image's spatial shape: `D` integers, in array order.
+        coords: `(*P, D)`: positions in pixels, as floats or integers.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+
+    Returns:
+        `Taps` of integer `indices` `(*P, T, D)`, in the order of `indexing`, and floating `weights`
+        `(*P, T)`. `T` is the kernel's taps per axis to the power `D`.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> indices, weights = tf_impl.taps((4,), tf.constant([1.25]))
+        >>> indices.numpy().tolist(), weights.numpy().tolist()
+        ([[1], [2]], [0.75, 0.25])
     """
     coords = as_coords("coords", coords)
     shape = shape_of(coords)
@@ -188,7 +281,10 @@ def taps(
     (weights,) = found.pixel_weights()
     indices = tf.stack([found.indices(axis)[0] for axis in range(len(size))][::step])
     each = (*values_of(shape[:-1]), weights.shape[0])
-    return Taps(indices=reshape(tf.transpose(indices), (*each, len(size))), weights=reshape(tf.transpose(weights), each))
+    return Taps(
+        indices=reshape(tf.transpose(indices), (*each, len(size))),
+        weights=reshape(tf.transpose(weights), each),
+    )
 
 
 @public
@@ -204,7 +300,32 @@ def splat(
 ) -> Tensor:
     """Adds `values` into an image of zeros at `coords`: the exact adjoint of `sample` at `fill=0`.
 
-    `shape` is the whole image's, and `values` has the shape that sampling such an image would give.
+    The result is differentiable with respect to `values` and `coords`. A point with a NaN coordinate is
+    dropped.
+
+    A size may be or hold tensors.
+
+    Args:
+        values: `(*P)`, `(C, *P)` or `(N, C, *P)`, as sampling an image of that `shape` would give: floats,
+            integers or bools.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        shape: The whole image's shape, as integers: `(*S)`, `(C, *S)` or `(N, C, *S)`.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in `values`, in `shape` and in the result.
+
+    Returns:
+        An image of that `shape`, in the floating type of `values`, or else in float32 or wider.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> tf_impl.splat(tf.constant([8.0]), tf.constant([[1.25]]), (4,)).numpy().tolist()
+        [0.0, 6.0, 2.0, 0.0]
     """
     values, coords = as_tensor("values", values, dtypes.PIXELS), as_coords("coords", coords)
     channels_last = options.check_flag("channels_last", channels_last)

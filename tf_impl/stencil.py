@@ -76,7 +76,9 @@ class Stencil(NamedTuple):
     def weights(self, along: int | None = None) -> list[Tensor]:
         """The weights, or their slopes along one axis."""
         kernel = KERNELS[self.mode]
-        factors = [(kernel.slopes if i == along else kernel.weights)(axis.t) for i, axis in enumerate(self.axes)]
+        factors = [
+            (kernel.slopes if i == along else kernel.weights)(axis.t) for i, axis in enumerate(self.axes)
+        ]
         return self.combine(tf.multiply, factors)
 
     def on_pixels(self) -> list[Tensor]:
