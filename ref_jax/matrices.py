@@ -50,27 +50,32 @@ def transform(
 ) -> Array:
     """Warps an image by an affine or projective matrix, in pixels: `out[p] = image[matrix @ (p, 1)]`.
 
-    The matrix maps the result's coords to the image's, as in SciPy's `affine_transform`. With
-    `indexing="xy"` it is OpenCV's under `WARP_INVERSE_MAP`. The result equals `sample` at those coords, and
-    is differentiable with respect to the matrix too.
+    The matrix maps the result's coords to the image's, as in SciPy's `affine_transform`. With `indexing="xy"`
+    it is OpenCV's under `WARP_INVERSE_MAP`. The result equals `sample` at those coords, and is differentiable
+    with respect to the matrix too.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`, with `D` spatial axes.
-        matrix: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose last row gives the
-            divisor of each position. With a leading `N`, each image of a batch has its own.
-        size: The result's spatial shape, in array order. The default is the image's.
-        mode: `nearest`, `linear`, `cubic`, `catmull_rom` or `spline2` to `spline5`.
-        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
-        fill: What lies outside the image under `zeros`: a number, or one value per channel.
-        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
-        prefilter: False if the image already holds a spline's coefficients.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        matrix: Floats or integers: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose
+            last row gives the divisor of each position. With a leading `N`, each image of a batch has its
+            own.
+        size: The result's spatial shape: `D` integers, in array order. The default is the image's.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
         indexing: `"xy"` if the matrix acts on `(x, y[, z], 1)`, and `"ij"` if on coords in array order.
         channels_last: True if channels come last, in the image and in the result.
 
     Returns:
-        `(*size)`, `(C, *size)` or `(N, C, *size)`, in the image's floating type. An integer image keeps its
-        type under `nearest`. Where a divisor is 0 the position is infinite or NaN: `sample`'s rules give
-        the value there, and the point adds nothing to the matrix's gradient.
+        `(*size)`, `(C, *size)` or `(N, C, *size)`, in the image's floating type. An integer or bool image
+        keeps its type under `"nearest"`, and otherwise gives floats. Where a divisor is 0 the position is
+        infinite or NaN: `sample`'s rules give the value there, and the point adds nothing to the matrix's
+        gradient.
 
     Raises:
         ValueError: If a shape or an option is wrong.

@@ -15,8 +15,15 @@ from ref_jax.point import Sampler
 
 
 class Taps(NamedTuple):
-    indices: Array  # (*P, T, D)
-    weights: Array  # (*P, T)
+    """The pixels that each point reads, and their weights, as `taps` returns them.
+
+    Attributes:
+        indices: `(*P, T, D)` integers: the position of each of a point's `T` taps, always within the image.
+        weights: `(*P, T)` floats.
+    """
+
+    indices: Array
+    weights: Array
 
 
 def sample(
@@ -31,21 +38,46 @@ def sample(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    """The image's values at `coords`, where the centre of pixel `i` is `i`.
+    """Interpolates an image at positions in pixels, where the centre of pixel `i` is `i`.
+
+    The result is differentiable to any order with respect to `image` and `coords`, to `fill` if that is an
+    array, and under `"linear"` to a floating `mask`. At a kink the derivative is the right-hand one. A NaN
+    coordinate gives NaN at that point alone, and adds nothing to any gradient.
+
+    Under `jax.jit`, the options other than `fill` and `mask` must be static.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`.
-        coords: `(*P, D)`; for a batch `(D,)`, `(P, D)` or `(N or 1, *P, D)`.
-        mode: `nearest`, `linear`, `cubic`, `catmull_rom` or `spline2` to `spline5`.
-        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
-        fill: what lies outside under `zeros`: a number, or one value per channel.
-        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
-        prefilter: false if the image already holds a spline's coefficients.
-        indexing: `"xy"` if the components of a position come last axis first.
-        channels_last: true if channels come last, in the image and in the result.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
 
     Returns:
-        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type.
+        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type. An integer or bool image keeps its
+        type under `"nearest"`, and otherwise gives floats.
+
+    Raises:
+        ValueError: If a shape or an option is wrong.
+        TypeError: If an argument has the wrong type.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> image = jnp.array([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> coords = jnp.array([[0.5, 1.0], [1.0, 2.5]])  # the second is half outside
+        >>> ref_jax.sample(image, coords).tolist()
+        [3.0, 3.0]
+        >>> ref_jax.sample(image, coords, padding="border").tolist()
+        [3.0, 6.0]
     """
     return _sample(
         image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=False
@@ -64,7 +96,37 @@ def spatial_gradient(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
+    """Returns the derivative of each value of `sample` with respect to its own position.
+
+    These are the only entries of that Jacobian that are not 0, so the cost is linear in the points. The
+    result is differentiable in turn. At a kink it is the right-hand derivative.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        The shape of `sample`'s result with a last axis of length `D`, in the order of `indexing`. It has the
+        image's floating type.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> image = jnp.array([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> ref_jax.spatial_gradient(image, jnp.array([0.5, 0.5])).tolist()
+        [4.0, 1.0]
+    """
     return _sample(
         image, coords, mode, padding, fill, mask, prefilter, indexing, channels_last, gradient=True
     )
@@ -121,9 +183,31 @@ def taps(
     padding: str | Sequence[str] = "zeros",
     indexing: str = "ij",
 ) -> Taps:
-    """The pixels that each point reads and their weights: the derivative of `sample` by the image.
+    """Returns the pixels that each point reads, and their weights.
 
-    A tap that falls on the fill has weight 0 and a legal index. A spline's taps weigh its coefficients.
+    They are the derivative of `sample` with respect to the image, in sparse form. A tap that falls on the
+    fill has weight 0 and a legal index, and folded taps may share an index. A spline's taps weigh its
+    coefficients.
+
+    Args:
+        size: The image's spatial shape: `D` integers, in array order.
+        coords: `(*P, D)`: positions in pixels, as floats or integers.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+
+    Returns:
+        `Taps` of integer `indices` `(*P, T, D)`, in the order of `indexing`, and floating `weights`
+        `(*P, T)`. `T` is the kernel's taps per axis to the power `D`.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> indices, weights = ref_jax.taps((4,), jnp.array([1.25]))
+        >>> indices.tolist(), weights.tolist()
+        ([[1], [2]], [0.75, 0.25])
     """
     coords = as_array("coords", coords, dtypes.POSITIONS)
     size = shapes.check_positions("coords", coords.shape, size)
@@ -146,7 +230,30 @@ def splat(
 ) -> Array:
     """Adds `values` into an image of zeros at `coords`: the exact adjoint of `sample` at `fill=0`.
 
-    `shape` is the whole image's, and `values` has the shape that sampling such an image would give.
+    The result is differentiable with respect to `values` and `coords`. A point with a NaN coordinate is
+    dropped.
+
+    Args:
+        values: `(*P)`, `(C, *P)` or `(N, C, *P)`, as sampling an image of that `shape` would give: floats,
+            integers or bools.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        shape: The whole image's shape, as integers: `(*S)`, `(C, *S)` or `(N, C, *S)`.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in `values`, in `shape` and in the result.
+
+    Returns:
+        An image of that `shape`, in the floating type of `values`, or else in float32 or wider.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> ref_jax.splat(jnp.array([8.0]), jnp.array([[1.25]]), (4,)).tolist()
+        [0.0, 6.0, 2.0, 0.0]
     """
     values, coords = as_array("values", values, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -169,9 +276,28 @@ def spline_filter(
     padding: str | Sequence[str],
     channels_last: bool = False,
 ) -> Array:
-    """Coefficients to sample with `prefilter=False` and the same `mode` and `padding`.
+    """Computes a spline's coefficients, to filter an image once and sample it many times.
 
-    The image's last `ndim` axes are space. A mode that is no spline has the pixels for coefficients.
+    Pass them to `sample` with `prefilter=False` and the same `mode` and `padding`.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        ndim: `D`, the number of spatial axes.
+        mode: `"spline2"` to `"spline5"`. Any other mode of `sample` has the pixels for its coefficients.
+        padding: `"reflect"`, `"mirror"` or `"wrap"`. One name, or a tuple with one per axis.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        The coefficients, in the image's shape and floating type. An integer or bool image gives float32.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> rule = {"mode": "spline3", "padding": "mirror"}
+        >>> coefficients = ref_jax.spline_filter(jnp.array([2.0, 3.0, 7.0, 13.0]), 1, **rule)
+        >>> value = ref_jax.sample(coefficients, jnp.array([2.0]), prefilter=False, **rule)
+        >>> round(float(value), 3)  # the spline passes through the pixels
+        7.0
     """
     image = as_array("image", image, dtypes.PIXELS)
     layout = shapes.filter_layout(image.shape, ndim, options.check_flag("channels_last", channels_last))

@@ -15,9 +15,23 @@ Vector = ArrayLike | Sequence[float]
 
 
 def face_vertices(vertices: ArrayLike, faces: ArrayLike) -> Array:
-    """Positions or colours `(..., V, C)` at the corners of `faces` `(..., F, 3)`: `(..., F, 3, C)`.
+    """Gathers the positions or colours at the corners of each face of a mesh.
 
     An index out of range is an error, or gives NaN where `faces` is traced.
+
+    Args:
+        vertices: `(..., V, C)` floats: `C` numbers for each of `V` vertices.
+        faces: `(..., F, 3)` integers from 0 to `V - 1`. The leading axes of the two broadcast.
+
+    Returns:
+        `(..., F, 3, C)`, in the type of `vertices`.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> vertices = jnp.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
+        >>> ref_jax.mesh.face_vertices(vertices, jnp.array([[2, 1, 0]])).tolist()
+        [[[0.0, 1.0], [1.0, 0.0], [0.0, 0.0]]]
     """
     values, indices = as_array("vertices", vertices, dtypes.FLOATS), as_array("faces", faces, dtypes.PIXELS)
     meshes.check_mesh(values.shape, indices.shape, indices.dtype.name)
@@ -32,7 +46,14 @@ def face_vertices(vertices: ArrayLike, faces: ArrayLike) -> Array:
 
 
 def face_normals(face_vertices: ArrayLike) -> Array:
-    """Unit vectors `(..., 3)` along `(v1 - v0) x (v2 - v0)`; 0 for a face with no area, or not finite."""
+    """Returns each triangle's unit normal, along `(v1 - v0) x (v2 - v0)`.
+
+    Args:
+        face_vertices: `(..., 3, 3)` floats: x, y and z of the vertices `v0`, `v1` and `v2`.
+
+    Returns:
+        `(..., 3)`, in the same type. It is 0 for a face that has no area or is not finite.
+    """
     given = as_array("face_vertices", face_vertices, dtypes.FLOATS)
     meshes.check_triangles(given.shape)
     v = widen(given)
@@ -44,7 +65,26 @@ def face_normals(face_vertices: ArrayLike) -> Array:
 
 
 def look_at(vertices: ArrayLike, eye: Vector, at: Vector = (0, 0, 0), up: Vector = (0, 1, 0)) -> Array:
-    """Right-handed `vertices` `(..., V, 3)` as seen from `eye`: x to the right, y up and z ahead."""
+    """Moves points from a right-handed world into a camera's space: x to the right, y up and z ahead.
+
+    The result is differentiable with respect to the camera too. Leading axes broadcast, so eyes `(N, 3)` give
+    `N` views.
+
+    Args:
+        vertices: `(..., V, 3)` floats.
+        eye: Where the camera is: `(..., 3)` floats, or three numbers.
+        at: The point that it looks at, likewise.
+        up: The direction that it shows as up, likewise.
+
+    Returns:
+        `(..., V, 3)`, in the type of `vertices`. A vertex that is not finite comes out as NaN.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> ref_jax.mesh.look_at(jnp.array([[1.0, 2.0, 0.0]]), eye=(0, 0, 4)).tolist()
+        [[1.0, 2.0, 4.0]]
+    """
     given = as_array("vertices", vertices, dtypes.FLOATS)
     points = widen(given)
     camera = {
@@ -64,9 +104,22 @@ def look_at(vertices: ArrayLike, eye: Vector, at: Vector = (0, 0, 0), up: Vector
 
 
 def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
-    """Projects the result of `look_at`, so that `fov` degrees span the image. z stays as it is.
+    """Projects points in a camera's space onto the image, which spans -1 to 1 in x and y.
 
-    A vertex at or behind the camera has no image: its x and y are NaN, so its faces are left out.
+    Args:
+        vertices: `(..., V, 3)` floats, as `look_at` returns them.
+        fov: The whole angle that the image spans, in degrees: a number or `(...)`, between 0 and 180.
+
+    Returns:
+        `(..., V, 3)`, in the type of `vertices`, with z as it was. At or behind the camera, x and y are NaN,
+        so that `soft_rasterize` leaves those faces out.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import ref_jax
+        >>> projected = ref_jax.mesh.perspective(jnp.array([[1.0, 2.0, 4.0]]), fov=90)
+        >>> [round(x, 3) for x in projected[0].tolist()]
+        [0.25, 0.5, 4.0]
     """
     given = as_array("vertices", vertices, dtypes.FLOATS)
     meshes.check_field_of_view(fov)
