@@ -35,10 +35,32 @@ def grid_sample(
     *,
     channels_last: bool = False,
 ) -> Tensor:
-    """`torch.nn.functional.grid_sample`, with every derivative.
+    """Samples images at normalized positions, like `torch.nn.functional.grid_sample`.
 
-    `input` is `(N, C, H, W)` or `(N, C, D, H, W)`, and `grid` holds normalized `(x, y[, z])` positions.
-    Either batch may be 1.
+    Values and gradients equal PyTorch's, ties and kinks included. Beyond that, it has derivatives of any
+    order in both modes, mixes types, and lets either batch be 1.
+
+    Args:
+        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
+            `(x, y[, z])`, where x runs along `W`. Floats or integers.
+        mode: `"bilinear"`, `"nearest"` or `"bicubic"`, for images and volumes alike.
+        padding_mode: What lies outside the image: `"zeros"`, `"border"` or `"reflection"`.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges.
+        channels_last: True if channels come last, in `input` and in the result.
+
+    Returns:
+        `(N, C, H_out, W_out)` or `(N, C, D_out, H_out, W_out)`, in the image's floating type. An integer or
+        bool image keeps its type under `"nearest"`, and otherwise gives floats.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image = torch.tensor([[[[0.0, 1.0], [2.0, 3.0]]]])
+        >>> grid = torch.tensor([[[[0.0, 0.0], [1.0, -1.0]]]])  # the middle, and the top right
+        >>> torch_impl.grid_sample(image, grid, align_corners=True).tolist()
+        [[[[1.5, 1.0]]]]
     """
     key = small_calls.key(input, grid, (mode, padding_mode, align_corners, channels_last))
     if key is not None and (cached := small_calls.find(key)) is not None:
@@ -66,7 +88,26 @@ def grid_sample(
 def affine_grid(
     theta: Tensor, size: Sequence[int], align_corners: bool | None = None, *, channels_last: bool = False
 ) -> Tensor:
-    """`torch.nn.functional.affine_grid`: the grid `(N, *S, D)` of the matrices `theta`, `(N, D, D + 1)`."""
+    """Makes the grid of an affine map for `grid_sample`, like `torch.nn.functional.affine_grid`.
+
+    Args:
+        theta: `(N, 2, 3)` or `(N, 3, 4)` floats. Each matrix maps a normalized `(x, y[, z], 1)` of the result
+            to the position to read.
+        size: The shape of the images to be made, as integers: `(N, C, H, W)` or `(N, C, D, H, W)`.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges. Give `grid_sample` the same.
+        channels_last: True if `size` has its channels last.
+
+    Returns:
+        `(N, H, W, 2)` or `(N, D, H, W, 3)`, in the type of `theta`.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> theta = torch.tensor([[[1.0, 0.0, 0.25], [0.0, 1.0, 0.0]]])  # reads further to the right
+        >>> torch_impl.affine_grid(theta, (1, 1, 1, 2)).tolist()
+        [[[[-0.25, 0.0], [0.75, 0.0]]]]
+    """
     check_tensor("theta", theta, dtypes.FLOATS)
     channels_last = options.check_flag("channels_last", channels_last)
     spatial = shapes.affine_grid_size(tuple(theta.shape), size, channels_last)
@@ -97,7 +138,32 @@ def map_coordinates(
     cval: Fill = 0.0,
     prefilter: bool = True,
 ) -> Tensor:
-    """`scipy.ndimage.map_coordinates`, differentiable. `coordinates` is `(D, *P)`, or one tensor per axis."""
+    """Interpolates an array at real-valued indices, like `scipy.ndimage.map_coordinates`.
+
+    The result is differentiable with respect to `input` and `coordinates`. The modes have SciPy's meanings:
+    what JAX's function calls `"constant"` and `"wrap"` are `"grid-constant"` and `"grid-wrap"`.
+
+    Args:
+        input: `(*S)`: floats, integers or bools. All `D` axes are spatial.
+        coordinates: `(D, *P)` floats or integers, or a sequence of one `(*P)` array per axis.
+        order: The spline's degree, from 0 (nearest) and 1 (linear) to 5.
+        mode: How the array goes on beyond its edges: `"constant"`, `"grid-constant"`, `"nearest"`,
+            `"reflect"`, `"grid-mirror"`, `"mirror"`, `"wrap"` or `"grid-wrap"`.
+        cval: The number that lies outside under `"constant"` and `"grid-constant"`.
+        prefilter: False if `input` already holds a spline's coefficients.
+
+    Returns:
+        `(*P)`, in the floating type of `input`. Integers and bools keep their type at order 0, and otherwise
+        give floats, where SciPy would round.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image = torch.tensor([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> rows, cols = torch.tensor([0.5, 1.0]), torch.tensor([1.0, 0.5])
+        >>> torch_impl.map_coordinates(image, [rows, cols], order=1).tolist()
+        [3.0, 4.5]
+    """
     input_type = check_tensor("input", input, dtypes.PIXELS)
     if isinstance(coordinates, (tuple, list)):
         coordinates = stack_rows(coordinates, input)

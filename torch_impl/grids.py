@@ -19,7 +19,23 @@ def pixel_grid(
     dtype: torch.dtype | None = None,
     device: torch.device | str | None = None,
 ) -> Tensor:
-    """The coords `(*size, D)` at which sampling returns the image, by default in PyTorch's default type."""
+    """Returns the position of every pixel: the coords at which sampling gives the image back.
+
+    Args:
+        size: The image's spatial shape: `D` integers, in array order.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        dtype: A floating or integer type. The default is `torch.get_default_dtype()`.
+        device: Where to make it. The default is PyTorch's default device.
+
+    Returns:
+        `(*size, D)`, of that `dtype`.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> torch_impl.pixel_grid((2, 2)).tolist()
+        [[[0.0, 0.0], [0.0, 1.0]], [[1.0, 0.0], [1.0, 1.0]]]
+    """
     size, xy = shapes.check_size("size", size), options.check_indexing(indexing)
     if dtype is not None:
         dtypes.check_dtype("dtype", dtype_name(dtype), dtypes.POSITIONS)
@@ -27,7 +43,22 @@ def pixel_grid(
 
 
 def inside(coords: Tensor, size: Sequence[int], *, indexing: str = "ij") -> Tensor:
-    """Whether each point is finite and within `[0, n - 1]` on every axis."""
+    """Tells whether each point is finite and within `[0, n - 1]` on every axis of length `n`.
+
+    Args:
+        coords: `(*P, D)`: positions in pixels, as floats or integers.
+        size: The image's spatial shape: `D` integers, in array order.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+
+    Returns:
+        `(*P)` bools.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> torch_impl.inside(torch.tensor([[1.0, 2.0], [1.5, 2.0]]), (2, 3)).tolist()
+        [True, False]
+    """
     check_tensor("coords", coords, dtypes.POSITIONS)
     size = shapes.check_positions("coords", tuple(coords.shape), size)
     lengths = size[::-1] if options.check_indexing(indexing) else size
@@ -41,7 +72,27 @@ def inside(coords: Tensor, size: Sequence[int], *, indexing: str = "ij") -> Tens
 def to_pixels(
     grid: Tensor, size: Sequence[int], align_corners: bool | None, *, indexing: str = "ij"
 ) -> Tensor:
-    """The coords of a normalized `(x, y[, z])` grid in an image of spatial shape `size`."""
+    """Converts a normalized grid, as `grid_sample` takes it, to coords in pixels, as `sample` takes them.
+
+    Args:
+        grid: `(*P, D)`: positions from -1 to 1, as floats or integers, always in the order `(x, y[, z])`.
+        size: The image's spatial shape: `D` integers, in array order.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges.
+        indexing: The order of the result's components: `"ij"` for array order, or `"xy"` for the reverse.
+
+    Returns:
+        `(*P, D)`, in float32 or wider.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> top_right = torch.tensor([1.0, -1.0])
+        >>> torch_impl.to_pixels(top_right, (4, 6), align_corners=True).tolist()
+        [0.0, 5.0]
+        >>> torch_impl.to_pixels(top_right, (4, 6), align_corners=False).tolist()
+        [-0.5, 5.5]
+    """
     check_tensor("grid", grid, dtypes.POSITIONS)
     size = shapes.check_positions("grid", tuple(grid.shape), size)
     corners, xy = options.check_align_corners(align_corners), options.check_indexing(indexing)
@@ -55,7 +106,25 @@ def to_pixels(
 def to_normalized(
     coords: Tensor, size: Sequence[int], align_corners: bool | None, *, indexing: str = "ij"
 ) -> Tensor:
-    """The inverse of `to_pixels`. With `align_corners`, an axis of length 1 has no extent and gives 0."""
+    """Converts coords in pixels to a normalized grid: the inverse of `to_pixels`.
+
+    Args:
+        coords: `(*P, D)`: positions in pixels, as floats or integers.
+        size: The image's spatial shape: `D` integers, in array order.
+        align_corners: True if -1 and 1 are the centres of the first and last pixels. If False or None, they
+            are those pixels' outer edges.
+        indexing: The order of the components of `coords`: `"ij"` for array order, or `"xy"` for the reverse.
+
+    Returns:
+        `(*P, D)`, in the order `(x, y[, z])` and in float32 or wider. With `align_corners`, an axis of length
+        1 has no extent and gives 0.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> torch_impl.to_normalized(torch.tensor([0.0, 4.0]), (3, 5), align_corners=True).tolist()
+        [1.0, -1.0]
+    """
     check_tensor("coords", coords, dtypes.POSITIONS)
     size = shapes.check_positions("coords", tuple(coords.shape), size)
     corners, xy = options.check_align_corners(align_corners), options.check_indexing(indexing)

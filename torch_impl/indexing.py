@@ -28,18 +28,37 @@ def crop(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """A differentiable `image[..., top:bottom, left:right]`, resampled to `size`.
+    """Cuts boxes out of an image and resamples them: a differentiable `image[..., top:bottom, left:right]`.
+
+    The result is differentiable with respect to the boxes too. A reversed box flips the crop, and an empty
+    one repeats one value.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`, with `D = len(size)` spatial axes.
-        boxes: low corner, then high corner, where pixel `i` spans `[i, i + 1)`. `(2D,)` or `(K, 2D)`; for a
-            batch `(N, K, 2D)`. A reversed box flips the crop, and an empty one repeats one value.
-        size: the spatial shape of each crop.
-        samples: how many evenly spread points per axis each cell averages. Raise it when shrinking.
-        mode, padding, fill, indexing, channels_last: as in `sample`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        boxes: The low corner, then the high one, as floats or integers, where pixel `i` spans `[i, i + 1)`:
+            `(2D,)` or `(K, 2D)`, or for a batch of images `(N or 1, K, 2D)`.
+        size: The spatial shape of each crop: `D` integers, in array order.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        samples: How many evenly spread points per axis each cell averages. When shrinking, set it to about
+            the factor.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
 
     Returns:
-        `(C, *size)`, `(K, C, *size)` or `(N, K, C, *size)`.
+        `(C, *size)`, `(K, C, *size)` or `(N, K, C, *size)`, without `C` if the image has none, in the image's
+        floating type. An integer or bool image keeps its type under `"nearest"` with one sample.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image = torch.tensor([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> box = torch.tensor([0.0, 0.5, 2.0, 2.5])  # image[0:2, 0.5:2.5]
+        >>> torch_impl.crop(image, box, (2, 2)).tolist()
+        [[0.5, 1.5], [4.5, 5.5]]
     """
     image_type = check_tensor("image", image, dtypes.PIXELS)
     boxes_type = check_tensor("boxes", boxes, dtypes.POSITIONS)
@@ -78,16 +97,29 @@ def paste(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """A differentiable `canvas[..., top:top + h, left:left + w] = patch`. What overhangs is dropped.
+    """Lays a patch on a canvas: a differentiable `canvas[..., top:top + h, left:left + w] = patch`.
+
+    The result is differentiable with respect to all four arrays. What overhangs the canvas is dropped.
 
     Args:
-        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`.
-        patch: like the canvas, with any spatial shape. It may be shared by the batch or the channels.
-        position: where the patch's low corner goes, `(D,)` or `(N, D)`.
-        alpha: the patch's opacity: a number, or its spatial shape with or without `N` in front.
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        patch: Like the canvas, with any spatial shape. The batch or the channels may share one.
+        position: Where the patch's low corner goes, in pixels: `(D,)` or `(N, D)` floats or integers, or a
+            tuple of numbers and scalar arrays.
+        alpha: The patch's opacity: a number, or an array of its spatial shape with or without `N` in front.
+            The default is opaque.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the canvas, the patch and the result.
 
     Returns:
-        `canvas * (1 - splat(alpha)) + splat(alpha * patch)`, as a new tensor.
+        `canvas * (1 - splat(alpha)) + splat(alpha * patch)`, as a new array of the canvas's shape and
+        floating type.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> torch_impl.paste(torch.zeros(4), torch.tensor([4.0, 8.0]), (0.25,)).tolist()
+        [3.0, 7.0, 2.0, 0.0]
     """
     alpha = 1.0 if alpha is None else alpha
     compute, result = rules.blend_dtypes(
@@ -125,14 +157,29 @@ def assign(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """A differentiable `canvas[coords] = values`, as a new tensor. Points that collide are averaged.
+    """Writes values at real-valued positions: a differentiable `canvas[coords] = values`.
+
+    A point between pixels is blended into each, points that collide are averaged, and points off the canvas
+    are dropped. The result is differentiable with respect to all three arrays.
 
     Args:
-        canvas, coords: as the image and coords of `sample`.
-        values: what `sample(canvas, coords)` would return, or anything that broadcasts to it.
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        values: What `sample(canvas, coords)` would return, or a number or array that broadcasts to it.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the canvas, the values and the result.
 
     Returns:
-        With `W = splat(1)` and `V = splat(values)`: `V / W` where `W` reaches 1, else `canvas * (1 - W) + V`.
+        A new array of the canvas's shape and floating type. With `W = splat(1)` and `V = splat(values)`, it
+        is `V / W` where `W` reaches 1, and `canvas * (1 - W) + V` elsewhere.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> coords, values = torch.tensor([[0.25], [3.0], [3.0]]), torch.tensor([2.0, 4.0, 6.0])
+        >>> torch_impl.assign(torch.full((5,), 10.0), coords, values).tolist()
+        [4.0, 8.0, 10.0, 5.0, 10.0]
     """
     compute, result = rules.blend_dtypes(
         check_tensor("canvas", canvas, dtypes.PIXELS),

@@ -24,8 +24,15 @@ from torch_impl._tensors.dtypes import DTYPES
 
 @_ops.exportable
 class Taps(NamedTuple):
-    indices: Tensor  # (*P, T, D)
-    weights: Tensor  # (*P, T)
+    """The pixels that each point reads, and their weights, as `taps` returns them.
+
+    Attributes:
+        indices: `(*P, T, D)` integers: the position of each of a point's `T` taps, always within the image.
+        weights: `(*P, T)` floats.
+    """
+
+    indices: Tensor
+    weights: Tensor
 
 
 def sample(
@@ -40,21 +47,46 @@ def sample(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """The image's values at `coords`, where the centre of pixel `i` is `i`.
+    """Interpolates an image at positions in pixels, where the centre of pixel `i` is `i`.
+
+    The result is differentiable to any order with respect to `image` and `coords`, to `fill` if that is an
+    array, and under `"linear"` to a floating `mask`. At a kink the derivative is the right-hand one. A NaN
+    coordinate gives NaN at that point alone, and adds nothing to any gradient.
+
+    The tensors must be on one device, which picks the backend: see `use_backend`.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`.
-        coords: `(*P, D)`; for a batch `(D,)`, `(P, D)` or `(N or 1, *P, D)`.
-        mode: `nearest`, `linear`, `cubic`, `catmull_rom` or `spline2` to `spline5`.
-        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
-        fill: what lies outside under `zeros`: a number, or one value per channel.
-        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
-        prefilter: false if the image already holds a spline's coefficients.
-        indexing: `"xy"` if the components of a position come last axis first.
-        channels_last: true if channels come last, in the image and in the result.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
 
     Returns:
-        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type and on its device.
+        `(*P)`, `(C, *P)` or `(N, C, *P)`, in the image's floating type. An integer or bool image keeps its
+        type under `"nearest"`, and otherwise gives floats.
+
+    Raises:
+        ValueError: If a shape or an option is wrong.
+        TypeError: If an argument has the wrong type.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image = torch.tensor([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> coords = torch.tensor([[0.5, 1.0], [1.0, 2.5]])  # the second is half outside
+        >>> torch_impl.sample(image, coords).tolist()
+        [3.0, 3.0]
+        >>> torch_impl.sample(image, coords, padding="border").tolist()
+        [3.0, 6.0]
     """
     return sample_points(
         image,
@@ -82,7 +114,37 @@ def spatial_gradient(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
-    """The derivative of `sample` by each point's own position: its result with a last axis of length `D`."""
+    """Returns the derivative of each value of `sample` with respect to its own position.
+
+    These are the only entries of that Jacobian that are not 0, so the cost is linear in the points. The
+    result is differentiable in turn. At a kink it is the right-hand derivative.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        The shape of `sample`'s result with a last axis of length `D`, in the order of `indexing`. It has the
+        image's floating type.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image = torch.tensor([[0.0, 1.0, 2.0], [4.0, 5.0, 6.0]])
+        >>> torch_impl.spatial_gradient(image, torch.tensor([0.5, 0.5])).tolist()
+        [4.0, 1.0]
+    """
     return sample_points(
         image,
         coords,
@@ -105,9 +167,31 @@ def taps(
     padding: str | Sequence[str] = "zeros",
     indexing: str = "ij",
 ) -> Taps:
-    """The pixels that each point reads and their weights: the derivative of `sample` by the image.
+    """Returns the pixels that each point reads, and their weights.
 
-    A tap that falls on the fill has weight 0 and a legal index. A spline's taps weigh its coefficients.
+    They are the derivative of `sample` with respect to the image, in sparse form. A tap that falls on the
+    fill has weight 0 and a legal index, and folded taps may share an index. A spline's taps weigh its
+    coefficients.
+
+    Args:
+        size: The image's spatial shape: `D` integers, in array order.
+        coords: `(*P, D)`: positions in pixels, as floats or integers.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+
+    Returns:
+        `Taps` of integer `indices` `(*P, T, D)`, in the order of `indexing`, and floating `weights`
+        `(*P, T)`. `T` is the kernel's taps per axis to the power `D`.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> indices, weights = torch_impl.taps((4,), torch.tensor([1.25]))
+        >>> indices.tolist(), weights.tolist()
+        ([[1], [2]], [0.75, 0.25])
     """
     return Taps(*find_taps(size, coords, mode=mode, padding=padding, indexing=indexing))
 
@@ -124,7 +208,30 @@ def splat(
 ) -> Tensor:
     """Adds `values` into an image of zeros at `coords`: the exact adjoint of `sample` at `fill=0`.
 
-    `shape` is the whole image's, and `values` has the shape that sampling such an image would give.
+    The result is differentiable with respect to `values` and `coords`. A point with a NaN coordinate is
+    dropped.
+
+    Args:
+        values: `(*P)`, `(C, *P)` or `(N, C, *P)`, as sampling an image of that `shape` would give: floats,
+            integers or bools.
+        coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
+            `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
+        shape: The whole image's shape, as integers: `(*S)`, `(C, *S)` or `(N, C, *S)`.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
+        channels_last: True if channels come last, in `values`, in `shape` and in the result.
+
+    Returns:
+        An image of that `shape`, in the floating type of `values`, or else in float32 or wider.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> torch_impl.splat(torch.tensor([8.0]), torch.tensor([[1.25]]), (4,)).tolist()
+        [0.0, 6.0, 2.0, 0.0]
     """
     values_type = check_tensor("values", values, dtypes.PIXELS)
     coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
@@ -150,9 +257,28 @@ def spline_filter(
     padding: str | Sequence[str],
     channels_last: bool = False,
 ) -> Tensor:
-    """Coefficients to sample with `prefilter=False` and the same `mode` and `padding`.
+    """Computes a spline's coefficients, to filter an image once and sample it many times.
 
-    The image's last `ndim` axes are space. A mode that is no spline has the pixels for coefficients.
+    Pass them to `sample` with `prefilter=False` and the same `mode` and `padding`.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        ndim: `D`, the number of spatial axes.
+        mode: `"spline2"` to `"spline5"`. Any other mode of `sample` has the pixels for its coefficients.
+        padding: `"reflect"`, `"mirror"` or `"wrap"`. One name, or a tuple with one per axis.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        The coefficients, in the image's shape and floating type. An integer or bool image gives float32.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> rule = {"mode": "spline3", "padding": "mirror"}
+        >>> coefficients = torch_impl.spline_filter(torch.tensor([2.0, 3.0, 7.0, 13.0]), 1, **rule)
+        >>> value = torch_impl.sample(coefficients, torch.tensor([2.0]), prefilter=False, **rule)
+        >>> round(float(value), 3)  # the spline passes through the pixels
+        7.0
     """
     image_type = check_tensor("image", image, dtypes.PIXELS)
     layout = shapes.filter_layout(

@@ -29,27 +29,32 @@ def transform(
 ) -> Tensor:
     """Warps an image by an affine or projective matrix, in pixels: `out[p] = image[matrix @ (p, 1)]`.
 
-    The matrix maps the result's coords to the image's, as in SciPy's `affine_transform`. With
-    `indexing="xy"` it is OpenCV's under `WARP_INVERSE_MAP`. The result equals `sample` at those coords, and
-    is differentiable with respect to the matrix too.
+    The matrix maps the result's coords to the image's, as in SciPy's `affine_transform`. With `indexing="xy"`
+    it is OpenCV's under `WARP_INVERSE_MAP`. The result equals `sample` at those coords, and is differentiable
+    with respect to the matrix too.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`, with `D` spatial axes.
-        matrix: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose last row gives the
-            divisor of each position. With a leading `N`, each image of a batch has its own.
-        size: The result's spatial shape, in array order. The default is the image's.
-        mode: `nearest`, `linear`, `cubic`, `catmull_rom` or `spline2` to `spline5`.
-        padding: `zeros`, `border`, `reflect`, `mirror`, `wrap` or `extrapolate`; one, or one per axis.
-        fill: What lies outside the image under `zeros`: a number, or one value per channel.
-        mask: `(*S)` or `(N, *S)`. Pixels where it is 0 are left out, and the other weights renormalised.
-        prefilter: False if the image already holds a spline's coefficients.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        matrix: Floats or integers: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose
+            last row gives the divisor of each position. With a leading `N`, each image of a batch has its
+            own.
+        size: The result's spatial shape: `D` integers, in array order. The default is the image's.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
         indexing: `"xy"` if the matrix acts on `(x, y[, z], 1)`, and `"ij"` if on coords in array order.
         channels_last: True if channels come last, in the image and in the result.
 
     Returns:
-        `(*size)`, `(C, *size)` or `(N, C, *size)`, in the image's floating type. An integer image keeps its
-        type under `nearest`. Where a divisor is 0 the position is infinite or NaN: `sample`'s rules give
-        the value there, and the point adds nothing to the matrix's gradient.
+        `(*size)`, `(C, *size)` or `(N, C, *size)`, in the image's floating type. An integer or bool image
+        keeps its type under `"nearest"`, and otherwise gives floats. Where a divisor is 0 the position is
+        infinite or NaN: `sample`'s rules give the value there, and the point adds nothing to the matrix's
+        gradient.
 
     Raises:
         ValueError: If a shape or an option is wrong.
@@ -95,13 +100,35 @@ def warp(
     prefilter: bool = True,
     channels_last: bool = False,
 ) -> Tensor:
-    """Backward warping, as `grid_sample` does it: `out[p] = image[p + flow[p]]`.
+    """Warps an image backward along a flow, as `grid_sample` does: `out[p] = image[p + flow[p]]`.
+
+    The result is differentiable with respect to the image and the flow.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`.
-        flow: in pixels; `(*S, D)`, shared by a batch, or `(N, *S, D)`.
-        indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, else `"ij"`.
-        mode, padding, fill, mask, prefilter, channels_last: as in `sample`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
+        indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
+            in array order. It has no default, because a wrong guess would be silent.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: False if the image already holds a spline's coefficients, from `spline_filter`.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        An image of the same shape, in the image's floating type. An integer or bool image keeps its type
+        under `"nearest"`, and otherwise gives floats.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> row, flow = torch.tensor([1.0, 2.0, 3.0]), torch.ones((3, 1))
+        >>> torch_impl.warp(row, flow, indexing="ij").tolist()
+        [2.0, 3.0, 0.0]
     """
     types, layout = check_flow(image, flow, channels_last)
     coords = flow_coords(flow, layout, indexing, DTYPES[dtypes.compute_dtype(*types)])
@@ -128,14 +155,31 @@ def forward_warp(
     fill: Fill = 0.0,
     channels_last: bool = False,
 ) -> Tensor:
-    """Forward warping: pixel `p` is sent to `p + flow[p]`, and shared linearly among the pixels there.
+    """Warps an image forward along a flow: `out[p + flow[p]] = image[p]`.
+
+    Each pixel is shared linearly among the pixels where it lands. The result is differentiable with respect
+    to the image, the flow and the importance.
 
     Args:
-        image, flow, indexing, channels_last: as in `warp`.
-        reduce: how what lands on one pixel is joined: `sum`, `mean`, or `softmax`, a mean weighted by
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
+        indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
+            in array order. It has no default, because a wrong guess would be silent.
+        reduce: How what lands on one pixel is joined: `"sum"`, `"mean"`, or `"softmax"`, a mean weighted by
             `exp(importance)`.
-        importance: for `softmax`; `(*S)` or `(N, *S)`.
-        fill: the value of the holes, where nothing lands: a number, or one value per channel.
+        importance: `(*S)` or `(N, *S)` floats or integers, for `"softmax"` alone.
+        fill: The value of the holes, where nothing lands: a number, or `(C,)` with one value per channel.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        An image of the same shape, in the image's floating type. An integer or bool image gives floats.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> row, flow = torch.tensor([1.0, 2.0, 3.0]), torch.ones((3, 1))
+        >>> torch_impl.forward_warp(row, flow, indexing="ij", fill=-1.0).tolist()
+        [-1.0, 1.0, 2.0]
     """
     types, layout = check_flow(image, flow, channels_last)
     rules.check_reduce(reduce, importance is not None)

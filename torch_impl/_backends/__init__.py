@@ -19,7 +19,7 @@ Arguments = ParamSpec("Arguments")
 
 
 class BackendError(RuntimeError):
-    """A backend was forced, and cannot serve."""
+    """The backend that `use_backend` forced is not usable here, or cannot serve a call."""
 
 
 forced: ContextVar[Backend | None] = ContextVar("forced_backend", default=None)
@@ -59,20 +59,45 @@ def _load(name: str) -> Backend | str:
 
 
 def backends() -> list[str]:
-    """The backends usable here, out of `"portable"`, `"cpu"` and `"triton"`."""
+    """Lists the backends that are usable on this machine.
+
+    Returns:
+        Names for `use_backend`, out of `"portable"`, `"cpu"` and `"triton"`.
+    """
     return [name for name in NAMES if isinstance(_load(name), Backend)]
 
 
 def instruction_sets() -> list[str]:
-    """Those that the `cpu` backend can use on this machine, slowest first. It takes the last by default."""
+    """Lists the instruction sets that the `cpu` backend can use on this machine.
+
+    Returns:
+        Names for `use_backend`, out of `"baseline"`, `"avx2"` and `"avx512"`, slowest first. The last is the
+        default.
+    """
     return cpu.instruction_sets()
 
 
 @contextmanager
 def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]:
-    """Forces a backend for this thread's calls, and for their backward passes whenever those run.
+    """Forces a backend within a `with` block, instead of choosing one by the tensors' device.
 
-    Raises `BackendError` if the backend is not usable here, or later cannot serve a call.
+    It holds for this thread's calls, and for their backward passes whenever those run.
+
+    Args:
+        name: `"portable"` (tensor operations, on any device), `"cpu"` (C++) or `"triton"` (CUDA).
+        instruction_set: For `"cpu"`, one of `instruction_sets()`. The default is the fastest.
+
+    Raises:
+        BackendError: If the backend is not usable here, or later cannot serve a call.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> image, coords = torch.ones(4, 4), torch.zeros(2)
+        >>> with torch_impl.use_backend("portable"), torch_impl.record_kernels() as ran:
+        ...     value = torch_impl.sample(image, coords)
+        >>> ran
+        {'portable'}
     """
     backend = _load(check_choice("backend", name, NAMES, {"cuda": "'triton'", "cpp": "'cpu'"}))
     if instruction_set is not None and isinstance(backend, Backend):
@@ -100,7 +125,12 @@ def forcing(backend: Backend | None) -> Iterator[None]:
 
 @contextmanager
 def record_kernels() -> Iterator[set[str]]:
-    """Collects the labels of the kernels that run meanwhile, in any thread: `"cpu/avx2"`, for example."""
+    """Records which backends' kernels run within a `with` block, in any thread.
+
+    Yields:
+        A set that fills with their labels, such as `"portable"` or `"cpu/avx2"`. `use_backend` has an
+        example.
+    """
     labels: set[str] = set()
     _recordings[id(labels)] = labels
     try:

@@ -10,16 +10,25 @@ from torch_impl._tensors.dtypes import DTYPES
 
 
 def match_loss(image: Tensor, target: Tensor) -> Tensor:
-    """How unlike two planes are: 0 only if equal, and less as their shapes near each other.
+    """Measures how unlike two pictures are, with a gradient that pulls shapes together from afar.
 
     It adds the mean gaps between the planes' cumulative shares of ink, by rows and by columns, to a quarter
-    of their L1 distance over their total ink. Ink is a pixel's absolute value: the background should be 0.
+    of their L1 distance over their total ink. Ink is a pixel's absolute value, so the background should be 0.
 
     Args:
-        image, target: `(..., H, W)`; the leading axes broadcast.
+        image: `(..., H, W)`: floats, integers or bools.
+        target: `(..., H, W)`, likewise. The leading axes of the two broadcast.
 
     Returns:
-        `(...)`, one loss per plane, in float32 or wider.
+        `(...)`, one loss per plane, in float32 or wider. It is 0 only for equal planes.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> dots = torch.eye(8)[:, None]  # eight pictures of one row, with a dot ever further right
+        >>> loss = torch_impl.draw.match_loss(dots, dots[0]).tolist()
+        >>> 0 == loss[0] < loss[1] < loss[7]
+        True
     """
     types = check_tensor("image", image, dtypes.PIXELS), check_tensor("target", target, dtypes.PIXELS)
     check_device("target", target, "image", image)

@@ -16,7 +16,22 @@ Vector = Tensor | Sequence[float]
 
 
 def face_vertices(vertices: Tensor, faces: Tensor) -> Tensor:
-    """Positions or colours `(..., V, C)` at the corners of `faces` `(..., F, 3)`: `(..., F, 3, C)`."""
+    """Gathers the positions or colours at the corners of each face of a mesh.
+
+    Args:
+        vertices: `(..., V, C)` floats: `C` numbers for each of `V` vertices.
+        faces: `(..., F, 3)` integers from 0 to `V - 1`. The leading axes of the two broadcast.
+
+    Returns:
+        `(..., F, 3, C)`, in the type of `vertices`.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> vertices = torch.tensor([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
+        >>> torch_impl.mesh.face_vertices(vertices, torch.tensor([[2, 1, 0]])).tolist()
+        [[[0.0, 1.0], [1.0, 0.0], [0.0, 0.0]]]
+    """
     check_tensor("vertices", vertices, dtypes.FLOATS)
     faces_dtype = check_tensor("faces", faces, dtypes.PIXELS)
     meshes.check_mesh(tuple(vertices.shape), tuple(faces.shape), faces_dtype)
@@ -30,7 +45,14 @@ def face_vertices(vertices: Tensor, faces: Tensor) -> Tensor:
 
 
 def face_normals(face_vertices: Tensor) -> Tensor:
-    """Unit vectors `(..., 3)` along `(v1 - v0) x (v2 - v0)`; 0 for a face with no area, or not finite."""
+    """Returns each triangle's unit normal, along `(v1 - v0) x (v2 - v0)`.
+
+    Args:
+        face_vertices: `(..., 3, 3)` floats: x, y and z of the vertices `v0`, `v1` and `v2`.
+
+    Returns:
+        `(..., 3)`, in the same type. It is 0 for a face that has no area or is not finite.
+    """
     check_tensor("face_vertices", face_vertices, dtypes.FLOATS)
     meshes.check_triangles(tuple(face_vertices.shape))
     corners = widen(face_vertices)
@@ -40,7 +62,26 @@ def face_normals(face_vertices: Tensor) -> Tensor:
 
 
 def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = (0, 1, 0)) -> Tensor:
-    """Right-handed `vertices` `(..., V, 3)` as seen from `eye`: x to the right, y up and z ahead."""
+    """Moves points from a right-handed world into a camera's space: x to the right, y up and z ahead.
+
+    The result is differentiable with respect to the camera too. Leading axes broadcast, so eyes `(N, 3)` give
+    `N` views.
+
+    Args:
+        vertices: `(..., V, 3)` floats.
+        eye: Where the camera is: `(..., 3)` floats, or three numbers.
+        at: The point that it looks at, likewise.
+        up: The direction that it shows as up, likewise.
+
+    Returns:
+        `(..., V, 3)`, in the type of `vertices`. A vertex that is not finite comes out as NaN.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> torch_impl.mesh.look_at(torch.tensor([[1.0, 2.0, 0.0]]), eye=(0, 0, 4)).tolist()
+        [[1.0, 2.0, 4.0]]
+    """
     check_tensor("vertices", vertices, dtypes.FLOATS)
     points = widen(vertices)
     given = {"eye": eye, "at": at, "up": up}
@@ -62,9 +103,22 @@ def look_at(vertices: Tensor, eye: Vector, at: Vector = (0, 0, 0), up: Vector = 
 
 
 def perspective(vertices: Tensor, fov: Tensor | float = 60.0) -> Tensor:
-    """Projects the result of `look_at`, so that `fov` degrees span the image. z stays as it is.
+    """Projects points in a camera's space onto the image, which spans -1 to 1 in x and y.
 
-    A vertex at or behind the camera has no image: its x and y are NaN, so its faces are left out.
+    Args:
+        vertices: `(..., V, 3)` floats, as `look_at` returns them.
+        fov: The whole angle that the image spans, in degrees: a number or `(...)`, between 0 and 180.
+
+    Returns:
+        `(..., V, 3)`, in the type of `vertices`, with z as it was. At or behind the camera, x and y are NaN,
+        so that `soft_rasterize` leaves those faces out.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> projected = torch_impl.mesh.perspective(torch.tensor([[1.0, 2.0, 4.0]]), fov=90)
+        >>> [round(x, 3) for x in projected[0].tolist()]
+        [0.25, 0.5, 4.0]
     """
     check_tensor("vertices", vertices, dtypes.FLOATS)
     meshes.check_field_of_view(fov)

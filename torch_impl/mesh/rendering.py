@@ -15,9 +15,17 @@ from torch_impl._tensors.dtypes import DTYPES
 
 @_ops.exportable
 class Rendering(NamedTuple):
-    rgba: Tensor  # (B, 4, S, S)
-    depth: Tensor  # (B, 1, S, S), with no gradient
-    normals: Tensor  # (B, 3, S, S), likewise
+    """The images that `soft_rasterize` returns.
+
+    Attributes:
+        rgba: `(B, 4, S, S)` floats: the colour, which is not multiplied by alpha, then alpha.
+        depth: `(B, 1, S, S)`: the depth of the nearest face at each pixel. It has no gradient.
+        normals: `(B, 3, S, S)`: that face's normal. It has no gradient.
+    """
+
+    rgba: Tensor
+    depth: Tensor
+    normals: Tensor
 
 
 def soft_rasterize(
@@ -41,10 +49,50 @@ def soft_rasterize(
     normal_background: Sequence[float] = (0.0, 0.0, 0.0),
     face_normals: Tensor | None = None,
 ) -> Rendering:
-    """Renders projected triangles `(B, F, 3, 3)` with soft edges and soft occlusion. See docs/meshes.md.
+    """Renders triangles with soft edges and soft occlusion, as the Soft Rasterizer does (Liu et al., 2019).
 
-    `textures` is `(B, F, R * R, 3)`, or `(B, F, 3, 3)` with `texture_type="vertex"`. The time goes by the
-    pixels that the faces touch.
+    `rgba` is differentiable with respect to `face_vertices` and `textures`. An array whose batch is 1 is
+    shared. A face that is not finite or has no area is left out. docs/meshes.md gives the formulas.
+
+    The time goes by the pixels that the faces touch.
+
+    Args:
+        face_vertices: `(B, F, 3, 3)` floats: x, y and z of each face's three vertices, already projected. The
+            image spans -1 to 1, x is to the right, y is up, and z is the depth.
+        textures: RGB floats: `(B, F, R * R, 3)` texels per face, or with `texture_type="vertex"`
+            `(B, F, 3, 3)` at its vertices.
+        image_size: `S`, the number of pixels a side.
+        background_color: Three numbers, RGB.
+        near: The least depth at which a face gives colour.
+        far: The greatest such depth.
+        fill_back: Whether anticlockwise faces give colour too.
+        eps: Sets the background's weight in the softmax, which is `exp(2 * eps / gamma_val)`.
+        sigma_val: The softness of edges, which fade over about `3 * sqrt(sigma_val)`.
+        dist_func: How a pixel's distance to a face is measured: `"euclidean"`, `"barycentric"`, or `"hard"`
+            for sharp edges.
+        dist_eps: The probability at which a face's reach ends.
+        gamma_val: The softness of occlusion. The smaller it is, the more the nearest face outweighs the rest.
+        aggr_func_rgb: `"softmax"` blends the faces' colours by depth, and `"hard"` takes the nearest.
+        aggr_func_alpha: How the faces' probabilities `D` make alpha: `"prod"` for `1 - prod(1 - D)`, `"sum"`
+            for their mean, or `"hard"` for whether any is over 0.5.
+        texture_type: `"surface"` or `"vertex"`: see `textures`.
+        depth_background: The depth where no face is. The default is `far`.
+        normal_background: Three numbers: the normal where no face is.
+        face_normals: `(B, F, 3)` floats, to show in the normal map as given. By default it shows those of
+            `face_vertices`, turned towards the viewer.
+
+    Returns:
+        A `Rendering` of `rgba` `(B, 4, S, S)`, `depth` `(B, 1, S, S)` and `normals` `(B, 3, S, S)`, in the
+        inputs' floating type. The last two have no gradient.
+
+    Example:
+        >>> import torch
+        >>> import torch_impl
+        >>> triangle = torch.tensor([[[[-1.0, -1.0, 2.0], [0.0, 1.0, 2.0], [1.0, -1.0, 2.0]]]])
+        >>> red = torch.tensor([[[[1.0, 0.0, 0.0]]]])
+        >>> rgba, depth, normals = torch_impl.soft_rasterize(triangle, red, image_size=8)
+        >>> rgba[0, :, 4, 4].tolist(), float(depth[0, 0, 4, 4])
+        ([1.0, 0.0, 0.0, 1.0], 2.0)
     """
     modes = meshes.check_render_modes(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
     numbers = meshes.check_numbers(
