@@ -29,3 +29,14 @@ def test_links_exist(page):
         r"\]\((?!https?:|#)([^)#\s]+)[^)]*\)", re.sub(r"(?s)```.*?```", "", page.read_text())
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_files_and_names_in_contributing_exist():
+    quoted = re.findall(r"`([\w./]+)(?:::(\w+))?`", (ROOT / "docs" / "contributing.md").read_text())
+    places = [(path, name) for path, name in quoted if "/" in path or path.endswith((".py", ".toml"))]
+    assert places and [path for path, _ in places if not (ROOT / path).exists()] == []
+
+    def defines(path, name):
+        return re.search(rf"(\b(def|class) {name}\b|\b{name}(: .*)? = )", (ROOT / path).read_text())
+
+    assert [(path, name) for path, name in places if name and not defines(path, name)] == []
