@@ -165,7 +165,7 @@ def two_threads(workload: Workload, seconds: float) -> Iterator[Row]:
 
 
 def against_itself(workload: Workload, seconds: float) -> Iterator[Row]:
-    """What the Jacobian by coords costs, and how time grows with the points."""
+    """What the Jacobian with respect to coords costs, and how time grows with the points."""
     side = workload.shape[2]
     for warp in ("flow", "noise"):
         for channels in (1, 3):

@@ -35,7 +35,7 @@ def sphere(frequency: int) -> Tensor:
 
 
 def scene(frequency: int, size: int, device: str = "cpu") -> tuple[Tensor, Tensor, Tensor]:
-    """A sphere that spans 80% of the image, its faces' colours, and a gradient by RGBA."""
+    """A sphere that spans 80% of the image, its faces' colours, and a gradient with respect to RGBA."""
     seen = mesh.perspective(mesh.look_at(sphere(frequency).flatten(0, 1), (0.9, 1.2, 3.6)), fov=37.0)
     generator, faces = torch.Generator().manual_seed(0), seen.view(1, -1, 3, 3)
     colors = torch.rand(1, faces.shape[1], 1, 3, generator=generator)
@@ -43,7 +43,7 @@ def scene(frequency: int, size: int, device: str = "cpu") -> tuple[Tensor, Tenso
 
 
 def port_calls(faces: Tensor, colors: Tensor, weights: Tensor, backend: str) -> tuple[Call, Call]:
-    """Forward, and with the gradients by vertices and colours."""
+    """Forward, and with the gradients with respect to vertices and colours."""
 
     def forward(*inputs: Tensor) -> Any:
         with torch_impl.use_backend(backend):

@@ -1,4 +1,4 @@
-"""A spatial transformer's sampler with the faults of the one that gets copied, and the same mended.
+"""A spatial transformer's sampler with the faults of the one that gets copied, and the same fixed.
 
 docs/porting.md walks from the first to the second.
 """
@@ -22,7 +22,7 @@ def bilinear_sampler(image: Tensor, grid: Tensor) -> Tensor:
     return total
 
 
-def mended_sampler(image: Tensor, grid: Tensor) -> Tensor:
+def fixed_sampler(image: Tensor, grid: Tensor) -> Tensor:
     size = tf.cast(tf.shape(image)[1:3], grid.dtype)
     position = (grid[..., ::-1] + 1) / 2 * (size - 1)
     low = tf.floor(position)
@@ -38,7 +38,7 @@ def mended_sampler(image: Tensor, grid: Tensor) -> Tensor:
 
 
 def grid_sample(input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
-    """The mended sampler under the signature that `crosscheck check --like grid_sample` calls."""
+    """The fixed sampler under the signature that `crosscheck check --like grid_sample` calls."""
     if (mode, padding_mode, align_corners, len(input.shape)) != ("bilinear", "zeros", True, 4):
         raise NotImplementedError("only 2D bilinear with zeros and align_corners=True")
-    return mended_sampler(input, grid)
+    return fixed_sampler(input, grid)

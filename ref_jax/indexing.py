@@ -1,4 +1,4 @@
-"""Slicing and assignment at real-valued positions, with gradients by those positions."""
+"""Slicing and assignment at real-valued positions, with gradients with respect to those positions."""
 
 from collections.abc import Sequence
 

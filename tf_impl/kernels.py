@@ -38,7 +38,7 @@ def _keys_slopes(a: float, t: Tensor) -> list[Tensor]:
 
 
 KERNELS = {
-    # Written with `t`, so that the derivative by position is 0 and not None.
+    # Written with `t`, so that the derivative with respect to position is 0 and not None.
     "nearest": Kernel(width=1, weights=lambda t: [t * 0 + 1], slopes=lambda t: [t * 0]),
     "linear": Kernel(
         width=2, weights=lambda t: [1 - t, t], slopes=lambda t: [-tf.ones_like(t), tf.ones_like(t)]

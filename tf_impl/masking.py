@@ -16,7 +16,7 @@ def masked_pull(image: Tensor, stencil: Stencil, fill: Tensor | None, mask: Tens
 
 
 def masked_slopes(image: Tensor, stencil: Stencil, mask: Tensor, dtype: str) -> list[Tensor]:
-    """Per axis, the derivative of `masked_pull` by the points' own positions: the quotient rule."""
+    """Per axis, the derivative of `masked_pull` with respect to position, by the quotient rule."""
     weighted, shares = _read(image, stencil, mask, dtype)
     values, divisor, covered = _normalized(weighted, shares, stencil)
     differences = [pixel - values * share for pixel, share in zip(weighted, shares, strict=True)]

@@ -34,7 +34,7 @@ def read(image: Tensor, stencil: Stencil, dtype: str) -> list[Tensor]:
 
 
 def blend(pixels: Sequence[Tensor], weights: Sequence[Tensor], stencil: Stencil) -> Tensor:
-    """The sum over taps, where one of weight 0 reaches the derivative by position but not the value."""
+    """Sums the taps. One of weight 0 reaches the derivative with respect to position, but not the value."""
     if stencil.stacked:
         return stencil.total(map(tf.math.multiply_no_nan, pixels, weights))
     # Such a tap gives +0.0, and subtracting that changes no bit, not even of a pixel of -0.0.
@@ -84,7 +84,7 @@ def slope(pixels: Sequence[Tensor], stencil: Stencil, axis: int) -> Tensor:
 
 
 def pull_slopes(image: Tensor, stencil: Stencil, fill: Tensor | None, dtype: str) -> list[Tensor]:
-    """Per axis, the derivative of `pull` by the points' own positions."""
+    """Per axis, the derivative of `pull` with respect to the points' own positions."""
     live = stencil.live()
     # A point that is all fill has slope 0, and so has that slope, even if the fill is NaN.
     pixels = _with_fill(

@@ -87,7 +87,7 @@ class Stencil(NamedTuple):
         return self.combine(tf.logical_and, [[flag & self.defined for flag in first], *others])
 
     def pixel_weights(self) -> list[Tensor]:
-        """The derivative by the pixels."""
+        """The derivative with respect to the pixels."""
         return list(map(keep, self.on_pixels(), self.weights()))
 
 

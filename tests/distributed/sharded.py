@@ -110,7 +110,7 @@ def _with_gradients(function, **options):
 
 @cache
 def on_one_device(name):
-    """The result, then the gradient by each argument."""
+    """The result, then the gradient with respect to each argument."""
     program = PROGRAMS[name]
     return jax.device_get(_with_gradients(program.function)(*_arguments(program)))
 

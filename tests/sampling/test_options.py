@@ -152,7 +152,7 @@ def test_an_axis_of_length_one_repeats(lib, padding):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_taps_are_the_jacobian_by_the_image(lib, rng, mode):
+def test_taps_are_the_jacobian_with_respect_to_the_image(lib, rng, mode):
     image, coords, options = (
         rng.normal(size=(4, 6)),
         rng.uniform(-4, 9, (5, 8, 2)),

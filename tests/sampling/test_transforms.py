@@ -281,7 +281,7 @@ def test_autocast_narrows_nothing(dtype):
 
 
 class TestJax(chex.TestCase):
-    """Held against central differences, at points far from any kink."""
+    """Compared with central differences, at points far from any kink."""
 
     def differences(self, function):
         return (function(START + 1e-6 * DIRECTION) - function(START - 1e-6 * DIRECTION)) / 2e-6

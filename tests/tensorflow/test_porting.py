@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from benchmarks import tf_sampler
 from crosscheck.cli import main
 from examples import three_frameworks
-from examples.faulty_sampler import bilinear_sampler, mended_sampler
+from examples.faulty_sampler import bilinear_sampler, fixed_sampler
 from tests.harness.helpers import ROOT
 
 PAGE = (ROOT / "docs" / "porting.md").read_text()
@@ -36,10 +36,10 @@ def test_the_commands_print_what_the_page_shows(capsys, monkeypatch, name, code)
     assert capsys.readouterr().out.splitlines()[-len(lines) :] == lines
 
 
-def test_the_page_shows_the_sampler_and_its_whole_mend():
-    faulty, mended = inspect.getsource(bilinear_sampler), inspect.getsource(mended_sampler)
+def test_the_page_shows_the_sampler_and_its_whole_fix():
+    faulty, fixed = inspect.getsource(bilinear_sampler), inspect.getsource(fixed_sampler)
     assert faulty in PAGE
-    changes = difflib.ndiff(faulty.splitlines()[2:], mended.splitlines()[1:])
+    changes = difflib.ndiff(faulty.splitlines()[2:], fixed.splitlines()[1:])
     (shown,) = re.findall(r"^```diff\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
     assert sorted(line[0] + line[2:] for line in changes if line[0] in "+-") == sorted(
         line for line in shown.splitlines() if line[0] in "+-"

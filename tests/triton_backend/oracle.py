@@ -1,4 +1,4 @@
-"""Holds a call of the port against the same call of `ref_jax` in float64."""
+"""Compares a call of the port with the same call of `ref_jax` in float64."""
 
 from contextlib import contextmanager
 
@@ -64,7 +64,7 @@ def to_device(tensor, device):
 
 
 def check(device, call, *tensors):
-    """Compares `call(library, *tensors)`, and its gradient by each floating tensor."""
+    """Compares `call(library, *tensors)`, and its gradient with respect to each floating tensor."""
     compute = torch.float64 if any(tensor.dtype is torch.float64 for tensor in tensors) else torch.float32
     inputs = [to_device(tensor, device).requires_grad_(tensor.is_floating_point()) for tensor in tensors]
     result = call(torch_impl, *inputs)
@@ -81,4 +81,4 @@ def check(device, call, *tensors):
     assert_close(result, value, compute)
     for position, (tensor, gradient) in enumerate(zip(inputs, gradients, strict=True)):
         if tensor.requires_grad:
-            assert_close(tensor.grad, gradient, compute, f"the gradient by argument {position}")
+            assert_close(tensor.grad, gradient, compute, f"the gradient with respect to argument {position}")

@@ -1,4 +1,4 @@
-"""The interpreted kernels, held against the oracle by the harness."""
+"""The interpreted kernels, compared with the oracle by the harness."""
 
 import os
 import subprocess
