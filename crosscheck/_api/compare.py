@@ -11,9 +11,11 @@ from crosscheck._core.dtypes import dtype_name, epsilon, is_float, numpy_dtype
 from crosscheck._core.errors import SignatureError, UsageError
 from crosscheck._core.loading import name_of
 from crosscheck._core.probe import check_order
+from crosscheck._engine.models import uncompared_parameters
 from crosscheck._engine.pipeline import Label, conclude, examine
-from crosscheck._engine.reference import KeyRecorder, Port, expect, unknown_accuracy
+from crosscheck._engine.reference import Port, StructureRecorder, expect, without_nans
 from crosscheck._frameworks import find_framework
+from crosscheck._judge.conditioning import unknown_accuracy
 from crosscheck._judge.judge import Judge
 from crosscheck._judge.limits import Tolerance
 from crosscheck._report.report import Report
@@ -68,27 +70,30 @@ def compare(
     )
     title, outcomes = f"{name_of(port)} in {frameworks[1]}", []
     for call in calls:
-        label, recorded = (
-            Label(call.accuracy.compute, name_of(reference), {"dtype": call.accuracy.compute}),
-            KeyRecorder(reference),
-        )
+        label = Label(call.accuracy.compute, name_of(reference), {"dtype": call.accuracy.compute})
+        recorded = StructureRecorder(reference)
         expectation, findings = expect(right, recorded, call, order=order, seed=seed, tolerance=tolerance)
         subject = Port(
             title=title,
             device=str(devices[1]),
             adapter=tested,
-            function=KeyRecorder(port),
+            function=StructureRecorder(port),
             reference=recorded,
+            expected=expectation.answers.outputs if expectation else [],
             of_reference=findings,
         )
-        outcomes.append(
-            examine(label, subject, expectation, Judge(tolerance=tolerance, infers_dtypes=True))
-            if expectation
-            else conclude(label, subject, findings)
-        )
+        if expectation:
+            outcome = examine(label, subject, expectation, Judge(tolerance=tolerance, infers_dtypes=True))
+            outcomes.append(without_nans(outcome, expectation.answers))
+        else:
+            outcomes.append(conclude(label, subject, findings))
+    # A Keras model makes its parameters at its first call, so they are looked for last.
+    users = {"the reference's": reference, "the port's": port, "the argument": args} if order else {}
+    parameters = [line for who, user in users.items() for line in uncompared_parameters(user, who)]
     return Report(
         f"crosscheck compare: {title} against {name_of(reference)} in {frameworks[0]} on {devices[0]}",
         outcomes,
+        not_checked=parameters,
         settings={"frameworks": list(frameworks), "order": order, "seed": seed},
     )
 

@@ -1,38 +1,49 @@
 """Any function as the source of expected answers, and any other as its port."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from crosscheck._core.accuracy import Accuracy
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import epsilon, is_float
 from crosscheck._core.errors import SignatureError
 from crosscheck._core.probe import Request, make_request
 from crosscheck._frameworks.base import Adapter
-from crosscheck._judge.conditioning import nudge, with_conditioning
+from crosscheck._judge.conditioning import Experiments, unknown_accuracy, with_measured_limits
 from crosscheck._judge.expectation import Expectation
 from crosscheck._judge.findings import Findings, mismatched, raised
 from crosscheck._judge.limits import Tolerance
 from crosscheck._judge.observation import Observation, observe
+from crosscheck._report.outcome import Outcome
 
 _MOST_ROWS, _MOST_ENTRIES = 4096, 2**24  # of a dense Jacobian
-_STEPS = 8  # roundings allowed for the steps of an unknown computation, beyond those of its sums
 
 
-class KeyRecorder:
-    """A function that remembers the keys of the dicts in its result, since the parts lose them."""
+class StructureRecorder:
+    """A function that remembers how its result is nested, since the parts lose that."""
 
     def __init__(self, function: Callable) -> None:
         self._function = function
+        self.structure = ""
         self.keys: list[Any] = []
 
     def __call__(self, *args: Any) -> Any:
         result = self._function(*args)
+        self.structure = _structure(result)
         self.keys = [key for item in _walk(result) if isinstance(item, Mapping) for key in sorted(item)]
         return result
+
+
+def _structure(value: Any) -> str:
+    """The nesting as text, in which tuples, named tuples and lists are alike."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_structure(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, (tuple, list)):
+        return "(" + ", ".join(map(_structure, value)) + "," * (len(value) == 1) + ")"
+    return "None" if value is None else "array"
 
 
 def _walk(value: Any) -> Iterator[Any]:
@@ -41,13 +52,6 @@ def _walk(value: Any) -> Iterator[Any]:
     items = [value[key] for key in sorted(value, key=str)] if isinstance(value, Mapping) else value
     for item in items if isinstance(items, (tuple, list)) else ():
         yield from _walk(item)
-
-
-def unknown_accuracy(compute: str, arguments: Iterable[np.ndarray]) -> Accuracy:
-    if compute not in ("float32", "float64"):
-        return Accuracy(compute=compute)  # Sums of half-precision numbers are kept in float32.
-    longest = max((array.size for array in arguments if is_float(array)), default=1)
-    return Accuracy(compute=compute, terms=longest, reach=_STEPS)
 
 
 def expect(
@@ -63,14 +67,14 @@ def expect(
     finest = min((part.dtype.name for part in outputs if is_float(part)), key=epsilon, default="float64")
     if epsilon(finest) > epsilon(call.accuracy.compute):
         # A reference that narrows its result rounds its derivatives as much.
-        call = replace(call, accuracy=unknown_accuracy(finest, call.arrays.values()))
+        call = replace(call, accuracy=unknown_accuracy(finest, list(call.arrays.values())))
     rows, columns = sum(p.size for p in outputs if is_float(p)), sum(call.arrays[n].size for n in call.wrt)
     dense = rows <= _MOST_ROWS and rows * max(rows, columns) <= _MOST_ENTRIES
     request = make_request(replace(call, dense=dense), outputs, order, np.random.default_rng(seed))
     answers = observe(adapter, reference, call, request)
-    if tolerance.is_derived:
-        nudged = [observe(adapter, reference, nudge(call, sign), request) for sign in (1, -1)]
-        answers = with_conditioning(answers, nudged, call)
+    if tolerance.atol is None:
+        experiments = Experiments(partial(observe, adapter, reference), call, request, answers, seed)
+        call, answers = with_measured_limits(experiments, conditioning=tolerance.is_derived)
 
     omitted = [
         f"derivatives with respect to the arrays inside {name}; pass each as an argument"
@@ -88,15 +92,52 @@ class Port:
     title: str
     device: str
     adapter: Adapter
-    function: KeyRecorder
-    reference: KeyRecorder
+    function: StructureRecorder
+    reference: StructureRecorder
+    expected: list[np.ndarray]  # the parts of the reference's result
     of_reference: Findings
 
     def observe(self, call: Call, request: Request) -> Observation:
         seen = observe(self.adapter, self.function, call, request)
-        wanted, keys = self.reference.keys, self.function.keys
-        if wanted and keys and wanted != keys:
-            seen = Observation(
-                findings=mismatched("wrong keys", f"the result has the keys {keys}; expected {wanted}")
-            )
+        if seen.outputs and (wrong := self._wrong_form(seen.outputs)):
+            seen = Observation(findings=wrong)
         return replace(seen, findings=self.of_reference + seen.findings)
+
+    def _wrong_form(self, outputs: list[np.ndarray]) -> Findings | None:
+        got, wanted = self.function, self.reference
+        if wanted.keys and got.keys and wanted.keys != got.keys:
+            return mismatched("wrong keys", f"the result has the keys {got.keys}; expected {wanted.keys}")
+        if len(outputs) != len(self.expected):
+            return None  # The judge lists the shapes of both.
+        if got.structure != wanted.structure:
+            message = f"the result has the structure {got.structure}; expected {wanted.structure}"
+            return mismatched("wrong structure", message)
+        for part, (actual, right) in enumerate(zip(outputs, self.expected, strict=True)):
+            if _kind(actual) != _kind(right):
+                which = f"part {part} of the result" if len(outputs) > 1 else "the result"
+                return mismatched("wrong dtype", f"{which} has dtype {actual.dtype}; expected {right.dtype}")
+        return None
+
+
+def _kind(array: np.ndarray) -> str:
+    """Frameworks differ in the width and the sign of their integers, so those do not count."""
+    return "f" if is_float(array) else array.dtype.kind.replace("u", "i")
+
+
+def without_nans(outcome: Outcome, answers: Observation) -> Outcome:
+    """Two functions that give only NaN are not shown to agree, so such a probe does not count as compared."""
+    blank = [
+        p for p, value in answers.values.items() if is_float(value) and value.size and np.isnan(value).all()
+    ]
+    if outcome.mismatches or not blank:
+        return outcome
+    parts = {probe.part for probe in blank if probe.kind == "output"}
+    kept = [
+        m for m in outcome.measurements if m.part not in parts and (m.kind, m.argument, m.part) not in blank
+    ]
+    omitted = [
+        f"the {probe.describe(len(answers.outputs))}, which is only NaN; try other arguments"
+        for probe in blank
+        if probe.kind == "output" or (probe.kind != "jacobian" and probe.part not in parts)
+    ]
+    return replace(outcome, measurements=kept, omitted=[*outcome.omitted, *omitted])

@@ -1,3 +1,6 @@
+from collections import OrderedDict, namedtuple
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -220,3 +223,60 @@ def test_arrays_inside_an_argument_are_said_to_go_unchecked():
 def test_no_false_alarm_between_the_frameworks_own_functions(reference, port, x):
     compare(reference, port, x).raise_if_failed()
     assert not compare(reference, lambda x: port(x) * 1.001, x).passed
+
+
+@pytest.mark.parametrize(
+    ("reference", "port", "cause"),
+    [
+        (lambda x: {"a": x, "b": -x}, lambda x: (x, -x), "wrong structure"),
+        (lambda x: (x, -x), lambda x: {"a": x, "b": -x}, "wrong structure"),
+        (lambda x: ((x, x), x), lambda x: (x, (x, x)), "wrong structure"),
+        (lambda x: x, lambda x: [x], "wrong structure"),
+        (lambda x: (x, None), lambda x: (None, x), "wrong structure"),
+        (lambda x: {"a": (x, x), "b": x}, lambda x: {"a": x, "b": (x, x)}, "wrong structure"),
+        (lambda x: x.floor(), lambda x: x.floor().long(), "wrong dtype"),
+        (lambda x: (x, x.argmax()), lambda x: (x, x.argmax().double()), "wrong dtype"),
+        (lambda x: x > 0, lambda x: (x > 0).int(), "wrong dtype"),
+        (lambda x: x > 0, lambda x: (x > 0).double(), "wrong dtype"),
+    ],
+)
+def test_structure_and_the_kind_of_type_are_judged(reference, port, cause):
+    assert causes(compare(reference, port, X, **TORCH)) == [cause]
+
+
+def test_sequences_are_alike_and_so_are_dicts_and_integers():
+    pair = namedtuple("Pair", "first second")
+    assert compare(
+        lambda x: [(x, x.argmax()), {"a": x, "b": -x}],
+        lambda x: (pair(x, x.argmax().to(torch.uint8)), OrderedDict(b=-x, a=x)),
+        X,
+    ).passed
+
+
+def test_results_that_are_only_nan_compare_nothing():
+    negative = -np.abs(X)
+    report = compare(jnp.log, torch.sqrt, negative, order=0)
+    assert report.verdict == "FAILED: nothing was compared" and "only NaN" in report.omissions[0]
+    assert not compare(jnp.log, torch.log, negative).passed
+    assert causes(compare(jnp.log, torch.abs, negative)) == ["wrong output"]
+
+    partly = compare(lambda x: (x, x.log()), lambda x: (x, x.sqrt()), negative, order=0, **TORCH)
+    assert partly.passed and partly.totals["outputs"] == 1 and "output of part 1" in partly.omissions[0]
+    steep = compare(*[lambda x: (x - x).sqrt()] * 2, X, **TORCH)
+    assert steep.totals["gradients"] == 0 and "gradient with respect to argument 0" in steep.omissions[0]
+
+
+def test_the_parameters_of_a_model_are_said_to_go_unchecked():
+    model = torch.nn.Linear(5, 3).double()
+    for port in (model, model.forward, lambda x: model(x), partial(lambda m, x: m(x), model)):
+        report = compare(torch.nn.Sequential(model), port, X, **TORCH)
+        assert report.passed and "parameters of the reference's Sequential" in str(report)
+        assert "port's Linear" in report.omissions[1] and "functional_call" in report.omissions[1]
+    assert not compare(model, model, X, order=0, **TORCH).omissions
+    assert not compare(torch.nn.Tanh(), torch.tanh, X, **TORCH).omissions
+
+    def stateless(x, weight, bias):
+        return torch.func.functional_call(model, {"weight": weight, "bias": bias}, x)
+
+    report = compare(lambda x, weight, bias: x @ weight.T + bias, stateless, X, W.T, W[0])
+    assert report.passed and report.totals["gradients"] == 3 and not report.omissions

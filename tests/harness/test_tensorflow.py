@@ -65,6 +65,19 @@ def test_compare():
     )
 
 
+def test_compare_says_how_to_compare_the_parameters_of_a_keras_model():
+    layer, x = tf.keras.layers.Dense(2), np.ones((3, 4), np.float32)
+    options = {"frameworks": ("tensorflow", "tensorflow")}
+    omissions = crosscheck.compare(layer, layer.call, x, **options).omissions
+    assert len(omissions) == 2 and all("Dense" in line and "stateless_call" in line for line in omissions)
+
+    def stateless(x, *weights):
+        return layer.stateless_call(weights, [], x)[0]
+
+    report = crosscheck.compare(lambda x, w, b: x @ w + b, stateless, x, *layer.get_weights(), **options)
+    assert report.passed and report.totals["gradients"] == 3 and not report.omissions
+
+
 def test_check():
     check(grid_sample, dtypes=[tf.float32]).raise_if_failed()
     faulty = partial(grid_sample, stop=tf.stop_gradient)
