@@ -125,9 +125,11 @@ def _kind(array: np.ndarray) -> str:
 
 
 def without_nans(outcome: Outcome, answers: Observation) -> Outcome:
-    """Two functions that give only NaN are not shown to agree, so such a probe does not count as compared."""
+    """Two functions that give no finite number are not shown to agree, so nothing counts as compared."""
     blank = [
-        p for p, value in answers.values.items() if is_float(value) and value.size and np.isnan(value).all()
+        p
+        for p, value in answers.values.items()
+        if is_float(value) and value.size and not np.isfinite(value).any()
     ]
     if outcome.mismatches or not blank:
         return outcome
@@ -136,7 +138,7 @@ def without_nans(outcome: Outcome, answers: Observation) -> Outcome:
         m for m in outcome.measurements if m.part not in parts and (m.kind, m.argument, m.part) not in blank
     ]
     omitted = [
-        f"the {probe.describe(len(answers.outputs))}, which is only NaN; try other arguments"
+        f"the {probe.describe(len(answers.outputs))}, which is only NaN or infinite; try other arguments"
         for probe in blank
         if probe.kind == "output" or (probe.kind != "jacobian" and probe.part not in parts)
     ]

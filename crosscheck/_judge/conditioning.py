@@ -20,6 +20,7 @@ from crosscheck._judge.observation import Observation
 
 _STEPS = 8  # roundings allowed for the steps of an unknown computation, beyond those of its sums
 _SHORT_SUM = 256  # terms that every element is allowed without a measurement
+_LONG_SUM = 4096  # terms past which a sum is allowed one rounding, not several, per root of its length
 _LENGTH_RATIO = 16  # between the lengths of sums that are told apart
 _SENSITIVITIES = 8  # how many times a measured response to the arguments is allowed
 _SHAKES = 4
@@ -27,6 +28,7 @@ _GAP, _SPAN = 64, 1024  # a magnitude is an outlier this far above the next one,
 _DERIVATIVES = ("gradient", "jacobian", "forward", "second")
 
 Arrays = dict[Probe, np.ndarray]
+Change = Callable[[np.ndarray], np.ndarray]
 
 
 def unknown_accuracy(compute: str, arguments: Sequence[np.ndarray]) -> Accuracy:
@@ -54,10 +56,17 @@ class Experiments:
         return {probe: value for probe, value in self.base.values.items() if is_float(value) and value.size}
 
     @cached_property
+    def _masks(self) -> list[str]:
+        """Arguments of only 0 and 1, beside others, are exact: `1e9 * (1 - mask)` amplifies nothing."""
+        floating = {name: array for name, array in self.call.arrays.items() if is_float(array)}
+        masks = [name for name, array in floating.items() if ((array == 0) | (array == 1)).all()]
+        return masks if len(masks) < len(floating) else []
+
+    @cached_property
     def rounding_effects(self) -> list[Arrays]:
         """What moving every argument by one rounding, up and down, does to each element."""
         factors = [1 + sign * epsilon(self.call.accuracy.compute) for sign in (1, -1)]
-        calls = [self._moved_call(partial(np.multiply, factor)) for factor in factors]
+        calls = [self._moved_call(partial(np.multiply, factor), self._masks) for factor in factors]
         return [self._changes(call, self.request) for call in calls]
 
     @cached_property
@@ -65,7 +74,7 @@ class Experiments:
         """The size of the terms behind each element: how it follows small random changes of them all."""
         rng, step = np.random.default_rng(self.seed), sqrt(epsilon(self.call.accuracy.compute))
         trials = [
-            self._try(lambda array: array * (1 + step * rng.uniform(-1, 1, array.shape)))
+            self._try(lambda array: array * (1 + step * rng.uniform(-1, 1, array.shape)), self._masks)
             for _ in range(_SHAKES)
         ]
         return {probe: np.max([trial[probe] for trial in trials], axis=0) / step for probe in trials[0]}
@@ -94,24 +103,26 @@ class Experiments:
     def _sparse_values(self) -> Iterator[tuple[Probe, np.ndarray]]:
         return ((probe, value) for probe, value in self.values.items() if probe.kind != "jacobian")
 
-    def _try(self, change: Callable[[np.ndarray], np.ndarray]) -> Arrays:
+    def _try(self, change: Change, kept: Sequence[str] = ()) -> Arrays:
         request = replace(
             self.request,
             cotangents=[c if c is None else np.asarray(change(c)) for c in self.request.cotangents],
             tangents={name: np.asarray(change(tangent)) for name, tangent in self.request.tangents.items()},
             dense=False,
         )
-        changes = self._changes(self._moved_call(change), request)
+        changes = self._changes(self._moved_call(change, kept), request)
         # Where the reference refuses the moved arguments, anything may depend on them.
         return {p: changes.get(p, np.full(value.shape, np.inf)) for p, value in self._sparse_values()}
 
-    def _moved_call(self, change: Callable[[np.ndarray], np.ndarray]) -> Call:
+    def _moved_call(self, change: Change, kept: Sequence[str]) -> Call:
         def moved(array: np.ndarray) -> np.ndarray:
             most = float(ml_dtypes.finfo(array.dtype).max)
             changed = np.clip(change(array.astype(np.float64)), -most, most).astype(array.dtype)
             return np.where(np.isfinite(array), changed, array)
 
-        return self.call.with_arrays({n: moved(a) for n, a in self.call.arrays.items() if is_float(a)})
+        return self.call.with_arrays(
+            {n: moved(a) for n, a in self.call.arrays.items() if is_float(a) and n not in kept}
+        )
 
     def _changes(self, call: Call, request: Request) -> Arrays:
         """How far each element moves. A probe that the reference no longer gives is left out."""
@@ -199,7 +210,9 @@ def _long_sums(probe: Probe, experiments: Experiments) -> np.ndarray | float:
         lengths = experiments.lengths[probe._replace(kind="gradient")]
     else:
         lengths = experiments.lengths[probe]
-    return ROUNDINGS * epsilon(accuracy.compute) * (np.sqrt(lengths) - sqrt(_SHORT_SUM))
+    # Adding n terms in turn errs by about √n / 8 roundings, so a very long sum needs less of a margin.
+    roundings = np.maximum(ROUNDINGS * np.sqrt(np.minimum(lengths, _LONG_SUM)), np.sqrt(lengths))
+    return epsilon(accuracy.compute) * (roundings - ROUNDINGS * sqrt(_SHORT_SUM))
 
 
 def _conditioning(

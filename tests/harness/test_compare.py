@@ -260,6 +260,8 @@ def test_results_that_are_only_nan_compare_nothing():
     assert not compare(jnp.log, torch.log, negative).passed
     assert causes(compare(jnp.log, torch.abs, negative)) == ["wrong output"]
 
+    assert not compare(lambda x: x.abs() / 0, lambda x: (x.abs() + 1e3).exp(), X, order=0, **TORCH).passed
+
     partly = compare(lambda x: (x, x.log()), lambda x: (x, x.sqrt()), negative, order=0, **TORCH)
     assert partly.passed and partly.totals["outputs"] == 1 and "output of part 1" in partly.omissions[0]
     steep = compare(*[lambda x: (x - x).sqrt()] * 2, X, **TORCH)

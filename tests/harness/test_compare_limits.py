@@ -36,11 +36,12 @@ LOCAL = {
 }
 
 
-def test_half_precision_is_caught_in_a_batch_of_images():
-    x = normal(8, 3, 224, 224)
-    assert causes(compare(torch.sin, lambda x: through_half(x.sin()), x, order=0, **TORCH)) == [
-        "wrong output"
-    ]
+@pytest.mark.parametrize(
+    "function", [torch.sin, lambda x: F.batch_norm(x, None, None, training=True)], ids=["sin", "batch norm"]
+)
+def test_half_precision_is_caught_in_a_batch_of_images(function):
+    report = compare(function, lambda x: through_half(function(x)), normal(8, 3, 224, 224), order=0, **TORCH)
+    assert causes(report) == ["wrong output"]
 
 
 @pytest.mark.parametrize("function", LOCAL.values(), ids=LOCAL)
@@ -102,6 +103,16 @@ def test_the_lowest_number_of_any_type_hides_no_error(dtype):
     assert compare(causal, causal, x, **options).passed
     assert not compare(causal, lambda x: causal(x + 0.5), x, **options).passed
     assert not compare(causal, lambda x: causal(x, -1e4), x, **options).passed
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, LOWEST])
+def test_a_mask_of_floating_ones_hides_no_error(fill):
+    def scores(x, keep, error=0.0):
+        return x + error + (1 - keep) * fill
+
+    args = normal(12, 16), np.tri(12, 16, dtype=np.float32)
+    assert compare(scores, lambda x, keep: x + (fill - fill * keep), *args, **TORCH).passed
+    assert causes(compare(scores, lambda *args: scores(*args, 1e-3), *args, **TORCH)) == ["wrong output"]
 
 
 def test_the_zeros_of_a_mask_are_judged():
