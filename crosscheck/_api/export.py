@@ -4,25 +4,27 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from crosscheck._cases.case import Only
+from crosscheck._cases.case import Case, Only
 from crosscheck._cases.selection import select_cases
 from crosscheck._core import documents
 from crosscheck._core.errors import UsageError
 from crosscheck._core.files import check_writable, version
 from crosscheck._core.process import Progress
-from crosscheck._engine import oracle
+from crosscheck._engine import onnx_tests, oracle
 from crosscheck._engine.exported import write_case
+from crosscheck._operations import find_operation
 
 
 def export(
     *paths: str | PathLike[str],
-    like: str,
+    like: str | None = None,
     level: str = "core",
     only: Only | None = None,
     dtypes: Sequence[Any] | None = None,
     order: int = 1,
     channels_last: bool = False,
     seed: int = 0,
+    onnx: bool = False,
     progress: Progress = lambda *_: None,
 ) -> int:
     """Writes the cases of `check` and their right answers, for a port in any language.
@@ -31,6 +33,8 @@ def export(
         *paths: where to write. Each name ends in `.json` or `.npz`, which chooses its format.
         like, level, only, dtypes, channels_last, seed: as in `check`.
         order: 0 for outputs alone, or 1 for gradients and Jacobians too.
+        onnx: whether to write ONNX node tests, which hold outputs alone. Each path is then a folder, and
+            `like` may be left out to get both `grid_sample` and `affine_grid`.
         progress: called with the number of cases done, their total and the last one's id.
 
     Returns:
@@ -40,6 +44,11 @@ def export(
         raise UsageError(
             f"export needs a path, and an order of 0 or 1; got {len(paths)} paths and order {order!r}"
         )
+    if onnx:
+        selection = {"level": level, "dtypes": dtypes, "channels_last": channels_last, "seed": seed}
+        return _export_onnx(paths, like, only or {}, selection, progress)
+    if like is None:
+        raise UsageError("export needs like, as in like='grid_sample'")
     for path in paths:
         documents.check_suffix(path)
         check_writable(path)
@@ -57,3 +66,46 @@ def export(
     for path in paths:
         documents.write(path, {**header, "operation": like, "seed": seed, "order": order, "cases": entries})
     return len(entries)
+
+
+def _export_onnx(
+    folders: Sequence[str | PathLike[str]],
+    like: str | None,
+    only: Only,
+    selection: dict[str, Any],
+    progress: Progress,
+) -> int:
+    if like not in (None, *onnx_tests.OPERATORS):
+        raise UsageError(f"ONNX has operators for {' and '.join(onnx_tests.OPERATORS)}; got {like!r}")
+    for folder in folders:
+        onnx_tests.check_folder(folder)
+    cases = select_cases(like or "grid_sample", only=only, **selection)
+    if like is None:
+        cases += _affine_cases(only, selection)
+    cases = [
+        case
+        for case in cases
+        if onnx_tests.is_defined(case) and case.options.get("strides", "contiguous") == "contiguous"
+    ]
+    if not cases:
+        raise UsageError(
+            "ONNX defines none of these cases: it has channels first, equal batches and finite inputs, "
+            "and rounds blended integers"
+        )
+    for done, case in enumerate(cases, 1):
+        files = onnx_tests.node_test(case)
+        for folder in folders:
+            onnx_tests.write_files(folder, files)
+        progress(done, len(cases), case.id)
+    return len(cases)
+
+
+def _affine_cases(only: Only, selection: dict[str, Any]) -> list[Case]:
+    """Those that go with a choice of `grid_sample` cases, which may name options and values that it lacks."""
+    shared = {option.name for option in find_operation("affine_grid").options}
+    try:
+        return select_cases(
+            "affine_grid", only={name: only[name] for name in shared.intersection(only)}, **selection
+        )
+    except UsageError:
+        return []

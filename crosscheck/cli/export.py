@@ -8,9 +8,20 @@ from crosscheck.cli import shared
 
 def command(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Where to write: NAME.json, NAME.npz or both.")
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Where to write: NAME.json, NAME.npz or both; or with --onnx a folder."
+        ),
     ],
-    like: Annotated[str, typer.Option(metavar="NAME", help=shared.LIKE_HELP)] = "grid_sample",
+    like: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help=f"{shared.LIKE_HELP} Default: grid_sample, and with --onnx affine_grid too."
+        ),
+    ] = None,
+    onnx: Annotated[
+        bool, typer.Option("--onnx", help="Write ONNX node tests, a folder for each case.")
+    ] = False,
     level: shared.LevelOption = "core",
     dtype: shared.DtypeOption = None,
     only: shared.OnlyOption = None,
@@ -22,6 +33,7 @@ def command(
     """Write the cases and their right answers, for a port in any language."""
     import crosscheck
 
+    like = like or (None if onnx else "grid_sample")
     with shared.progress_bar(quiet) as progress:
         count = crosscheck.export(
             *files,
@@ -31,6 +43,8 @@ def command(
             order=order,
             channels_last=channels_last,
             seed=seed,
+            onnx=onnx,
             progress=progress,
         )
-    typer.echo(shared.printable(f"Wrote {count} cases of {like} to {' and '.join(map(str, files))}"))
+    what = "ONNX node tests" if onnx else f"cases of {like}"
+    typer.echo(shared.printable(f"Wrote {count} {what} to {' and '.join(map(str, files))}"))
