@@ -1,0 +1,1 @@
+"""What runs on a GPU machine: the stages of `make gpu`, the benchmark and the sweep."""

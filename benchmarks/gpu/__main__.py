@@ -1,0 +1,3 @@
+from benchmarks.gpu.comparison import main
+
+main()
