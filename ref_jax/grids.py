@@ -9,6 +9,7 @@ from jax.typing import ArrayLike, DTypeLike
 from gridtruth import dtypes, options, shapes
 from ref_jax.arguments import as_array, as_positions, widen
 from ref_jax.conventions import unnormalize
+from ref_jax.division import exact_quotient
 
 
 def pixel_grid(size: Sequence[int], *, indexing: str = "ij", dtype: DTypeLike | None = None) -> Array:
@@ -116,5 +117,5 @@ def to_normalized(
     corners = options.check_align_corners(align_corners)
     coords = coords if options.check_indexing(indexing) else coords[..., ::-1]
     if corners:
-        return jnp.where(lengths > 1, 2 * coords / jnp.maximum(lengths - 1, 1) - 1, 0 * coords)
-    return (2 * coords + 1) / lengths - 1
+        return jnp.where(lengths > 1, exact_quotient(2 * coords, jnp.maximum(lengths - 1, 1)) - 1, 0 * coords)
+    return exact_quotient(2 * coords + 1, lengths) - 1

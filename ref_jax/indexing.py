@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
 from ref_jax.arguments import Fill, as_array, from_batch, to_batch
-from ref_jax.derivatives import with_derivative_of
+from ref_jax.division import exact_quotient
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_batch, over_points
 from ref_jax.operands import array_or_numbers
@@ -22,10 +22,7 @@ def cell_point(box: Array, index: Array, counts: tuple[int, ...]) -> Array:
     """The coords of the centre of cell `index`, where a box is cut into `counts` cells per axis."""
     chex.assert_shape([box, index], [(2 * len(counts),), (len(counts),)])
     low, high = jnp.split(box, 2)
-    cells = jnp.array(counts, box.dtype)
-    step = (high - low) / cells
-    # XLA divides by multiplying with a reciprocal, which can miss a whole step by one bit.
-    step = with_derivative_of(jnp.where(jnp.round(step) * cells == high - low, jnp.round(step), step), step)
+    step = exact_quotient(high - low, jnp.array(counts, box.dtype))
     return low + (index + 0.5) * step - 0.5
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ref_jax.derivatives import with_derivative_of
+from ref_jax.division import exact_quotient
 from ref_jax.padding import Axis
 
 
@@ -73,7 +74,7 @@ def any_of(conditions: Iterable[Array | bool]) -> Array:
 @jax.custom_jvp
 def quotient(x: Array, divisor: Array) -> Array:
     """`x / divisor`, with no derivative where that is not finite, so that a horizon spoils no gradient."""
-    return x / divisor
+    return exact_quotient(x, divisor)
 
 
 @quotient.defjvp

@@ -8,6 +8,7 @@ from tensorflow import Tensor
 
 from gridtruth import dtypes, options, shapes
 from tf_impl.arguments import Size, TensorLike, as_coords, as_positions, public, widen
+from tf_impl.division import divide
 from tf_impl.lengths import (
     Length,
     as_number,
@@ -95,8 +96,8 @@ def normalize(p: Tensor, length: Length, corners: bool) -> Tensor:
     n = as_number(length, p.dtype)
     centred = p - (n - 1) / 2
     if not corners:
-        return centred / (n / 2)
-    return centred / (tf.maximum(n - 1, 1) / 2) * tf.cast(n > 1, p.dtype)
+        return divide(centred, n / 2)
+    return divide(centred, tf.maximum(n - 1, 1) / 2) * tf.cast(n > 1, p.dtype)
 
 
 @public

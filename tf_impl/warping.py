@@ -9,6 +9,7 @@ from tensorflow import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from tf_impl.arguments import Fill, Size, TensorLike, as_tensor, public, widen
+from tf_impl.division import divide
 from tf_impl.lengths import (
     Length,
     as_number,
@@ -43,7 +44,7 @@ def _quotient(x: Tensor, divisor: Tensor) -> Tensor:
     """Returns `x / divisor`, with no derivative where that would overflow: a horizon spoils no gradient."""
     value = tf.stop_gradient(x / divisor)
     finite = tf.math.is_finite(value / divisor)
-    return tf.where(finite, keep(finite, x) / tf.where(finite, divisor, tf.ones((), x.dtype)), value)
+    return tf.where(finite, divide(keep(finite, x), tf.where(finite, divisor, tf.ones((), x.dtype))), value)
 
 
 @public

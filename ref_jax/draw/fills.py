@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gridtruth.drawing import AREA_SLACK, BOX_SLACK, LEAST_RADIUS, SHORTEST
+from ref_jax.division import exact_quotient
 from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.draw.piecewise import divide, moves_away, ramp, symmetric_abs
 
@@ -72,7 +73,7 @@ def _distance_to_tangent(point: Array, radii: Array) -> Array:
     """Returns the signed distance to the tangent where the ray from the centre through `point` leaves."""
     scaled = point / radii
     level = jnp.linalg.norm(scaled)
-    return (1 - level) / jnp.linalg.norm(scaled / level / radii)
+    return (1 - level) / jnp.linalg.norm(exact_quotient(scaled, level) / radii)
 
 
 # What the contract adds: slopes at kinks, and shapes that are degenerate.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gridtruth.drawing import FARTHEST
@@ -52,7 +53,7 @@ def _coverage(shape: Shape, style: Style) -> Callable[[Array], Array]:
         center, radii = in_array_order(shape["centers"]), in_array_order(jnp.broadcast_to(shape["radii"], 2))
         return partial(fills.ellipse, side=side, center=center, radii=radii, angle=shape["angles"])
     if "controls" in shape:
-        steps = jnp.arange(style.segments + 1, dtype=side.dtype) / style.segments
+        steps = jnp.asarray(np.arange(style.segments + 1) / style.segments, side.dtype)
         points = jax.vmap(partial(strokes.bezier_point, in_array_order(shape["controls"])))(steps)
     else:
         points = in_array_order(shape["points"])

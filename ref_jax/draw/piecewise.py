@@ -20,7 +20,8 @@ def ramp(t: Array, side: Array, decreasing: Array | bool = False) -> Array:
     """
     half = side / 2
     on_slope = jnp.where(decreasing, (-half < t) & (t <= half), (-half <= t) & (t < half))
-    return jnp.where(on_slope, t / side + 0.5, t > 0)
+    # Measured from the nearer end, that end is exactly 0 or 1, even where division is approximate.
+    return (t > 0) + jnp.where(on_slope, (t - jnp.where(t > 0, half, -half)) / side, 0)
 
 
 def moves_away(offset: Array) -> Array:

@@ -8,6 +8,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from gridtruth.drawing import SHORTEST
+from ref_jax.division import exact_quotient
 from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.draw.piecewise import divide, moves_away, norm
 
@@ -25,7 +26,7 @@ def distance_to_segment(start: Array, end: Array) -> Distance:
     beside, nearer_end = (t > 0) & (t < 1), jnp.where(t == 1, end, start)
     length = norm(run)
     # The cross product keeps its sign and its digits even where the nearest point is all rounding error.
-    across = divide(start[0] * run[1] - start[1] * run[0], length, where=beside)
+    across = exact_quotient(start[0] * run[1] - start[1] * run[0], jnp.where(beside, length, 1))
     distance = jnp.where(beside, jnp.abs(across), norm(nearer_end))
 
     normal = stop_gradient(divide(jnp.stack([run[1], -run[0]]), length, where=length > 0))
@@ -42,7 +43,8 @@ def distance_to_polyline(points: Array) -> Distance:
     starts, ends = stop_gradient((points[:-1], points[1:]))
     t = jax.vmap(_nearest_parameter)(starts, ends)
     nearest = jnp.where(t[:, None] == 1, ends, starts + t[:, None] * (ends - starts))
-    k = jnp.argmin(jnp.where(_neighbour_is_nearer(t), jnp.inf, jnp.sum(nearest**2, axis=-1)))
+    squared = jnp.where(_passes_through_origin(starts, ends, t), 0, jnp.sum(nearest**2, axis=-1))
+    k = jnp.argmin(jnp.where(_neighbour_is_nearer(t), jnp.inf, squared))
     return distance_to_segment(points[k], points[k + 1])
 
 
@@ -53,8 +55,10 @@ def _nearest_parameter(start: Array, end: Array) -> Array:
     It only selects among cases, so it has no derivative. A segment with no length gives 0.
     """
     start, run = stop_gradient((start, end - start))
-    squared = jnp.sum(run**2)
-    return jnp.clip(divide(-jnp.sum(start * run), squared, where=squared > SHORTEST**2), 0, 1)
+    along, squared = -jnp.sum(start * run), jnp.sum(run**2)
+    long = squared > SHORTEST**2
+    # A comparison finds the far end, since a GPU's `a / a` need not be 1.
+    return jnp.where(long & (along >= squared), 1, jnp.clip(divide(along, squared, where=long), 0, 1))
 
 
 # What the contract adds: the slope on the segment itself, and a choice that rounding must not make.
@@ -70,6 +74,11 @@ def _distance_after_step(start: Array, end: Array, t: Array, normal: Array) -> A
     run = end - start
     retracts = (norm(run) == 0) | ((t == 0) & (run > 0)) | ((t == 1) & (run < 0))
     return jnp.sum(jnp.where(retracts, 1, jnp.abs(normal)) * ((1 - t) * start + t * end))
+
+
+def _passes_through_origin(starts: Array, ends: Array, t: Array) -> Array:
+    """Marks each segment that has the origin between its ends. These tie, however `t` was rounded."""
+    return (t > 0) & (t < 1) & (starts[:, 0] * ends[:, 1] == starts[:, 1] * ends[:, 0])
 
 
 def _neighbour_is_nearer(t: Array) -> Array:

@@ -12,6 +12,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from gridtruth.drawing import LEAST_RUN, NEARER_WINS, SHORTEST
+from ref_jax.division import exact_quotient
 from ref_jax.draw.piecewise import divide, moves_away, norm, ramp
 from ref_jax.draw.segments import distance_to_polyline, distance_to_segment
 
@@ -47,7 +48,7 @@ def area_stroke(pixel: Array, side: Array, points: Array, width: Array) -> Array
     runs = points[1:] - points[:-1]
     lengths = norm(runs)
     # The second term moves a wide cap out of the way, since the distance to the segment rounds it already.
-    cap = width / 2 + width**2 / (8 * side)
+    cap = width / 2 + exact_quotient(width**2, 8 * side)
     bands = _Band(
         start=points[:-1] - pixel,
         end=points[1:] - pixel,
@@ -96,7 +97,7 @@ def _half_plane(t: Array, side: Array, slant: Array, decreasing: Array) -> Array
 
 def _directions(runs: Array, lengths: Array) -> Array:
     """Returns unit vectors, which fade to 0 on very short segments so that their gradient stays bounded."""
-    return runs / jnp.maximum(lengths, LEAST_RUN)[:, None]
+    return exact_quotient(runs, jnp.maximum(lengths, LEAST_RUN)[:, None])
 
 
 def _most_covering(bands: _Band, lengths: Array, side: Array, width: Array) -> Array:

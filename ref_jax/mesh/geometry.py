@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from gridtruth import dtypes, meshes
 from ref_jax.arguments import as_array, widen
+from ref_jax.division import exact_quotient
 from ref_jax.operands import operand_like
 
 Vector = ArrayLike | Sequence[float]
@@ -129,7 +130,7 @@ def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
     z = points[..., 2:]
     ahead = (z >= meshes.LEAST_DEPTH) & jnp.isfinite(points).all(-1, keepdims=True)
     half_width = jnp.tan(jnp.radians(degrees) / 2)[..., None, None] * jnp.where(ahead, z, 1)
-    xy = jnp.where(ahead, jnp.where(ahead, points[..., :2], 0) / half_width, jnp.nan)
+    xy = jnp.where(ahead, exact_quotient(jnp.where(ahead, points[..., :2], 0), half_width), jnp.nan)
     return jnp.concatenate([xy, jnp.broadcast_to(z, (*xy.shape[:-1], 1))], axis=-1).astype(given.dtype)
 
 
@@ -137,5 +138,5 @@ def _unit(vectors: Array) -> Array:
     """0 stays 0. Scaling first keeps the squares from overflowing or vanishing."""
     scale = jax.lax.stop_gradient(abs(vectors).max(-1, keepdims=True))
     empty = scale < meshes.LEAST_LENGTH
-    scaled = jnp.where(empty, 1, vectors / jnp.where(empty, 1, scale))
+    scaled = jnp.where(empty, 1, exact_quotient(vectors, jnp.where(empty, 1, scale)))
     return jnp.where(empty, 0, scaled / jnp.linalg.norm(scaled, axis=-1, keepdims=True))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gridtruth import meshes
+from ref_jax.division import exact_quotient
 
 # Points and weights are tuples of scalars, which XLA vectorises far better than arrays of two or three.
 Point = tuple[Array, Array]
@@ -24,7 +25,7 @@ def signed_area(a: Point, b: Point, c: Point) -> Array:
 
 
 def barycentrics(p: Point, q: Triangle, area: Array) -> list[Array]:
-    return [signed_area(p, q[(k + 1) % 3], q[(k + 2) % 3]) / area for k in range(3)]
+    return [exact_quotient(signed_area(p, q[(k + 1) % 3], q[(k + 2) % 3]), area) for k in range(3)]
 
 
 def squared_distance_to_edges(p: Point, q: Triangle) -> Array:

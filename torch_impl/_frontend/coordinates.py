@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gridtruth import options
 from gridtruth.shapes import Layout
+from torch_impl._tensors.division import divide
 
 
 def pixel_coords(
@@ -50,17 +51,13 @@ def _quotient(x: Tensor, divisor: Tensor) -> Tensor:
     finite = usable & value.isfinite()
     # The divisor is scaled to 1 first, or its derivative would overflow long before the quotient does.
     scale = torch.where(usable, scale, 1.0)
-    scaled = torch.where(finite, x, 0.0) / scale
-    return torch.where(finite, scaled / (torch.where(usable, divisor, 1.0) / scale), value)
+    scaled = divide(torch.where(finite, x, 0.0), scale)
+    return torch.where(finite, scaled / divide(torch.where(usable, divisor, 1.0), scale), value)
 
 
 def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
     """Returns the coords `(..., count)` of the centres of equal cells from `low` to `high`."""
-    extent = high - low
-    step = extent / count
-    # CUDA and compiled code divide by multiplying with a reciprocal, which can miss a whole step by one bit.
-    whole = step.detach().round()
-    step = step + torch.where(whole * count == extent, whole - step.detach(), 0)
+    step = divide(high - low, count)
     centres = torch.arange(count, device=low.device, dtype=low.dtype) + 0.5
     return (low - 0.5).unsqueeze(-1) + step.unsqueeze(-1) * centres
 
@@ -78,4 +75,4 @@ def box_coords(boxes: Tensor, counts: Sequence[int], xy: bool) -> Tensor:
 def normalize(p: Tensor, length: int, corners: bool) -> Tensor:
     if corners and length == 1:
         return p * 0
-    return (p - (length - 1) / 2) / ((length - 1 if corners else length) / 2)
+    return divide(p - (length - 1) / 2, (length - 1 if corners else length) / 2)

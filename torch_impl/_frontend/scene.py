@@ -14,6 +14,7 @@ from torch_impl import _ops
 from torch_impl._frontend.arguments import check_tensor
 from torch_impl._frontend.operands import as_operand, check_operand
 from torch_impl._tensors.clamping import closed_clamp
+from torch_impl._tensors.division import divide
 from torch_impl._tensors.dtypes import DTYPES
 
 Operand = Tensor | float | Sequence[Tensor | float]
@@ -21,7 +22,9 @@ Operand = Tensor | float | Sequence[Tensor | float]
 
 def _chords(controls: Tensor, segments: int) -> Tensor:
     """Flattens Bézier curves `(..., 3 or 4, 2)` into polylines `(..., segments + 1, 2)`."""
-    t = (torch.arange(segments + 1, device=controls.device, dtype=controls.dtype) / segments).unsqueeze(1)
+    t = divide(torch.arange(segments + 1, device=controls.device, dtype=controls.dtype), segments).unsqueeze(
+        1
+    )
     s = 1 - t
     weights = (2 * s * t, t * t) if controls.shape[-2] == 3 else (3 * s * s * t, 3 * s * t * t, t * t * t)
     # Offsets from the first control keep equal coordinates equal. Autocast would narrow a matmul.

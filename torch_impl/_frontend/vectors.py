@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gridtruth import meshes
+from torch_impl._tensors.division import divide
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:
@@ -15,7 +16,7 @@ def unit(vectors: Tensor, dim: int = -1) -> Tensor:
     """Normalizes vectors, and leaves 0 as it is. Scaling first keeps the squares in range."""
     largest = vectors.detach().abs().amax(dim, keepdim=True)
     empty = largest < meshes.LEAST_LENGTH
-    scaled = vectors / largest.masked_fill(empty, torch.inf)
+    scaled = divide(vectors, largest.masked_fill(empty, torch.inf))
     return scaled * scaled.square().sum(dim, keepdim=True).masked_fill(empty, 1).rsqrt()
 
 

@@ -11,6 +11,7 @@ from torch_impl._frontend.arguments import check_device, check_tensor, widen
 from torch_impl._frontend.operands import operand_like
 from torch_impl._frontend.vectors import cross, unit, unit_normals
 from torch_impl._ops import is_plain
+from torch_impl._tensors.division import divide
 
 Vector = Tensor | Sequence[float]
 
@@ -128,5 +129,5 @@ def perspective(vertices: Tensor, fov: Tensor | float = 60.0) -> Tensor:
     xy, z = points.split([2, 1], dim=-1)
     seen = (z >= meshes.LEAST_DEPTH) & points.isfinite().all(-1, keepdim=True)
     focal = (degrees * (math.pi / 360)).tan().reciprocal()[..., None, None]
-    xy = torch.where(seen, focal * (torch.where(seen, xy, 0) / torch.where(seen, z, 1)), torch.nan)
+    xy = torch.where(seen, focal * divide(torch.where(seen, xy, 0), torch.where(seen, z, 1)), torch.nan)
     return torch.cat([xy, z.expand(*xy.shape[:-1], 1)], dim=-1).to(vertices.dtype)

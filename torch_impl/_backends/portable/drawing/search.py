@@ -42,7 +42,8 @@ def _squared_distances(segments: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
     t = ((rows - y0) * (rise * inverse) + (cols - x0) * (run * inverse)).clamp_(0, 1)
     # `lerp` is exact at both ends, so that segments which share a vertex tie.
     down, right = torch.lerp(y0 - rows, y1 - rows, t), torch.lerp(x0 - cols, x1 - cols, t)
-    return down.square_().addcmul_(right, right).flatten(1)
+    # Segments that pass through a centre tie as well, however `t` was rounded.
+    return down.square_().addcmul_(right, right).clamp_(min=SHORTEST**2).flatten(1)
 
 
 def _centres(places: Tensor, tiles: Sequence[Tensor], side: int, dtype: torch.dtype) -> list[Tensor]:

@@ -87,6 +87,12 @@ def _to_unit(value: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def _reciprocal(x: tl.tensor) -> tl.tensor:
+    """Rounds correctly, which `/` does on a GPU only in float64."""
+    return tl.div_rn(tl.full(x.shape, 1, x.dtype), x) if x.dtype == tl.float32 else 1.0 / x
+
+
+@device_function
 def _coordinates(row: tl.tensor) -> tl.tuple:
     return tl.load(row), tl.load(row + 3), tl.load(row + 6)
 
@@ -98,7 +104,8 @@ def cover(scene: Scene, row: tl.tensor, wanted: tl.tensor, VARIANT: tl.constexpr
     dx = x[0] - scene.x, x[1] - scene.x, x[2] - scene.x
     dy = y[0] - scene.y, y[1] - scene.y, y[2] - scene.y
     ex, ey = (x[1] - x[0], x[2] - x[1], x[0] - x[2]), (y[1] - y[0], y[2] - y[1], y[0] - y[2])
-    inverse_area = 1.0 / (ey[0] * ex[2] - ex[0] * ey[2])
+    # An approximate reciprocal could take a weight of exactly 1 past the clamp, which would end its slope.
+    inverse_area = _reciprocal(ey[0] * ex[2] - ex[0] * ey[2])
     w = (
         (dx[1] * dy[2] - dy[1] * dx[2]) * inverse_area,
         (dx[2] * dy[0] - dy[2] * dx[0]) * inverse_area,
