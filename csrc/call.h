@@ -20,6 +20,14 @@ enum class Padding { zeros, border, reflect, mirror, wrap, extrapolate };
 enum class Units { pixels, corners, centers };
 enum class Fold { none, clamp, reflect, mirror, scipy_mirror, scipy_wrap, cut };
 
+// What a call's `coords` hold. For a flow or a matrix the points are the pixels of a grid.
+enum class Positions {
+  coords,
+  flow,        // each point's displacement from its own pixel
+  affine,      // a dense (D, D + 1) matrix for each item
+  projective,  // a dense (D + 1, D + 1) one
+};
+
 constexpr int kDtypeBytes[] = {2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1};
 
 struct AxisSpec {
@@ -38,6 +46,7 @@ struct Spec {
   int width;
   Units units;
   Fold fold;
+  Positions positions;  // `affine` stands for either kind of matrix, which a call tells apart by its shape
   bool xy;
   bool tangent;
   bool differentiated;  // whether any order is above 0
@@ -62,14 +71,6 @@ struct Points {
   int64_t batch_stride, channel_stride;
   int rank;
   int64_t shape[kMaxRank], strides[kMaxRank];
-};
-
-// What a call's `coords` hold. For a flow or a matrix the points are the pixels of a grid.
-enum class Positions {
-  coords,
-  flow,        // each point's displacement from its own pixel
-  affine,      // a dense (D, D + 1) matrix for each item
-  projective,  // a dense (D + 1, D + 1) one
 };
 
 struct Call {

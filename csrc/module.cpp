@@ -66,13 +66,13 @@ void describe(Points& points, const Buffer& buffer, const Call& call, bool is_co
 }
 
 // Fills in what both directions share. Everything that an address is computed from is checked here.
-void describe(Call& call, const Spec& spec, int positions, const Buffer& values, const Buffer& image,
+void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& image,
               const Buffer& coords) {
   require(values.data && coords.data && image.rank == spec.ndim + 2,
           "a tensor is missing or has the wrong rank");
-  require(positions >= 0 && Positions(positions) <= Positions::projective, "no such kind of positions");
   call.spec = &spec;
-  call.positions = Positions(positions);
+  const bool divides = spec.positions == Positions::affine && coords.shape[1] > spec.ndim;
+  call.positions = divides ? Positions::projective : spec.positions;
   call.joins_items = false;
   call.batch = values.shape[0];
   call.channels = values.shape[1];
@@ -113,11 +113,11 @@ void prefer_huge_pages(const Buffer& result) {
   gridtruth::prefer_huge_pages(result.data, result.count() * bytes_of(result.dtype));
 }
 
-void run_forward(int instruction_set, int threads, const Spec& spec, int positions, nb::handle values_,
+void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle values_,
                  nb::handle image_, nb::handle coords, nb::handle fill, nb::handle mask) {
   Buffer values(values_), image(image_);
   Call call;
-  describe(call, spec, positions, values, image, Buffer(coords));
+  describe(call, spec, values, image, Buffer(coords));
   call.image = as_image(image, call, call.channels, spec.ndim);
   call.fill = as_image(Buffer(fill), call, call.channels, 0);
   call.mask = as_image(Buffer(mask), call, 1, spec.ndim);
@@ -130,12 +130,12 @@ void run_forward(int instruction_set, int threads, const Spec& spec, int positio
   forward(kernels, call, threads);
 }
 
-void run_backward(int instruction_set, int threads, const Spec& spec, int positions, nb::handle values,
+void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle values,
                   nb::handle image_, nb::handle coords, nb::handle fill, nb::handle grad_image_,
                   nb::handle grad_coords_) {
   Buffer image(image_), grad_image(grad_image_), grad_coords(grad_coords_);
   Call call;
-  describe(call, spec, positions, Buffer(values), image.data ? image : grad_image, Buffer(coords));
+  describe(call, spec, Buffer(values), image.data ? image : grad_image, Buffer(coords));
   call.image = as_image(image, call, call.channels, spec.ndim);
   call.fill = as_image(Buffer(fill), call, call.channels, 0);
   call.grad_image = as_image(grad_image, call, call.channels, spec.ndim);
@@ -178,9 +178,11 @@ void run_prefilter(int instruction_set, int threads, nb::handle lines_, const st
 using Table = std::vector<std::vector<double>>;
 using AxisFields = std::tuple<int, int, int, int, bool, Table, Table>;
 
-Spec make_spec(int width, int units, int fold, bool tangent, const std::vector<AxisFields>& axes) {
+Spec make_spec(int width, int units, int fold, int positions, bool tangent, const std::vector<AxisFields>& axes) {
   require(!axes.empty() && axes.size() <= kMaxAxes && width >= 1 && width <= kMaxWidth, "no such kernel");
-  Spec spec{int(axes.size()), width, Units(units), Fold(fold), std::get<3>(axes[0]) != 0, tangent, false, {}};
+  require(positions >= 0 && Positions(positions) <= Positions::affine, "no such kind of positions");
+  const bool xy = std::get<3>(axes[0]) != 0;
+  Spec spec{int(axes.size()), width, Units(units), Fold(fold), Positions(positions), xy, tangent, false, {}};
   for (int index = 0; index < spec.ndim; ++index) {
     const auto& [padding, order, margin, component, allows_infinity, weights, slopes] = axes[index];
     require(Padding(padding) != Padding::extrapolate || width == 2, "only linear extrapolates");
@@ -207,8 +209,8 @@ NB_MODULE(_gridtruth_cpu, module) {
   module.attr("MAX_LENGTH") = kMaxLength;
   nb::class_<Spec>(module, "Spec");
   module.def("make_spec", make_spec);
-  module.def("forward", run_forward, any, any, any, any, any, any, any, any, any);
-  module.def("backward", run_backward, any, any, any, any, any, any, any, any, any, any);
+  module.def("forward", run_forward, any, any, any, any, any, any, any, any);
+  module.def("backward", run_backward, any, any, any, any, any, any, any, any, any);
   module.def("prefilter", run_prefilter);
   mesh::bind(module);
   module.def("instruction_sets", [] {

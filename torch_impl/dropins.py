@@ -16,14 +16,13 @@ from torch_impl._frontend.arguments import (
     as_positions,
     check_device,
     check_tensor,
-    from_batch,
     stack_rows,
-    to_batch,
     widen,
 )
 from torch_impl._frontend.coordinates import normalize
 from torch_impl._ops import small_calls
 from torch_impl._tensors.dtypes import DTYPES
+from torch_impl._tensors.layouts import from_batch, to_batch
 
 
 def grid_sample(
@@ -81,7 +80,7 @@ def grid_sample(
     values = _ops.pull(images, points, None, spec, dtype)
     sampled = from_batch(values, layout)
     if key is not None:
-        small_calls.store(key, sampled, values, images, points, None, spec)
+        small_calls.store(key, sampled, values, images, points, None, spec, layout)
     return sampled
 
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from torch_impl._frontend.arguments import as_positions, check_tensor, dtype_name, widen
-from torch_impl._frontend.coordinates import normalize, pixel_coords
+from torch_impl._frontend.coordinates import normalize
+from torch_impl._tensors.positions import pixel_coords
 
 # Lengths stay Python numbers throughout: a tensor of them would be a copy from the host on every call.
 

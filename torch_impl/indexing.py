@@ -7,11 +7,12 @@ from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
-from torch_impl._frontend.arguments import Fill, check_device, check_tensor, from_batch, to_batch
+from torch_impl._frontend.arguments import Fill, check_device, check_tensor
 from torch_impl._frontend.coordinates import box_coords
 from torch_impl._frontend.masking import blank
 from torch_impl._frontend.operands import as_operand, check_operand
 from torch_impl._tensors.dtypes import DTYPES
+from torch_impl._tensors.layouts import from_batch, to_batch
 from torch_impl.grids import pixel_grid
 from torch_impl.sampling import sample, splat
 

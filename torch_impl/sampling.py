@@ -9,17 +9,10 @@ from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl._frontend import splines
-from torch_impl._frontend.arguments import (
-    Fill,
-    as_positions,
-    check_device,
-    check_tensor,
-    from_batch,
-    to_batch,
-    widen,
-)
+from torch_impl._frontend.arguments import Fill, as_positions, check_device, check_tensor, widen
 from torch_impl._frontend.points import find_taps, sample_points
 from torch_impl._tensors.dtypes import DTYPES
+from torch_impl._tensors.layouts import from_batch, to_batch
 
 
 @_ops.exportable

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
-from torch_impl._frontend.arguments import Fill, as_fill, check_device, check_tensor, from_batch, to_batch
-from torch_impl._frontend.coordinates import flow_coords, matrix_coords
-from torch_impl._frontend.flows import check_flow, softmax_splat
+from torch_impl._frontend.arguments import Fill, as_fill, check_device, check_tensor
+from torch_impl._frontend.flows import as_flows, check_flow, linear_splat, softmax_splat, weighted_mean
+from torch_impl._frontend.points import check_sampling
 from torch_impl._tensors.dtypes import DTYPES
-from torch_impl.sampling import sample, splat
+from torch_impl._tensors.layouts import from_batch, to_batch
+from torch_impl._tensors.positions import flow_coords
 
 
 def transform(
@@ -72,20 +73,20 @@ def transform(
     check_device("matrix", matrix, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = rules.transform_layout(tuple(image.shape), tuple(matrix.shape), size, channels_last)
-    options.check_rule(mode, padding, len(layout.size))
-    matrices = (matrix if layout.batched_coords else matrix[None]).to(DTYPES[dtypes.compute_dtype(*types)])
-    coords = matrix_coords(matrices, layout.points, xy=options.check_indexing(indexing))
-    return sample(
+    compute = dtypes.compute_dtype(*types)
+    call = check_sampling(
         image,
-        coords if layout.leading == 2 else coords.squeeze(0),
+        layout,
+        (types[0], compute),
         mode=mode,
         padding=padding,
         fill=fill,
         mask=mask,
         prefilter=prefilter,
         indexing=indexing,
-        channels_last=channels_last,
     )
+    matrices = (matrix if layout.batched_coords else matrix[None]).to(call.compute)
+    return from_batch(call.under_matrices(matrices, layout.points), layout)
 
 
 def warp(
@@ -131,18 +132,19 @@ def warp(
         [2.0, 3.0, 0.0]
     """
     types, layout = check_flow(image, flow, channels_last)
-    coords = flow_coords(flow, layout, indexing, DTYPES[dtypes.compute_dtype(*types)])
-    return sample(
+    compute = dtypes.compute_dtype(*types)
+    call = check_sampling(
         image,
-        coords if layout.leading == 2 else coords.squeeze(0),
+        layout,
+        (types[0], compute),
         mode=mode,
         padding=padding,
         fill=fill,
         mask=mask,
         prefilter=prefilter,
         indexing=indexing,
-        channels_last=channels_last,
     )
+    return from_batch(call.along_flow(as_flows(flow, layout, call.compute)), layout)
 
 
 def forward_warp(
@@ -189,20 +191,19 @@ def forward_warp(
         rules.check_map_shape("importance", tuple(importance.shape), "image", layout.size, layout)
     compute, result = rules.blend_dtypes(*types)
     dtype, negligible = DTYPES[compute], rules.NEGLIGIBLE_WEIGHT[compute]
-    coords = flow_coords(flow, layout, indexing, dtype)
+    flows, xy = as_flows(flow, layout, dtype), options.check_indexing(indexing)
     fills = as_fill("fill", fill, layout, compute, image)
 
     images = to_batch(image, layout).to(dtype)
     if importance is None:
-        ones = coords.new_ones(()).expand(coords.shape[0], 1, *layout.size)
-        weight = splat(ones, coords, ones.shape, indexing=indexing)
-        total = splat(images, coords, images.shape, indexing=indexing)
+        weight, total = linear_splat(images, flows, xy=xy, channels_last=layout.channels_last)
     else:
+        coords = flow_coords(flows, xy=xy, dtype=dtype)
         weight, total = softmax_splat(images, coords, importance.to(dtype), indexing, negligible)
     hole = weight <= negligible
     filler = 0.0 if fills is None else fills.reshape(*fills.shape, *[1] * len(layout.size))
     if reduce != "sum":
-        total = torch.where(hole, filler, total / torch.where(hole, 1, weight))
+        total = weighted_mean(total, weight, hole, filler)
     elif fills is not None:
         total = total + torch.where(hole, filler, 0)  # a hole that is about to be reached keeps that slope
     return from_batch(total, layout).to(DTYPES[result]).contiguous()

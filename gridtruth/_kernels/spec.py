@@ -33,6 +33,8 @@ class Spec(NamedTuple):
     gradient: bool = False  # `pull` takes one more derivative for each component, along a new last axis
     channels_last: bool = False  # how the result lies in memory; its axes are always (N, C, ...)
     tangent: bool = False  # a point with no defined position gives 0, not NaN
+    flow: bool = False  # coords are displacements from the pixels of a grid: the last `D` axes of points
+    matrix: bool = False  # coords are matrices `(N, D or D + 1, D + 1)` that map the pixels of that grid
 
     @property
     def width(self) -> int:
@@ -69,7 +71,7 @@ class Spec(NamedTuple):
         return " ".join([self.mode, ",".join(self.padding), order, self.units, self.fold, *flags])
 
 
-_FLAGS = ("xy", "grown", "gradient", "channels_last", "tangent")
+_FLAGS = ("xy", "grown", "gradient", "channels_last", "tangent", "flow", "matrix")
 
 
 @cache

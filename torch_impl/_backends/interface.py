@@ -29,6 +29,8 @@ class Backend(ABC):
 
     # This says whether there is a `masked_pull`. Without one, a mask costs two pulls and temporaries.
     fuses_mask = False
+    # This says whether a spec may have `flow` or `matrix` set. Otherwise the coords are computed beforehand.
+    maps_grids = False
 
     @abstractmethod
     def label(self, device: torch.device) -> str:

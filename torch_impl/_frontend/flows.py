@@ -1,4 +1,4 @@
-"""Checks an image against its flow, and splats along a flow with softmax weights."""
+"""Checks an image against its flow, and splats along a flow."""
 
 import math
 
@@ -7,9 +7,12 @@ from torch import Tensor
 
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
+from gridtruth._kernels.spec import Spec
 from gridtruth.shapes import Layout
+from torch_impl import _ops
 from torch_impl._frontend.arguments import check_device, check_tensor
 from torch_impl._frontend.points import find_taps
+from torch_impl._tensors.positions import flow_coords
 
 
 def check_flow(image: Tensor, flow: Tensor, channels_last: bool) -> tuple[list[str], Layout]:
@@ -18,6 +21,29 @@ def check_flow(image: Tensor, flow: Tensor, channels_last: bool) -> tuple[list[s
     check_device("flow", flow, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
     return types, rules.flow_layout(tuple(image.shape), tuple(flow.shape), channels_last)
+
+
+def as_flows(flow: Tensor, layout: Layout, compute: torch.dtype) -> Tensor:
+    """Returns a floating flow `(N or 1, *S, D)`."""
+    flow = flow if flow.is_floating_point() else flow.to(compute)
+    return flow if layout.batched_coords else flow.unsqueeze(0)
+
+
+def linear_splat(images: Tensor, flows: Tensor, *, xy: bool, channels_last: bool) -> tuple[Tensor, Tensor]:
+    """Returns the total weights `(N or 1, 1, *S)` and the sums `(N, C, *S)`, in the images' type."""
+    size, fused = images.shape[2:], images.is_cpu
+    spec = Spec("linear", ("zeros",) * len(size), order=(0,) * len(size), xy=xy, flow=fused)
+    coords = flows if fused else flow_coords(flows, xy=xy, dtype=images.dtype)
+    ones = images.new_ones(()).expand(flows.shape[0], 1, *size)
+    weight = _ops.push(ones, coords, tuple(ones.shape), spec)
+    return weight, _ops.push(images, coords, tuple(images.shape), spec._replace(channels_last=channels_last))
+
+
+def weighted_mean(total: Tensor, weight: Tensor, hole: Tensor, filler: Tensor | float) -> Tensor:
+    """Returns `total / weight`, and the filler in the holes. It may overwrite `total`."""
+    if isinstance(filler, float) and _ops.is_plain(total, weight):
+        return total.div_(weight).masked_fill_(hole, filler)
+    return torch.where(hole, filler, total / torch.where(hole, 1, weight))
 
 
 def softmax_splat(

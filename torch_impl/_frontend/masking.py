@@ -1,6 +1,7 @@
 """Leaves masked pixels out of a result. A masked sample is `sum(w * m * v) / sum(w * m)`."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -13,14 +14,27 @@ from torch_impl._tensors.dtypes import as_signed, compute_dtype
 from torch_impl._tensors.stencil import is_defined
 
 
+def fused_pull(
+    image: Tensor,
+    coords: Tensor,
+    fill: Tensor | None,
+    mask: Tensor,
+    spec: Spec,
+    dtype: torch.dtype,
+    size: Sequence[int] = (),
+) -> Tensor | None:
+    """Returns the masked values from one kernel, or None if none can serve the call."""
+    if dtype.is_floating_point and not spec.gradient and _ops.is_plain(image, coords, fill, mask):
+        return execute.masked_pull(image, coords, fill, mask, spec, dtype, size)
+    return None
+
+
 def masked_pull(
     image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
 ) -> Tensor:
     """Samples as `pull` does, with a mask `(N or 1, 1, *S)`."""
-    if dtype.is_floating_point and not spec.gradient and _ops.is_plain(image, coords, fill, mask):
-        fused = execute.masked_pull(image, coords, fill, mask, spec, dtype)
-        if fused is not None:
-            return fused
+    if (fused := fused_pull(image, coords, fill, mask, spec, dtype)) is not None:
+        return fused
     if spec.mode == "nearest":
         return _masked_nearest(image, coords, fill, mask, spec, dtype)
 

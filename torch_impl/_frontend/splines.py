@@ -58,14 +58,14 @@ def _grown_size(size: Sequence[int], spec: Spec) -> list[int]:
     return [length + 2 * spec.margin(axis) for axis, length in enumerate(size)]
 
 
-def _margins_dominate(shape: Sequence[int], coords: Tensor, spec: Spec) -> bool:
+def margins_dominate(shape: Sequence[int], points: Sequence[int], spec: Spec) -> bool:
     """Tells whether weighing every pixel for every point is less work than filtering the margins."""
-    if torch.compiler.is_compiling() or any(type(length) is not int for length in (*shape, *coords.shape)):
+    if torch.compiler.is_compiling() or any(type(length) is not int for length in (*shape, *points)):
         return False  # the choice would tie a traced program to these sizes
     planes, size, grown = shape[0] * shape[1], shape[2:], _grown_size(shape[2:], spec)
     bases = sum(length * other for length, other in zip(size, grown, strict=True))
-    weighing = planes * math.prod(coords.shape[1:-1]) * math.prod(size) + bases
-    return coords.numel() > 0 and planes * math.prod(grown) >= max(2 * weighing, _FEW_COEFFICIENTS)
+    weighing = planes * math.prod(points) * math.prod(size) + bases
+    return math.prod(points) > 0 and planes * math.prod(grown) >= max(2 * weighing, _FEW_COEFFICIENTS)
 
 
 def _pixel_weights(size: Sequence[int], coords: Tensor, spec: Spec, dtype: torch.dtype) -> Tensor:
@@ -87,7 +87,7 @@ def pull(
     image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, compute: torch.dtype, dtype: torch.dtype
 ) -> Tensor:
     """Works as `_ops.pull` does, on pixels and not on coefficients."""
-    if not _margins_dominate(image.shape, coords, spec):
+    if not margins_dominate(image.shape, coords.shape[1:-1], spec):
         return _ops.pull(coefficients(image, fill, spec, compute), coords, fill, spec, dtype)
     # The weights of the pixels and of the fill sum to 1, so the fill is taken off first and added last.
     level = fill[..., None] if fill is not None and "zeros" in spec.padding else None
@@ -111,7 +111,7 @@ def pull(
 
 def push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> Tensor:
     """Applies the adjoint of `pull` with no fill."""
-    if not _margins_dominate(shape, coords, spec):
+    if not margins_dominate(shape, coords.shape[1:-1], spec):
         return _adjoint(_ops.push(values, coords, (*shape[:2], *_grown_size(shape[2:], spec)), spec), spec)
     weights = _pixel_weights(shape[2:], coords, spec, compute_dtype(values, coords))
     values = values.reshape(*shape[:2], -1, 1).to(weights.dtype)

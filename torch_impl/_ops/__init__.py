@@ -10,17 +10,19 @@ import torch
 from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
-from torch_impl._ops import autodiff, batching, execute
+from torch_impl._ops import autodiff, batching, execute, transforming
 from torch_impl._ops.exporting import exportable
 from torch_impl._ops.library import LIBRARY, OPS, is_plain
 from torch_impl._ops.painting import paint
 from torch_impl._ops.rasterizing import rasterize
+from torch_impl._ops.transforming import transform
 
-__all__ = ["exportable", "is_plain", "paint", "prefilter", "pull", "push", "rasterize"]
+__all__ = ["exportable", "is_plain", "paint", "prefilter", "pull", "push", "rasterize", "transform"]
 
 execute.register(LIBRARY)
 autodiff.register(LIBRARY)
 batching.register(LIBRARY)
+transforming.register(LIBRARY)
 
 
 def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:

@@ -5,8 +5,11 @@ derivative with respect to a component of `p`. `pull` is linear in `f`, `push` i
 
     d pull(f, p, k) = pull(df, p, k) + sum over e of dp[e] * pull(f, p, k + e)
     d push(v, p, k) = push(dv, p, k) + sum over e of push(v * dp[e], p, k + e)
+
+A flow differs from its coords by a constant, so the same rules serve it.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,9 +19,11 @@ from torch.autograd.function import _SingleLevelFunction
 
 from gridtruth._kernels.spec import Spec, parse
 from torch_impl._backends import forced, forcing
+from torch_impl._ops import execute
 from torch_impl._ops.functions import as_kernel, below_autograd, save, tangent_rule
-from torch_impl._ops.library import OPS
+from torch_impl._ops.library import OPS, is_plain
 from torch_impl._tensors.dtypes import compute_dtype
+from torch_impl._tensors.positions import matrix_coords, matrix_gradient
 from torch_impl._tensors.stencil import is_defined
 
 
@@ -56,15 +61,17 @@ def _fused_gradients(
     image: Tensor,
     coords: Tensor,
     fill: Tensor | None,
-    spec: str,
+    spec: Spec,
     *,
     wants_image: bool,
     wants_coords: bool,
 ) -> tuple[Tensor | None, Tensor | None]:
     """Returns the first-order gradients of the image and the coords from one kernel, or None if unwanted."""
-    grad_image, grad_coords = OPS.pull_backward.default(
-        grad, image, coords, fill, spec, wants_image, wants_coords
-    )
+    wanted = wants_image, wants_coords
+    if is_plain(grad, image, coords, fill):
+        grad_image, grad_coords = execute.pull_backward(grad, image, coords, fill, spec, *wanted)
+    else:
+        grad_image, grad_coords = OPS.pull_backward.default(grad, image, coords, fill, spec.text(), *wanted)
     return grad_image if wants_image else None, grad_coords if wants_coords else None
 
 
@@ -76,6 +83,35 @@ def _only_first_order() -> bool:
 
 def _add(total: Tensor | None, term: Tensor) -> Tensor:
     return term if total is None else total + term
+
+
+def pull_gradients(
+    grad: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, wanted: Sequence[bool]
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    """Returns the gradients of a `pull` with respect to the image, the coords and the fill, where wanted."""
+    wants_image, wants_coords, wants_fill = wanted
+    grad_image = grad_coords = grad_fill = None
+    if _only_first_order() and not spec.gradient and not any(spec.order):
+        grad_image, grad_coords = _fused_gradients(
+            grad, image, coords, fill, spec, wants_image=wants_image, wants_coords=wants_coords
+        )
+        if not wants_fill:
+            return grad_image, grad_coords, None
+        wants_image = wants_coords = False
+    matrices = coords if spec.matrix else None
+    if matrices is not None:
+        coords, spec = matrix_coords(matrices, grad.shape[2:], xy=spec.xy), spec._replace(matrix=False)
+    parts = zip(grad.unbind(-1), spec.parts(), strict=True) if spec.gradient else [(grad, spec)]
+    for part, part_spec in parts:
+        if wants_image:
+            grad_image = _add(grad_image, _push(part, coords, image.shape, part_spec))
+        if wants_coords:
+            grad_coords = _add(grad_coords, _coords_gradient(part, image, coords, fill, part_spec))
+        if wants_fill and fill is not None:
+            grad_fill = _add(grad_fill, _fill_gradient(part, image, coords, fill, part_spec))
+    if matrices is not None and wants_coords and grad_coords is not None:
+        grad_coords = matrix_gradient(grad_coords, matrices, xy=spec.xy)
+    return grad_image, grad_coords, grad_fill
 
 
 class Pull(_SingleLevelFunction):
@@ -95,24 +131,9 @@ class Pull(_SingleLevelFunction):
         if grad is None:
             return (None,) * 5
         image, coords, fill = ctx.saved_tensors
-        wants_image, wants_coords, wants_fill = ctx.needs_input_grad[:3]
-        spec = parse(ctx.spec)
-        grad_image = grad_coords = grad_fill = None
         with forcing(ctx.backend):
-            if _only_first_order() and not spec.gradient and not any(spec.order):
-                grad_image, grad_coords = _fused_gradients(
-                    grad, image, coords, fill, ctx.spec, wants_image=wants_image, wants_coords=wants_coords
-                )
-                wants_image = wants_coords = False
-            parts = zip(grad.unbind(-1), spec.parts(), strict=True) if spec.gradient else [(grad, spec)]
-            for part, part_spec in parts:
-                if wants_image:
-                    grad_image = _add(grad_image, _push(part, coords, image.shape, part_spec))
-                if wants_coords:
-                    grad_coords = _add(grad_coords, _coords_gradient(part, image, coords, fill, part_spec))
-                if wants_fill:
-                    grad_fill = _add(grad_fill, _fill_gradient(part, image, coords, fill, part_spec))
-        return grad_image, grad_coords, grad_fill, None, None
+            wanted = ctx.needs_input_grad[:3]
+            return *pull_gradients(grad, image, coords, fill, parse(ctx.spec), wanted), None, None
 
     @staticmethod
     def jvp(
@@ -152,7 +173,7 @@ class Push(_SingleLevelFunction):
             grad_coords = None
             if wants_coords and _only_first_order() and not any(spec.order):
                 _, grad_coords = _fused_gradients(
-                    values, grad, coords, None, ctx.spec, wants_image=False, wants_coords=True
+                    values, grad, coords, None, spec, wants_image=False, wants_coords=True
                 )
             elif wants_coords:
                 grad_coords = _coords_gradient(values, grad, coords, None, spec)

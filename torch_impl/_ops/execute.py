@@ -12,6 +12,7 @@ from gridtruth._kernels.weights import POLES
 from torch_impl._backends import choose, run
 from torch_impl._backends.interface import Backend
 from torch_impl._tensors.dtypes import compute_dtype
+from torch_impl._tensors.positions import flow_coords, matrix_coords, matrix_gradient
 
 
 def _allocate(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channel_axis: int) -> Tensor:
@@ -22,8 +23,12 @@ def _allocate(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channel_ax
     return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
 
 
-def _empty_values(image: Tensor, coords: Tensor, spec: Spec, dtype: torch.dtype) -> Tensor:
+def empty_values(
+    image: Tensor, coords: Tensor, spec: Spec, dtype: torch.dtype, size: Sequence[int] = ()
+) -> Tensor:
+    """Allocates the result of a `pull`. Where the coords are matrices, `size` is their grid's."""
     image_shape, (batch, *points, ndim) = image.shape, coords.shape
+    points = list(size) if spec.matrix else points
     shape = [batch if image_shape[0] == 1 else image_shape[0], image_shape[1], *points]
     if spec.gradient:
         shape.append(ndim)
@@ -47,9 +52,27 @@ def _cast_fill(fill: Tensor | None, image: Tensor, coords: Tensor, dtype: torch.
     )
 
 
-def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
+def _as_coords(coords: Tensor, spec: Spec, size: Sequence[int], dtype: torch.dtype) -> tuple[Tensor, Spec]:
+    """Computes the coords of a flow or of matrices, for a backend whose kernels do not."""
+    if spec.matrix:
+        return matrix_coords(coords, size, xy=spec.xy), spec._replace(matrix=False)
+    if spec.flow:
+        return flow_coords(coords, xy=spec.xy, dtype=dtype), spec._replace(flow=False)
+    return coords, spec
+
+
+def pull(
+    image: Tensor,
+    coords: Tensor,
+    fill: Tensor | None,
+    spec: Spec,
+    dtype: torch.dtype,
+    size: Sequence[int] = (),
+) -> Tensor:
     backend = choose(image.device, image.shape[2:])
-    values = _empty_values(image, coords, spec, dtype)
+    if not backend.maps_grids:
+        coords, spec = _as_coords(coords, spec, size, compute_dtype(image, coords))
+    values = empty_values(image, coords, spec, dtype, size)
     if values.numel():
         fill = _cast_fill(fill, image, coords, dtype)
         parts = zip(values.unbind(-1), spec.parts(), strict=True) if spec.gradient else [(values, spec)]
@@ -62,13 +85,21 @@ def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: 
 
 
 def masked_pull(
-    image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec, dtype: torch.dtype
+    image: Tensor,
+    coords: Tensor,
+    fill: Tensor | None,
+    mask: Tensor,
+    spec: Spec,
+    dtype: torch.dtype,
+    size: Sequence[int] = (),
 ) -> Tensor | None:
     """Returns the masked values from one kernel, or None if the backend has no such kernel."""
     backend = choose(image.device, image.shape[2:])
     if not backend.fuses_mask:
         return None
-    values = _empty_values(image, coords, spec, dtype)
+    if not backend.maps_grids:
+        coords, spec = _as_coords(coords, spec, size, compute_dtype(image, coords))
+    values = empty_values(image, coords, spec, dtype, size)
     if values.numel():
         fill = _cast_fill(fill, image, coords, dtype)
         run(backend, image.device, Backend.masked_pull, values, image, coords, fill, mask, spec)
@@ -80,6 +111,8 @@ def push(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spec) -> Te
     image = _empty_image(values, coords, shape, spec)
     if spec.vanishes or not values.numel():
         return image.zero_()
+    if not backend.maps_grids:
+        coords, spec = _as_coords(coords, spec, (), image.dtype)
     run(backend, image.device, Backend.push, image, values, coords, spec)
     return image
 
@@ -95,6 +128,12 @@ def pull_backward(
 ) -> tuple[Tensor, Tensor]:
     """Returns the gradients of a `pull` of order 0 from one kernel. An unwanted one comes back empty."""
     backend, compute = choose(image.device, image.shape[2:]), compute_dtype(image, coords)
+    if (spec.flow or spec.matrix) and not backend.maps_grids:
+        points, of_points = _as_coords(coords, spec, grad.shape[2:], compute)
+        of_image, of_coords = pull_backward(grad, image, points, fill, of_points, wants_image, wants_coords)
+        if spec.matrix and wants_coords:
+            of_coords = matrix_gradient(of_coords, coords, xy=spec.xy)
+        return of_image, of_coords.to(coords.dtype)
     grad_image = _empty_grad_image(image, compute) if wants_image else None
     shared = coords.shape[0] != grad.shape[0]
     grad_coords = None
@@ -120,7 +159,9 @@ def pull_backward(
         grad_coords = coords.new_zeros(coords.shape if wants_coords else 0)
     elif shared:
         grad_coords = grad_coords.sum(0, keepdim=True).to(coords.dtype)
-    return (image.new_empty(0) if grad_image is None else grad_image.to(image.dtype)), grad_coords
+    if grad_image is None:
+        return image.new_empty(0), grad_coords
+    return (grad_image if compute is image.dtype else grad_image.to(image.dtype)), grad_coords
 
 
 def _empty_gradients(
@@ -164,7 +205,7 @@ def register(library: torch.library.Library) -> None:
     kernels: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
         "pull": (
             _parsing(pull),
-            lambda image, coords, fill, spec, dtype: _empty_values(image, coords, parse(spec), dtype),
+            lambda image, coords, fill, spec, dtype: empty_values(image, coords, parse(spec), dtype),
         ),
         "push": (_parsing(push), _parsing(_empty_image)),
         "pull_backward": (_parsing(pull_backward), _parsing(_empty_gradients)),

@@ -11,6 +11,8 @@ for _schema in (
     "push(Tensor values, Tensor coords, SymInt[] shape, str spec) -> Tensor",
     "pull_backward(Tensor grad, Tensor image, Tensor coords, Tensor? fill, str spec, bool by_image,"
     " bool by_coords) -> (Tensor, Tensor)",
+    "transform(Tensor image, Tensor matrices, Tensor? fill, str spec, ScalarType dtype, SymInt[] size)"
+    " -> Tensor",
     "prefilter(Tensor image, str mode, str paddings, bool transposed) -> Tensor",
 ):
     LIBRARY.define(_schema, tags=(torch.Tag.pt2_compliant_tag,))
@@ -31,8 +33,8 @@ _SPECIAL_TENSOR = _all_but(
 _SPECIAL_STATE = _all_but("BackendSelect", "ADInplaceOrView")
 
 
-def is_plain(*tensors: Tensor | None) -> bool:
-    """Tells whether these are ordinary tensors in eager code, which nothing records, traces or transforms."""
+def is_eager(*tensors: Tensor | None) -> bool:
+    """Tells whether these are ordinary tensors in eager code, which at most reverse mode records."""
     if (
         torch.compiler.is_compiling()
         or forward_ad._current_level >= 0
@@ -41,9 +43,15 @@ def is_plain(*tensors: Tensor | None) -> bool:
     ):
         return False
     for tensor in tensors:
-        if tensor is not None and (
-            (tensor.requires_grad and torch.is_grad_enabled())
-            or torch._C._dispatch_keys(tensor).raw_repr() & _SPECIAL_TENSOR
-        ):
+        if tensor is not None and torch._C._dispatch_keys(tensor).raw_repr() & _SPECIAL_TENSOR:
             return False
     return True
+
+
+def is_plain(*tensors: Tensor | None) -> bool:
+    """Tells whether these are ordinary tensors in eager code, which nothing records, traces or transforms."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return False
+    return is_eager(*tensors)

@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.function import _SingleLevelFunction
 
 from gridtruth._kernels.spec import Spec
-from torch_impl._backends import choose, forced, record
+from gridtruth.shapes import Layout
+from torch_impl._backends import choose, forced, forcing, record
 from torch_impl._backends.interface import Backend, BoundPull
-from torch_impl._ops.library import is_plain
+from torch_impl._ops.autodiff import pull_gradients
+from torch_impl._ops.library import is_eager
+from torch_impl._tensors.layouts import from_batch, to_batch
 
-_MOST_VALUES = 2**15  # above this the kernel takes most of the time
+_MOST_VALUES = 2**20  # above this the kernel takes most of the time
 _MOST_ENTRIES = 256
 _CPU = torch.device("cpu")
 
@@ -29,6 +33,10 @@ class CachedCall(NamedTuple):
     shape: torch.Size
     strides: tuple[int, ...]
     dtype: torch.dtype
+    # The backward pass needs these.
+    layout: Layout
+    fill: Tensor | None
+    spec: Spec
 
 
 _cache: dict[Hashable, CachedCall] = {}
@@ -36,7 +44,7 @@ _cache: dict[Hashable, CachedCall] = {}
 
 def key(image: Any, coords: Any, options: tuple[Any, ...]) -> Hashable | None:
     """Returns what identifies a call, or None if the call must take the full route."""
-    if type(image) is not Tensor or type(coords) is not Tensor or not is_plain(image, coords):
+    if type(image) is not Tensor or type(coords) is not Tensor or not is_eager(image, coords):
         return None
     if not (image.is_cpu and coords.is_cpu and coords.is_floating_point()):
         return None
@@ -54,10 +62,42 @@ def find(key: Hashable) -> CachedCall | None:
 
 def replay(call: CachedCall, image: Tensor, coords: Tensor) -> Tensor:
     """Runs a cached call on the caller's own tensors, and returns its result."""
+    if (image.requires_grad or coords.requires_grad) and torch.is_grad_enabled():
+        return Replay.apply(image, coords, call)  # type: ignore[attr-defined]
+    return _run(call, image, coords)
+
+
+def _run(call: CachedCall, image: Tensor, coords: Tensor) -> Tensor:
     result = torch.empty_strided(call.shape, call.strides, dtype=call.dtype, device=_CPU)
     call.kernel(result, image, coords)
     record(call.backend, _CPU)
     return result
+
+
+class Replay(_SingleLevelFunction):
+    """Records a replay as one node, with the views to `(N, C, ...)` and back inside it."""
+
+    @staticmethod
+    def forward(ctx: Any, image: Tensor, coords: Tensor, call: CachedCall) -> Tensor:
+        ctx.save_for_backward(image, coords)
+        ctx.set_materialize_grads(False)
+        ctx.call, ctx.backend = call, forced.get()
+        return _run(call, image, coords)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return None, None, None
+        (image, coords), call, layout = ctx.saved_tensors, ctx.call, ctx.call.layout
+        points = coords if layout.batched_coords else coords.unsqueeze(0)
+        tensors = to_batch(grad, layout), to_batch(image, layout), points, call.fill
+        with forcing(ctx.backend):
+            grad_image, grad_coords, _ = pull_gradients(*tensors, call.spec, ctx.needs_input_grad)
+        if grad_image is not None:
+            grad_image = from_batch(grad_image, layout)
+        if grad_coords is not None and not layout.batched_coords:
+            grad_coords = grad_coords.squeeze(0)
+        return grad_image, grad_coords, None
 
 
 def store(
@@ -68,6 +108,7 @@ def store(
     coords: Tensor,
     fill: Tensor | None,
     spec: Spec,
+    layout: Layout,
 ) -> None:
     """Caches a call whose `result` is a view of the `values` that `pull` made from the other arguments.
 
@@ -81,5 +122,9 @@ def store(
         return
     if len(_cache) >= _MOST_ENTRIES:
         _cache.clear()
+    if fill is not None and fill.is_inference():
+        with torch.inference_mode(False):
+            fill = fill.clone()  # a later replay may save it for a second derivative
+    call = CachedCall(backend, kernel, result.shape, result.stride(), result.dtype, layout, fill, spec)
     with contextlib.suppress(TypeError):  # an option may be a list
-        _cache[key] = CachedCall(backend, kernel, result.shape, result.stride(), result.dtype)
+        _cache[key] = call

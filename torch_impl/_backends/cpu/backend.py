@@ -22,20 +22,22 @@ from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
 
 
-def _repays_converting(image: Tensor, coords: Tensor) -> bool:
+def _repays_converting(image: Tensor, coords: Tensor, values: Tensor) -> bool:
     """Tells whether enough points are read to repay a copy of the image in the compute type."""
-    many = 2 * math.prod(coords.shape[1:-1]) >= math.prod(image.shape[2:])
-    return many and image.dtype is not compute_dtype(image, coords)
+    if image.dtype is compute_dtype(image, coords):
+        return False
+    return 2 * math.prod(values.shape[2:]) >= math.prod(image.shape[2:])
 
 
-def _readable(image: Tensor, coords: Tensor) -> Tensor:
-    if not _repays_converting(image, coords):
+def _readable(image: Tensor, coords: Tensor, values: Tensor) -> Tensor:
+    if not _repays_converting(image, coords, values):
         return image
     return (image[:1] if image.stride(0) == 0 else image).to(compute_dtype(image, coords))
 
 
 class Cpu(Backend):
     fuses_mask = True
+    maps_grids = True
 
     def __init__(self, instruction_set: str) -> None:
         self.name = f"cpu/{instruction_set}"
@@ -62,8 +64,9 @@ class Cpu(Backend):
         fill: Tensor | None,
         mask: Tensor | None = None,
     ) -> None:
+        coords = coords.contiguous() if spec.matrix else coords
         buffers = map(buffer, (values, image, coords, fill, mask))
-        native.forward(self.instruction_set, torch.get_num_threads(), native_spec(spec), 0, *buffers)
+        native.forward(self.instruction_set, torch.get_num_threads(), native_spec(spec), *buffers)
 
     def _backward(
         self,
@@ -76,17 +79,18 @@ class Cpu(Backend):
         image: Tensor | None = None,
         fill: Tensor | None = None,
     ) -> None:
+        coords = coords.contiguous() if spec.matrix else coords
         buffers = map(buffer, (values, image, coords, fill, grad_image, grad_coords))
-        native.backward(self.instruction_set, torch.get_num_threads(), native_spec(spec), 0, *buffers)
+        native.backward(self.instruction_set, torch.get_num_threads(), native_spec(spec), *buffers)
 
     def pull(self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec) -> None:
-        image = _readable(image, coords) if values.is_floating_point() else image
+        image = _readable(image, coords, values) if values.is_floating_point() else image
         self._forward(spec, values, image, coords, fill=fill)
 
     def bind_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec
     ) -> BoundPull | None:
-        if values.is_floating_point() and spec.width > 1 and _repays_converting(image, coords):
+        if values.is_floating_point() and spec.width > 1 and _repays_converting(image, coords, values):
             return None  # `pull` converts the image first, and the same call must give the same bits
         compiled, instruction_set = native_spec(spec), self.instruction_set
         of_values, of_image, of_coords = map(geometry, (values, image, coords))
@@ -96,7 +100,6 @@ class Cpu(Backend):
                 instruction_set,
                 torch.get_num_threads(),
                 compiled,
-                0,
                 (values.data_ptr(), *of_values),
                 (image.data_ptr(), *of_image),
                 (coords.data_ptr(), *of_coords),
@@ -109,7 +112,7 @@ class Cpu(Backend):
     def masked_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, mask: Tensor, spec: Spec
     ) -> None:
-        self._forward(spec, values, _readable(image, coords), coords, fill=fill, mask=mask)
+        self._forward(spec, values, _readable(image, coords, values), coords, fill=fill, mask=mask)
 
     def push(self, image: Tensor, values: Tensor, coords: Tensor, spec: Spec) -> None:
         self._backward(spec, values, coords, grad_image=image)
@@ -124,7 +127,7 @@ class Cpu(Backend):
         fill: Tensor | None,
         spec: Spec,
     ) -> None:
-        pixels = None if grad_coords is None else _readable(image, coords)
+        pixels = None if grad_coords is None else _readable(image, coords, grad)
         self._backward(
             spec, grad, coords, image=pixels, fill=fill, grad_image=grad_image, grad_coords=grad_coords
         )

@@ -39,7 +39,9 @@ def native_spec(spec: Spec) -> Any:
         )
         for axis in lower(spec)
     ]
-    return native.make_spec(spec.width, UNITS.index(spec.units), FOLDS.index(spec.fold), spec.tangent, axes)
+    units, fold = UNITS.index(spec.units), FOLDS.index(spec.fold)
+    positions = 2 if spec.matrix else int(spec.flow)  # as in csrc/call.h
+    return native.make_spec(spec.width, units, fold, positions, spec.tangent, axes)
 
 
 def geometry(tensor: Tensor) -> tuple[int, torch.Size, tuple[int, ...]]:
