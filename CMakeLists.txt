@@ -32,18 +32,26 @@ endif()
 
 # A module of its own, so that it is found even where a checkout shadows the installed packages.
 nanobind_add_module(_gridtruth_cpu NB_STATIC NOMINSIZE ${keep_symbols}
-  csrc/module.cpp csrc/schedule.cpp csrc/interleaving.cpp csrc/passes.cpp csrc/threads.cpp
-  csrc/mesh/bindings.cpp csrc/mesh/schedule.cpp)
+  csrc/module.cpp csrc/schedule.cpp csrc/interleaving.cpp csrc/passes.cpp csrc/shortcut.cpp
+  csrc/threads.cpp csrc/mesh/bindings.cpp csrc/mesh/schedule.cpp)
 target_link_libraries(_gridtruth_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+function(add_kernels name real sources)
+  add_library(${name} OBJECT ${sources})
+  target_compile_definitions(${name} PRIVATE REAL=${real} KERNELS=${name})
+  target_compile_options(${name} PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off ${ARGN})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_link_libraries(_gridtruth_cpu PRIVATE ${name})
+endfunction()
 
 function(add_instruction_set name)
   foreach(real float double)
-    add_library(${name}_${real} OBJECT csrc/kernels/kernels.cpp csrc/mesh/kernels.cpp)
-    target_compile_definitions(${name}_${real} PRIVATE REAL=${real} KERNELS=${name}_${real})
-    target_compile_options(${name}_${real} PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off ${ARGN})
-    set_target_properties(${name}_${real} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
-    target_link_libraries(_gridtruth_cpu PRIVATE ${name}_${real})
+    add_kernels(${name}_${real} ${real} "csrc/kernels/kernels.cpp;csrc/mesh/kernels.cpp" ${ARGN})
   endforeach()
+  if(NOT name STREQUAL baseline)
+    add_kernels(${name}_linear float csrc/linear/kernels.cpp ${ARGN})
+    target_compile_definitions(${name}_float PRIVATE LINEAR=${name}_linear)
+  endif()
 endfunction()
 
 add_instruction_set(baseline)

@@ -46,7 +46,7 @@ sanitize: $(VENV)/.dev
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	PYTHONPATH="build/sanitize/site:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py \
-		tests/sampling/test_schedules.py tests/meshes/test_pictures.py $(ARGS)
+		tests/sampling/test_schedules.py tests/sampling/test_shortcuts.py tests/meshes/test_pictures.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build out

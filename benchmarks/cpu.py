@@ -14,7 +14,7 @@ from torch import Tensor
 import torch_impl
 from benchmarks import peers
 from benchmarks.timing import peak_memory, race
-from benchmarks.workloads import MODEL_CALLS, WORKLOADS, Workload
+from benchmarks.workloads import MODEL_CALLS, WORKLOADS, Workload, in_pixels, rotation
 
 LARGE = Workload((1, 3, 1080, 1920), "flow")
 
@@ -49,10 +49,10 @@ def check(name: str, ours: Any, theirs: Any, tolerance: float = 1e-3, ties: floa
 
 
 def _with_backward(
-    function: Callable[..., Tensor], image: Tensor, grid: Tensor
+    function: Callable[..., Tensor], image: Tensor, positions: Tensor
 ) -> Callable[[], tuple[Tensor, ...]]:
-    inputs = image.detach().requires_grad_(), grid.detach().requires_grad_()
-    grad = torch.rand(*image.shape[:2], *grid.shape[1:-1], generator=torch.Generator().manual_seed(1))
+    inputs = image.detach().requires_grad_(), positions.detach().requires_grad_()
+    grad = torch.rand(function(image, positions).shape, generator=torch.Generator().manual_seed(1))
     return lambda: torch.autograd.grad(function(*inputs), inputs, grad)
 
 
@@ -133,6 +133,58 @@ def channels_last_rgb(workload: Workload, seconds: float) -> Iterator[Row]:
         )
 
 
+def _grid_and_sample(image: Tensor, theta: Tensor) -> Tensor:
+    grid = F.affine_grid(theta, list(image.shape), align_corners=False)
+    return F.grid_sample(image, grid, align_corners=False)
+
+
+def transforms(workloads: tuple[Workload, ...], seconds: float) -> Iterator[Row]:
+    """Compares `transform` with PyTorch's two steps, and with OpenCV."""
+    cv2.setNumThreads(1)
+    ours = partial(torch_impl.transform, indexing="xy")
+    for workload in workloads:
+        if workload.warp != "rotation" or workload.channels_last:
+            continue
+        image, theta = workload.build()[0], rotation(workload.shape)
+        matrix, name, group = in_pixels(theta, image.shape[2:]), workload.name, "transform against PyTorch"
+        check(name, ours(image, matrix), _grid_and_sample(image, theta))
+        both = _with_backward(ours, image, matrix), _with_backward(_grid_and_sample, image, theta)
+        check(name, both[0]()[0], both[1]()[0])
+        forward = partial(ours, image, matrix), partial(_grid_and_sample, image, theta)
+        yield _compare(f"{group} forward", name, *forward, seconds)
+        yield _compare(f"{group} with backward", name, *both, seconds)
+        if workload.ndim != 2 or workload.shape[1] > 4:
+            continue
+        photos, opencv = image.movedim(1, -1).contiguous(), peers.warp_affine(image, matrix)
+        last = partial(ours, photos, matrix, channels_last=True)
+        check(name, last(), np.stack([np.atleast_3d(item) for item in opencv()]), tolerance=1 / 32)
+        yield _compare("transform against cv2.warpAffine", name, forward[0], opencv, seconds)
+        yield _compare("channels-last transform against cv2.warpAffine", name, last, opencv, seconds)
+
+
+def flows(workload: Workload, seconds: float) -> Iterator[Row]:
+    """Compares the two warps with the functions that are given their coords."""
+    for channels in (1, workload.shape[1]):
+        case = workload._replace(shape=(workload.shape[0], channels, *workload.shape[2:]))
+        image, grid = case.build()
+        pixels = torch_impl.pixel_grid(image.shape[2:])
+        flow = torch_impl.to_pixels(grid, image.shape[2:], False) - pixels
+        coords = pixels + flow
+        warp, mean = (partial(f, indexing="ij") for f in (torch_impl.warp, torch_impl.forward_warp))
+        splat = partial(torch_impl.splat, shape=image.shape)
+        weight = splat(torch.ones_like(image), coords)
+        check("warp", warp(image, flow), torch_impl.sample(image, coords), tolerance=0)
+        check("forward_warp", mean(image, flow) * weight, splat(image, coords), tolerance=1e-6)
+        for group, ours, peer in (
+            ("warp against sample", warp, torch_impl.sample),
+            ("forward_warp against splat", mean, splat),
+        ):
+            forward = partial(ours, image, flow), partial(peer, image, coords)
+            both = _with_backward(ours, image, flow), _with_backward(peer, image, coords)
+            yield _compare(group, f"{case.name}, forward", *forward, seconds)
+            yield _compare(group, f"{case.name}, with backward", *both, seconds)
+
+
 def splines(workloads: tuple[Workload, ...], seconds: float) -> Iterator[Row]:
     for workload in (workload for workload in workloads if workload.shape[:2] == (1, 1)):
         image, grid = workload.build()
@@ -193,13 +245,19 @@ def against_itself(workload: Workload, seconds: float) -> Iterator[Row]:
 def tiny_calls(seconds: float) -> Iterator[Row]:
     calls = 200
     image, grid = torch.rand(1, 1, 8, 8), torch.rand(1, 2, 2, 2)
-    theirs = partial(F.grid_sample, image, grid, align_corners=False)
+    grid_sample = partial(F.grid_sample, align_corners=False)
     coords = torch_impl.to_pixels(grid[0], (8, 8), False)
-    for name, ours in (
-        ("grid_sample", partial(torch_impl.grid_sample, image, grid)),
-        ("sample", partial(torch_impl.sample, image[0, 0], coords)),
-    ):
-        check(name, ours().flatten(), theirs().flatten(), tolerance=1e-6)
+    pairs: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
+        "grid_sample": (partial(torch_impl.grid_sample, image, grid), partial(grid_sample, image, grid)),
+        "sample": (partial(torch_impl.sample, image[0, 0], coords), partial(grid_sample, image, grid)),
+        "grid_sample with backward": (
+            _with_backward(torch_impl.grid_sample, image, grid),
+            _with_backward(grid_sample, image, grid),
+        ),
+    }
+    for name, (ours, theirs) in pairs.items():
+        found, expected = (torch.cat([part.flatten() for part in f()]) for f in (ours, theirs))
+        check(name, found, expected, tolerance=1e-6)
         loops = {
             key: partial(lambda f: [f() for _ in range(calls)], f)
             for key, f in (("ours", ours), ("peer", theirs))
@@ -219,6 +277,8 @@ def sections(
         "pytorch": partial(against_pytorch, workloads, seconds),
         "others": partial(against_others, workloads, seconds),
         "opencv": partial(channels_last_rgb, large, seconds),
+        "transform": partial(transforms, workloads, seconds),
+        "flows": partial(flows, large, seconds),
         "splines": partial(splines, workloads, seconds),
         "threads": partial(two_threads, large, seconds),
         "itself": partial(against_itself, large, seconds),

@@ -28,6 +28,13 @@ def opencv(image: Tensor, grid: Tensor) -> Callable[[], list[np.ndarray]]:
     ]
 
 
+def warp_affine(image: Tensor, matrices: Tensor) -> Callable[[], list[np.ndarray]]:
+    """Gives a list of `(H, W, C)`, from a channels-last copy of the image."""
+    pairs = list(zip(image.movedim(1, -1).contiguous().numpy(), matrices.numpy(), strict=True))
+    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, tuple(image.shape[:1:-1])
+    return lambda: [cv2.warpAffine(item, matrix, size, flags=flags) for item, matrix in pairs]
+
+
 def scipy(image: Tensor, grid: Tensor) -> Callable[[], list[list[np.ndarray]]]:
     pairs = list(zip(image.numpy(), pixel_coordinates(image, grid), strict=True))
     return lambda: [

@@ -45,6 +45,14 @@ def rotation(shape: tuple[int, ...]) -> Tensor:
     return F.pad(matrix * lengths / lengths[:, None], (0, 1)).expand(shape[0], -1, -1)
 
 
+def in_pixels(theta: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Returns the matrices on `(x, y[, z], 1)` in pixels that do what `theta` does in `affine_grid`."""
+    halves = torch.tensor(size[::-1]) / 2
+    linear = theta[..., :-1] * halves[:, None] / halves
+    shift = theta[..., -1] * halves + (halves - 0.5) - linear @ (halves - 0.5)
+    return torch.cat([linear, shift[..., None]], -1)
+
+
 def _rotation(workload: Workload, generator: torch.Generator) -> Tensor:
     """The corners fall outside."""
     return F.affine_grid(rotation(workload.shape), list(workload.shape), align_corners=False)

@@ -73,6 +73,18 @@ struct Points {
   int64_t shape[kMaxRank], strides[kMaxRank];
 };
 
+// What the kernels in linear/ need of one axis.
+struct Tent {
+  float origin, scale, shift;  // a position in pixels is (x + origin) * scale + shift
+  float low, high;             // the padding clamps positions to these
+  float last_start;            // of a window
+  float reach;                 // of the second pixel's tent
+  float rise, edge_rise;       // the tents' slopes between two pixels, and beyond the outer ones
+  float without_slope;         // a position at which PyTorch gives none
+};
+
+struct LinearKernels;
+
 struct Call {
   const Spec* spec;
   int64_t batch, channels, points;
@@ -84,6 +96,8 @@ struct Call {
   Image image, fill, mask, grad_image;
   Points coords, grad_coords;
   Points values;  // written going forward, read going backward
+  const LinearKernels* linear;  // if not null, these are offered each span first
+  Tent tents[kMaxAxes];         // only for them
 };
 
 // At most kBlock points, from point `start` of a batch item on.
@@ -114,9 +128,21 @@ struct Duties {
   double* grad_matrix;  // the span's share of the gradient of a matrix
 };
 
+// For one instruction set and one number of axes. They return false, having added to nothing, where they
+// leave a span to the general kernels.
+struct LinearKernels {
+  bool (*forward)(const Call&, Span);
+  bool (*backward)(const Call&, Span, const Duties&, Rows& reached);
+};
+
+constexpr int kMostLinearChannels = 4;
+
+extern const LinearKernels avx2_linear[2], avx512_linear[2];  // for 2 and 3 axes
+
 // For one instruction set and one compute type.
 struct Kernels {
   Dtype dtype;
+  const LinearKernels* linear;  // or null
   void (*forward)(const Call&, Span);
   // Unless it owns all the rows, it returns a range that holds those which the span reaches.
   Rows (*backward)(const Call&, Span, const Duties&);

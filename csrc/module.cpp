@@ -74,6 +74,7 @@ void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& 
   const bool divides = spec.positions == Positions::affine && coords.shape[1] > spec.ndim;
   call.positions = divides ? Positions::projective : spec.positions;
   call.joins_items = false;
+  call.linear = nullptr;
   call.batch = values.shape[0];
   call.channels = values.shape[1];
   call.points = 1;

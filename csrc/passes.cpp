@@ -27,6 +27,12 @@ int64_t rows_apart(const Kernels& kernels, const Call& call, Span span) {
                   kernels.row_of(call, span.item, span.start + span.count - 1));
 }
 
+Rows run_backward(const Kernels& kernels, const Call& call, Span span, const Duties& duties) {
+  Rows reached;
+  const bool done = call.linear && call.linear->backward(call, span, duties, reached);
+  return done ? reached : kernels.backward(call, span, duties);
+}
+
 // Sums the spans' shares of the gradient of a matrix, in double precision and in a fixed order. Each stream
 // of spans is visited by one thread at a time.
 class MatrixSums {
@@ -133,7 +139,7 @@ class Backward {
              double* running = nullptr) const {
     double share[kMostEntries];
     const Span span = spans_[index];
-    const Rows reached = kernels_.backward(call, span, {owned, call.grad_coords.data != nullptr, share});
+    const Rows reached = run_backward(kernels_, call, span, {owned, call.grad_coords.data != nullptr, share});
     if (call.positions >= Positions::affine)
       sums.add(stream, span, (index + 1) % spans_.per_group == 0, share, running);
     return reached;
@@ -234,7 +240,7 @@ class Backward {
     share_out(bands, threads_, [&](int64_t number, int) {
       for_spans(number, false, [&](int64_t index, Span span, Rows owned) {
         if (std::max(reached[index].begin, owned.begin) < std::min(reached[index].end, owned.end))
-          kernels_.backward(call_, span, {owned, false, nullptr});
+          run_backward(kernels_, call_, span, {owned, false, nullptr});
       });
     });
     sums.finish();
@@ -252,7 +258,10 @@ class Backward {
 
 void forward_pass(const Kernels& kernels, const Call& call, int threads) {
   const Spans spans(call, threads);
-  share_out(spans.count, threads, [&](int64_t index, int) { kernels.forward(call, spans[index]); });
+  share_out(spans.count, threads, [&](int64_t index, int) {
+    const Span span = spans[index];
+    if (!call.linear || !call.linear->forward(call, span)) kernels.forward(call, span);
+  });
 }
 
 void backward_pass(const Kernels& kernels, const Call& call, int threads) {

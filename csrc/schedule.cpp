@@ -5,11 +5,13 @@
 
 #include "interleaving.h"
 #include "passes.h"
+#include "shortcut.h"
 #include "spans.h"
 
 namespace gridtruth {
 namespace {
 
+constexpr int kLeastLinearPoints = 32;
 constexpr double kTapsPerThread = 1 << 16;  // about what waking a thread costs
 
 int useful_threads(double taps, int threads) {
@@ -55,10 +57,16 @@ void run(const Kernels& kernels, Call& call, int threads, decltype(&forward_pass
   if (call.grad_image.data)
     work += double(call.grad_image.batch_stride ? call.batch : 1) * call.channels * count_pixels(call) / 4;
   threads = useful_threads(work, threads);
-  if (int channels = channels_to_interleave(kernels, call))
+  const bool linear = kernels.linear && suits_shortcut(call) && !getenv("NOLIN");
+  if (int channels = channels_to_interleave(kernels, call); channels && !(linear && getenv("NOINT")))
     return interleaved_pass(kernels, call, channels, threads);
-  join_items(call);
-  pass(kernels, call, threads);
+  Call joined = call;
+  join_items(joined);
+  // Joining can make the points lie unevenly in memory, and then only the fewest points repay it.
+  const bool still_linear = linear && suits_shortcut(joined);
+  Call& chosen = linear && !still_linear && call.points >= kLeastLinearPoints ? call : joined;
+  if (&chosen == &call || still_linear) take_shortcut(kernels.linear, chosen);
+  pass(kernels, chosen, threads);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ from benchmarks.workloads import Workload
 
 
 def test_every_section_measures_something(tmp_path):
-    workloads = Workload((1, 1, 24, 30), "flow"), Workload((2, 3, 6, 7, 8), "rotation", channels_last=True)
+    workloads = Workload((1, 1, 24, 30), "rotation"), Workload((2, 3, 6, 7, 8), "flow", channels_last=True)
     threads, rows = (torch.get_num_threads(), cv2.getNumThreads()), []
     models = (Workload((30, 1, 5, 7), "window", points=(3, 3)),)
     for section in cpu.sections(0, workloads, Workload((1, 3, 20, 30), "flow"), models).values():

@@ -6,6 +6,10 @@
 
 namespace gridtruth {
 
-const Kernels KERNELS{kRealDtype, forward, backward, row_of, interleave, deinterleave, prefilter};
+#ifndef LINEAR
+#define LINEAR nullptr
+#endif
+
+const Kernels KERNELS{kRealDtype, LINEAR, forward, backward, row_of, interleave, deinterleave, prefilter};
 
 }  // namespace gridtruth
