@@ -57,8 +57,10 @@ void run(const Kernels& kernels, Call& call, int threads, decltype(&forward_pass
   if (call.grad_image.data)
     work += double(call.grad_image.batch_stride ? call.batch : 1) * call.channels * count_pixels(call) / 4;
   threads = useful_threads(work, threads);
-  const bool linear = kernels.linear && suits_shortcut(call) && !getenv("NOLIN");
-  if (int channels = channels_to_interleave(kernels, call); channels && !(linear && getenv("NOINT")))
+  const bool linear = kernels.linear && suits_shortcut(call);
+  // Under a smooth warp the shortcut takes a photo's three planes as fast, and needs no copy.
+  const int channels = channels_to_interleave(kernels, call);
+  if (channels && !(linear && call.spec->ndim == 2 && call.channels <= 3 && !is_scattered(kernels, call)))
     return interleaved_pass(kernels, call, channels, threads);
   Call joined = call;
   join_items(joined);

@@ -76,19 +76,21 @@ template <int D, bool kClamps, bool kBackward>
 NOINLINE bool find_cells(const Call& call, const Image& image, Span span, Cells<D>& __restrict cells) {
   const Places<D> places(call, span);
   const int vectors = (span.count + kWide - 1) / kWide;
+  Tent tents[D];
+  int32_t strides[D];
+  for (int axis = 0; axis < D; ++axis)
+    tents[axis] = call.tents[axis], strides[axis] = int32_t(image.strides[axis]);
   Floats sum{}, most{};
-  uint64_t live = 0;
-  for (int v = 0; v < vectors; ++v) {
-    Floats x[D], least;  // the least over the axes of the larger tent, before it is cut off at 0
-    places.at(v * kWide, x);
+  places.for_each([&](int v, const Floats* x) INLINED {
+    Floats least;  // the least over the axes of the larger tent, before it is cut off at 0
     Whole offset;
     unrolled<D>([&](int index) INLINED {
-      const Tent& axis = call.tents[index];
+      const Tent& axis = tents[index];
       const Floats p = multiply_add(x[index] + axis.origin, floats(axis.scale), floats(axis.shift));
       const Floats whole = round_down(p), start = lesser(greater(whole, Floats{}), floats(axis.last_start));
       const Floats t = (kClamps ? lesser(floats(axis.high), greater(floats(axis.low), p)) : p) - start;
       const Floats first = 1 - magnitude(t), second = lesser(t, axis.reach - t);
-      const Whole step = index == D - 1 ? to_whole(start) : to_whole(start) * int32_t(image.strides[index]);
+      const Whole step = index == D - 1 ? to_whole(start) : to_whole(start) * strides[index];
       offset = index ? offset + step : step;
       least = index ? lesser(least, greater(first, second)) : greater(first, second);
       sum += first;  // no term is +inf, so only NaN makes it NaN
@@ -106,17 +108,19 @@ NOINLINE bool find_cells(const Call& call, const Image& image, Span span, Cells<
     });
     store(cells.offsets + v * kWide, offset);
     cells.cover[v] = least, most = greater(least, most);
-    live |= uint64_t(bits(least >= 0) != 0) << v;  // where a tent starts, it already has a slope
-  }
+  });
   if (bits(sum != sum)) return false;
   cells.vectors = vectors, cells.has_whole = bits(most == 1);
-  cells.begin = live ? __builtin_ctzll(live) : 0, cells.end = live ? 64 - __builtin_clzll(live) : 0;
+  int begin = 0, end = vectors;  // where a tent starts, it already has a slope
+  while (end > 0 && !bits(cells.cover[end - 1] >= 0)) --end;
+  while (begin < end && !bits(cells.cover[begin] >= 0)) ++begin;
+  cells.begin = begin, cells.end = end;
   if (call.joins_items && image.batch_stride) move_to_items(call, image, span, cells);
   constexpr int64_t kCachedElements = 1 << 15;
   if (call.joins_items)
     cells.lead_bytes = 0;
   else if (image.strides[0] * call.size[0] * call.channels >= kCachedElements)
-    cells.lead_bytes = live ? predict_lead<D>(call, image, span) : 0;
+    cells.lead_bytes = end ? predict_lead<D>(call, image, span) : 0;
   else
     cells.lead_bytes = image.batch_stride * int64_t(sizeof(float));  // the next item's image
   return true;
@@ -135,7 +139,8 @@ template <int D>
 INLINE void load_taps(const Cells<D>& cells, const float* const* rows, int v, Floats* taps) {
   const int32_t* offsets = cells.offsets + v * kWide;
   for (int lane = 0; lane < kWide; lane += 8) {
-    for (int layer = 0; layer < D - 1; ++layer) prefetch(rows[2 * layer] + offsets[lane], cells.lead_bytes);
+    for (int layer = 0; layer < D - 1; ++layer)
+      prefetch(rows[2 * layer] + *hidden(offsets + lane), cells.lead_bytes);
   }
   load_pairs<Cells<D>::kRows>(rows, offsets, taps);
 }

@@ -132,6 +132,22 @@ struct Unpacked {
   static constexpr int of(int lane) { return lane * N + kComponent; }
 };
 
+template <int N>
+INLINE void unpack(const Floats* parts, bool reversed, Floats* components) {
+#ifdef __AVX512F__
+  unrolled<N>([&](int index) INLINED {
+    const Whole from = wide_lanes() * N + (reversed ? N - 1 - index : index);
+    const Floats two = _mm512_permutex2var_ps(parts[0], __m512i(from), parts[1]);
+    const __mmask16 in_third = __mmask16(bits(from >= 2 * kWide));
+    components[index] = N == 2 ? two : _mm512_mask_permutexvar_ps(two, in_third, __m512i(from), parts[N - 1]);
+  });
+#else
+  unrolled<N>([&](auto index) INLINED { components[index] = pick<Unpacked<N, index>, N>(parts); });
+  const Floats first = components[0], last = components[N - 1];
+  if (reversed) components[0] = last, components[N - 1] = first;
+#endif
+}
+
 // One vector of such points, from their components.
 template <int N, int kPart>
 struct Packed {

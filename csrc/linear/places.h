@@ -55,22 +55,19 @@ class Places {
   GridPixels<D> grid_;
   float matrix_[D + 1][D + 1];  // the rows and the columns are in array order
 
+  INLINE void read_packed(const float* from, int count, Floats* x) const {
+    Floats parts[D];
+    load_some<D>(from, count, parts);
+    for (int line = 0; line < D * kWide; line += 16) prefetch(from + line, ahead_ * D);
+    unpack<D>(parts, reversed_, x);
+  }
+
   INLINE void read(int point, Floats* x) const {
-    Floats given[D];
-    if (packed_) {
-      const float* from = coords_ + point * D;
-      Floats parts[D];
-      load_some<D>(from, (count_ - point) * D, parts);
-      for (int line = 0; line < D * kWide; line += 16) prefetch(from + line, ahead_ * D);
-      unrolled<D>([&](auto index) INLINED { given[index] = pick<Unpacked<D, index>, D>(parts); });
-    } else {
-      unrolled<D>([&](int index) INLINED {
-        const float* from = coords_ + index * component_stride_ + point;
-        load_some<1>(from, count_ - point, given + index), prefetch(from, ahead_);
-      });
-    }
-    if (reversed_) std::swap(given[0], given[D - 1]);
-    unrolled<D>([&](int axis) INLINED { x[axis] = given[axis]; });
+    if (packed_) return read_packed(coords_ + point * D, (count_ - point) * D, x);
+    unrolled<D>([&](int axis) INLINED {
+      const float* from = coords_ + (reversed_ ? D - 1 - axis : axis) * component_stride_ + point;
+      load_some<1>(from, count_ - point, x + axis), prefetch(from, ahead_);
+    });
   }
 
   INLINE Floats product(int row, const Floats* pixel) const {
@@ -108,6 +105,20 @@ class Places {
     if (kind_ == Positions::affine) return;
     const Floats divisor = product(D, pixel);
     unrolled<D>([&](int axis) INLINED { x[axis] /= divisor; });
+  }
+
+  // Calls visit(v, coords) for each vector. Whole vectors of packed coords repay a loop without branches.
+  template <class Visit>
+  INLINE void for_each(Visit visit) const {
+    int v = 0;
+    Floats x[D];
+    if (kind_ == Positions::coords && packed_) {
+      for (const float* from = coords_; v < count_ / kWide; ++v, from += D * kWide) {
+        read_packed(from, D * kWide, x);
+        visit(v, x);
+      }
+    }
+    for (; v * kWide < count_; ++v) at(v * kWide, x), visit(v, x);
   }
 };
 

@@ -41,9 +41,10 @@ def _empty_image(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spe
     )
 
 
-def _empty_grad_image(image: Tensor, dtype: torch.dtype) -> Tensor:
-    interleaved = image.shape[1] > 1 and image.stride(1) == 1
-    return _allocate(image, image.shape, dtype, image.ndim - 1 if interleaved else 1)
+def empty_grad_image(image: Tensor, dtype: torch.dtype) -> Tensor:
+    if image.stride(1) == 1 and image.shape[1] > 1:
+        return _allocate(image, image.shape, dtype, image.ndim - 1)
+    return torch.empty_like(image, dtype=dtype, memory_format=torch.contiguous_format)
 
 
 def _cast_fill(fill: Tensor | None, image: Tensor, coords: Tensor, dtype: torch.dtype) -> Tensor | None:
@@ -134,7 +135,7 @@ def pull_backward(
         if spec.matrix and wants_coords:
             of_coords = matrix_gradient(of_coords, coords, xy=spec.xy)
         return of_image, of_coords.to(coords.dtype)
-    grad_image = _empty_grad_image(image, compute) if wants_image else None
+    grad_image = empty_grad_image(image, compute) if wants_image else None
     shared = coords.shape[0] != grad.shape[0]
     grad_coords = None
     if wants_coords and spec.width > 1 and grad.numel():
@@ -173,7 +174,7 @@ def _empty_gradients(
     wants_image: bool,
     wants_coords: bool,
 ) -> tuple[Tensor, Tensor]:
-    grad_image = _empty_grad_image(image, image.dtype) if wants_image else image.new_empty(0)
+    grad_image = empty_grad_image(image, image.dtype) if wants_image else image.new_empty(0)
     return grad_image, coords.new_empty(coords.shape if wants_coords else 0)
 
 

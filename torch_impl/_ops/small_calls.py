@@ -5,7 +5,9 @@ shapes, strides and types. Those make the key, so a replay runs the same kernel 
 """
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from torch_impl._ops.execute import empty_grad_image
+from torch_impl._tensors.dtypes import compute_dtype
 from typing import Any, NamedTuple
 
 import torch
@@ -37,6 +39,7 @@ class CachedCall(NamedTuple):
     layout: Layout
     fill: Tensor | None
     spec: Spec
+    has_direct_gradients: bool  # the kernel's results need no cast and no sum
 
 
 _cache: dict[Hashable, CachedCall] = {}
@@ -74,6 +77,16 @@ def _run(call: CachedCall, image: Tensor, coords: Tensor) -> Tensor:
     return result
 
 
+def _direct_gradients(
+    call: CachedCall, grad: Tensor, image: Tensor, coords: Tensor, wanted: Sequence[bool]
+) -> tuple[Tensor | None, Tensor | None]:
+    grad_image = empty_grad_image(image, call.dtype) if wanted[0] else None
+    grad_coords = torch.empty_like(coords, memory_format=torch.contiguous_format) if wanted[1] else None
+    call.backend.pull_backward(grad_image, grad_coords, grad, image, coords, call.fill, call.spec)
+    record(call.backend, _CPU)
+    return grad_image, grad_coords
+
+
 class Replay(_SingleLevelFunction):
     """Records a replay as one node, with the views to `(N, C, ...)` and back inside it."""
 
@@ -90,9 +103,13 @@ class Replay(_SingleLevelFunction):
             return None, None, None
         (image, coords), call, layout = ctx.saved_tensors, ctx.call, ctx.call.layout
         points = coords if layout.batched_coords else coords.unsqueeze(0)
-        tensors = to_batch(grad, layout), to_batch(image, layout), points, call.fill
-        with forcing(ctx.backend):
-            grad_image, grad_coords, _ = pull_gradients(*tensors, call.spec, ctx.needs_input_grad)
+        tensors = to_batch(grad, layout), to_batch(image, layout), points
+        if call.has_direct_gradients and not torch.is_grad_enabled() and is_eager(grad, image, coords):
+            grad_image, grad_coords = _direct_gradients(call, *tensors, ctx.needs_input_grad)
+        else:
+            with forcing(ctx.backend):
+                wanted = ctx.needs_input_grad
+                grad_image, grad_coords, _ = pull_gradients(*tensors, call.fill, call.spec, wanted)
         if grad_image is not None:
             grad_image = from_batch(grad_image, layout)
         if grad_coords is not None and not layout.batched_coords:
@@ -125,6 +142,8 @@ def store(
     if fill is not None and fill.is_inference():
         with torch.inference_mode(False):
             fill = fill.clone()  # a later replay may save it for a second derivative
-    call = CachedCall(backend, kernel, result.shape, result.stride(), result.dtype, layout, fill, spec)
+    same_types = image.dtype is coords.dtype is compute_dtype(image, coords)
+    direct = same_types and spec.width > 1 and coords.shape[0] == values.shape[0]
+    call = CachedCall(backend, kernel, result.shape, result.stride(), result.dtype, layout, fill, spec, direct)
     with contextlib.suppress(TypeError):  # an option may be a list
         _cache[key] = call

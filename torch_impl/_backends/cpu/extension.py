@@ -53,4 +53,4 @@ def buffer(tensor: Tensor | None) -> tuple[Any, ...] | None:
         return None
     if not tensor.is_cpu:
         raise ValueError(f"all tensors must be on the CPU, as the first is; got one on {tensor.device}")
-    return tensor.data_ptr(), *geometry(tensor)
+    return tensor.data_ptr(), _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
