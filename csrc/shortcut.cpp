@@ -31,13 +31,22 @@ bool has_planes(const Call& call) {
 
 bool is_even(const Points& points) { return points.dtype == Dtype::f32 && points.rank == 1; }
 
+// Whether the image and the result are dense pixels of three or four channels.
+bool has_pixels(const Call& call) {
+  const Image& image = call.image;
+  return call.spec->ndim == 2 && call.channels >= 3 && image.dtype == Dtype::f32 &&
+         image.channel_stride == 1 && image.strides[1] == call.channels && call.values.channel_stride == 1 &&
+         call.values.strides[0] == call.channels;
+}
+
 }  // namespace
 
 bool suits_shortcut(const Call& call) {
-  if (call.channels > kMostLinearChannels || !has_tents(call) || !has_planes(call)) return false;
+  if (call.channels > kMostLinearChannels || !has_tents(call)) return false;
   const Points &values = call.values, &coords = call.coords, &grad = call.grad_coords;
   const bool backward = call.grad_image.data || grad.data;
-  if (!is_even(values) || values.strides[0] > 1 || values.strides[0] < !backward) return false;
+  const bool planar = has_planes(call) && (values.strides[0] == 1 || (backward && values.strides[0] == 0));
+  if (!is_even(values) || !(planar || (!backward && has_pixels(call)))) return false;
   if (!is_even(coords) || (grad.data && (!is_even(grad) || call.positions == Positions::projective)))
     return false;
   const bool packed = coords.strides[0] == call.spec->ndim && coords.channel_stride == 1;

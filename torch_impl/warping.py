@@ -8,7 +8,7 @@ from torch import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from torch_impl._frontend.arguments import Fill, as_fill, check_device, check_tensor
-from torch_impl._frontend.flows import as_flows, check_flow, linear_splat, softmax_splat, weighted_mean
+from torch_impl._frontend.flows import as_flows, check_flow, linear_splat, quick_mean, softmax_splat
 from torch_impl._frontend.points import check_sampling
 from torch_impl._tensors.dtypes import DTYPES
 from torch_impl._tensors.layouts import from_batch, to_batch
@@ -200,10 +200,12 @@ def forward_warp(
     else:
         coords = flow_coords(flows, xy=xy, dtype=dtype)
         weight, total = softmax_splat(images, coords, importance.to(dtype), indexing, negligible)
+    if reduce == "mean" and fills is None and (mean := quick_mean(total, weight, negligible)) is not None:
+        return from_batch(mean, layout).to(DTYPES[result]).contiguous()
     hole = weight <= negligible
     filler = 0.0 if fills is None else fills.reshape(*fills.shape, *[1] * len(layout.size))
     if reduce != "sum":
-        total = weighted_mean(total, weight, hole, filler)
+        total = torch.where(hole, filler, total / torch.where(hole, 1, weight))
     elif fills is not None:
         total = total + torch.where(hole, filler, 0)  # a hole that is about to be reached keeps that slope
     return from_batch(total, layout).to(DTYPES[result]).contiguous()

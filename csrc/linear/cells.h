@@ -90,7 +90,7 @@ NOINLINE bool find_cells(const Call& call, const Image& image, Span span, Cells<
       const Floats whole = round_down(p), start = lesser(greater(whole, Floats{}), floats(axis.last_start));
       const Floats t = (kClamps ? lesser(floats(axis.high), greater(floats(axis.low), p)) : p) - start;
       const Floats first = 1 - magnitude(t), second = lesser(t, axis.reach - t);
-      const Whole step = index == D - 1 ? to_whole(start) : to_whole(start) * strides[index];
+      const Whole step = to_whole(start) * strides[index];
       offset = index ? offset + step : step;
       least = index ? lesser(least, greater(first, second)) : greater(first, second);
       sum += first;  // no term is +inf, so only NaN makes it NaN
@@ -119,7 +119,7 @@ NOINLINE bool find_cells(const Call& call, const Image& image, Span span, Cells<
   constexpr int64_t kCachedElements = 1 << 15;
   if (call.joins_items)
     cells.lead_bytes = 0;
-  else if (image.strides[0] * call.size[0] * call.channels >= kCachedElements)
+  else if (image.strides[0] * call.size[0] * call.channels >= kCachedElements * image.strides[D - 1])
     cells.lead_bytes = end ? predict_lead<D>(call, image, span) : 0;
   else
     cells.lead_bytes = image.batch_stride * int64_t(sizeof(float));  // the next item's image

@@ -107,6 +107,12 @@ INLINE Floats pick(const Floats* x) {
   return pick<Source, N>(x, std::make_integer_sequence<int, kWide>{});
 }
 
+template <class Source>
+INLINE Floats pick(Floats x) {
+  const Floats twice[] = {x, x};
+  return pick<Source>(twice);
+}
+
 template <int kDistance>
 struct Across {
   static constexpr int of(int lane) { return lane ^ kDistance; }
@@ -117,8 +123,7 @@ INLINE float reduce_lanes(Floats x, Join join) {
   if constexpr (kDistance == 0) {
     return x[0];
   } else {
-    const Floats twice[] = {x, x};
-    return reduce_lanes<kDistance / 2>(join(x, pick<Across<kDistance>>(twice)), join);
+    return reduce_lanes<kDistance / 2>(join(x, pick<Across<kDistance>>(x)), join);
   }
 }
 
@@ -178,6 +183,19 @@ INLINE void load_pairs(const float* const* rows, const int32_t* offsets, Floats*
   unrolled<kRows>([&](int row) INLINED {
     unzip_wide(taps[2 * row], taps[2 * row + 1], taps[2 * row], taps[2 * row + 1]);
   });
+}
+
+// Four floats for each of kWide / 4 points.
+INLINE Floats load_quads(const float* base, const int32_t* offsets) {
+  auto half = [&](int first) INLINED {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(load<__m128>(base + offsets[first])),
+                                load<__m128>(base + offsets[first + 1]), 1);
+  };
+#ifdef __AVX512F__
+  return _mm512_insertf32x8(_mm512_castps256_ps512(half(0)), half(2), 1);
+#else
+  return half(0);
+#endif
 }
 
 // Stores four vectors lane by lane. A lane's four floats start at `4 * slot_of(lane)`.

@@ -18,6 +18,8 @@ class GridPixels {
   bool one_row_;
 
  public:
+  INLINE bool is_one_row() const { return one_row_; }
+
   INLINE GridPixels() = default;
   INLINE GridPixels(const Call& call, Span span) {
     int64_t rest = span.start;
@@ -70,9 +72,16 @@ class Places {
     });
   }
 
+  INLINE void add_pixels(int point, Floats* x) const {
+    Floats pixel[D];
+    grid_.at(point, pixel);
+    unrolled<D>([&](int axis) INLINED { x[axis] += pixel[axis]; });
+  }
+
+  template <int kAxes = D>
   INLINE Floats product(int row, const Floats* pixel) const {
     Floats sum = floats(matrix_[row][D]);
-    unrolled<D>([&](int axis) INLINED { sum += matrix_[row][axis] * pixel[axis]; });
+    unrolled<kAxes>([&](int axis) INLINED { sum += matrix_[row][axis] * pixel[axis]; });
     return sum;
   }
 
@@ -96,25 +105,36 @@ class Places {
 
   // The coords of one vector of points, from this one on.
   INLINE void at(int point, Floats* x) const {
-    if (kind_ < Positions::affine) read(point, x);
-    if (kind_ == Positions::coords) return;
+    if (kind_ < Positions::affine) {
+      read(point, x);
+      if (kind_ == Positions::flow) add_pixels(point, x);
+      return;
+    }
     Floats pixel[D];
     grid_.at(point, pixel);
-    if (kind_ == Positions::flow) return unrolled<D>([&](int axis) INLINED { x[axis] += pixel[axis]; });
     unrolled<D>([&](int axis) INLINED { x[axis] = product(axis, pixel); });
     if (kind_ == Positions::affine) return;
     const Floats divisor = product(D, pixel);
     unrolled<D>([&](int axis) INLINED { x[axis] /= divisor; });
   }
 
-  // Calls visit(v, coords) for each vector. Whole vectors of packed coords repay a loop without branches.
+  // Calls visit(v, coords) for each vector. The commonest kinds repay loops of their own.
   template <class Visit>
   INLINE void for_each(Visit visit) const {
     int v = 0;
     Floats x[D];
-    if (kind_ == Positions::coords && packed_) {
+    if (kind_ < Positions::affine && packed_) {
       for (const float* from = coords_; v < count_ / kWide; ++v, from += D * kWide) {
         read_packed(from, D * kWide, x);
+        if (kind_ == Positions::flow) add_pixels(v * kWide, x);
+        visit(v, x);
+      }
+    } else if (kind_ == Positions::affine && grid_.is_one_row()) {
+      Floats pixel[D], starts[D];
+      grid_.at(0, pixel);
+      unrolled<D>([&](int axis) INLINED { starts[axis] = product<D - 1>(axis, pixel); });
+      for (Floats columns = pixel[D - 1]; v * kWide < count_; ++v, columns += kWide) {
+        unrolled<D>([&](int axis) INLINED { x[axis] = starts[axis] + matrix_[axis][D - 1] * columns; });
         visit(v, x);
       }
     }

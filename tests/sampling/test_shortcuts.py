@@ -103,13 +103,33 @@ def test_they_agree_with_portable_and_repeat_their_bits(set_threads, source, sha
                 torch.testing.assert_close(actual[finite], right[finite], rtol=0, atol=float(tolerance))
 
 
-@pytest.mark.parametrize("shape", [(2, 1, 19, 23), (1, 2, 5, 6, 7)])
+@pytest.mark.parametrize("shape", [(2, 3, 19, 23), (1, 2, 5, 6, 7)])
 @pytest.mark.parametrize("instruction_set", torch_impl.instruction_sets())
 def test_whole_positions_keep_each_pixels_bits(rng, instruction_set, shape):
     image = torch.tensor(rng.choice([-0.0, 0.0, 1.5, -2.5], shape), dtype=torch.float32)
     with torch_impl.use_backend("cpu", instruction_set):
-        same = torch_impl.transform(image, torch.eye(len(shape) - 2, len(shape) - 1))
-    assert torch.equal(same.view(torch.int32), image.view(torch.int32))
+        for given, last in ((image, False), (image.movedim(1, -1).contiguous(), True)):
+            same = torch_impl.transform(given, torch.eye(len(shape) - 2, len(shape) - 1), channels_last=last)
+            assert torch.equal(same.view(torch.int32), given.view(torch.int32))
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize("shape", [(1, 3, 150, 301), (2, 4, 37, 50), (90, 3, 5, 7), (2, 3, 1, 2)])
+@pytest.mark.parametrize("instruction_set", torch_impl.instruction_sets())
+def test_a_photo_gives_the_same_values_in_either_layout(rng, instruction_set, shape, padding):
+    image = torch.tensor(rng.normal(size=shape), dtype=torch.float32)
+    image.view(-1)[-1] = math.inf
+    for source, function in (("flow", torch_impl.warp), ("projective", torch_impl.transform)):
+        given, options = draw_positions(rng, source, shape, True)[0], {"indexing": "xy", "padding": padding}
+        with torch_impl.use_backend("cpu", instruction_set):
+            last = function(image.movedim(1, -1).contiguous(), given, channels_last=True, **options)
+            planes = function(image, given, **options)
+        torch.testing.assert_close(last.movedim(-1, 1), planes, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_negligible_weight_leaves_a_hole():
+    row, flow = torch.tensor([math.inf, 2, 3]), torch.tensor([[1e-20], [5], [0]])
+    assert torch_impl.forward_warp(row, flow, indexing="ij").tolist() == [math.inf, 0, 3]
 
 
 class Largest(TorchDispatchMode):

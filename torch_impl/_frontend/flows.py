@@ -39,11 +39,15 @@ def linear_splat(images: Tensor, flows: Tensor, *, xy: bool, channels_last: bool
     return weight, _ops.push(images, coords, tuple(images.shape), spec._replace(channels_last=channels_last))
 
 
-def weighted_mean(total: Tensor, weight: Tensor, hole: Tensor, filler: Tensor | float) -> Tensor:
-    """Returns `total / weight`, and the filler in the holes. It may overwrite `total`."""
-    if isinstance(filler, float) and _ops.is_plain(total, weight):
-        return total.div_(weight).masked_fill_(hole, filler)
-    return torch.where(hole, filler, total / torch.where(hole, 1, weight))
+def quick_mean(total: Tensor, weight: Tensor, negligible: float) -> Tensor | None:
+    """Divides `total` by `weight` in place, leaving 0 in the holes, or returns None if that takes masks.
+
+    Masks cost more than the division. A hole that nothing has touched holds 0 already, and so needs none.
+    """
+    if not (_ops.is_plain(total, weight) and total.is_cpu and total.numel()):
+        return None
+    divisor = torch.threshold(weight, 0.0, math.inf)
+    return total.div_(divisor) if divisor.amin() > negligible else None
 
 
 def softmax_splat(
