@@ -32,7 +32,7 @@ inline const std::vector<InstructionSet>& instruction_sets() {
     sets.push_back({"avx2", &avx2_float, &avx2_double, &mesh::avx2_float, &mesh::avx2_double});
     if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw")) {
-      sets.push_back({"avx512", &avx512_float, &avx512_double, &mesh::avx512_float, &mesh::avx512_double});
+      sets.push_back({"avx512", &avx512_float, &avx2_double, &mesh::avx512_float, &mesh::avx512_double});
     }
 #endif
     return sets;

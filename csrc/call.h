@@ -95,7 +95,7 @@ struct Call {
   bool joins_items;        // the batch is the first axis of all Points too, so spans can run across items
   Image image, fill, mask, grad_image;
   Points coords, grad_coords;
-  Points values;  // written going forward, read going backward
+  Points values;                // written going forward, read going backward
   const LinearKernels* linear;  // if not null, these are offered each span first
   Tent tents[kMaxAxes];         // only for them
 };
@@ -155,6 +155,6 @@ struct Kernels {
   bool (*prefilter)(const Lines&, int64_t begin, int64_t end);
 };
 
-extern const Kernels baseline_float, baseline_double, avx2_float, avx2_double, avx512_float, avx512_double;
+extern const Kernels baseline_float, baseline_double, avx2_float, avx2_double, avx512_float;
 
 }  // namespace gridtruth

@@ -66,8 +66,7 @@ void describe(Points& points, const Buffer& buffer, const Call& call, bool is_co
 }
 
 // Fills in what both directions share. Everything that an address is computed from is checked here.
-void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& image,
-              const Buffer& coords) {
+void describe(Call& call, const Spec& spec, const Buffer& values, const Buffer& image, const Buffer& coords) {
   require(values.data && coords.data && image.rank == spec.ndim + 2,
           "a tensor is missing or has the wrong rank");
   call.spec = &spec;
@@ -114,8 +113,8 @@ void prefer_huge_pages(const Buffer& result) {
   gridtruth::prefer_huge_pages(result.data, result.count() * bytes_of(result.dtype));
 }
 
-void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle values_,
-                 nb::handle image_, nb::handle coords, nb::handle fill, nb::handle mask) {
+void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle values_, nb::handle image_,
+                 nb::handle coords, nb::handle fill, nb::handle mask) {
   Buffer values(values_), image(image_);
   Call call;
   describe(call, spec, values, image, Buffer(coords));
@@ -131,9 +130,8 @@ void run_forward(int instruction_set, int threads, const Spec& spec, nb::handle 
   forward(kernels, call, threads);
 }
 
-void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle values,
-                  nb::handle image_, nb::handle coords, nb::handle fill, nb::handle grad_image_,
-                  nb::handle grad_coords_) {
+void run_backward(int instruction_set, int threads, const Spec& spec, nb::handle values, nb::handle image_,
+                  nb::handle coords, nb::handle fill, nb::handle grad_image_, nb::handle grad_coords_) {
   Buffer image(image_), grad_image(grad_image_), grad_coords(grad_coords_);
   Call call;
   describe(call, spec, Buffer(values), image.data ? image : grad_image, Buffer(coords));
@@ -179,7 +177,8 @@ void run_prefilter(int instruction_set, int threads, nb::handle lines_, const st
 using Table = std::vector<std::vector<double>>;
 using AxisFields = std::tuple<int, int, int, int, bool, Table, Table>;
 
-Spec make_spec(int width, int units, int fold, int positions, bool tangent, const std::vector<AxisFields>& axes) {
+Spec make_spec(int width, int units, int fold, int positions, bool tangent,
+               const std::vector<AxisFields>& axes) {
   require(!axes.empty() && axes.size() <= kMaxAxes && width >= 1 && width <= kMaxWidth, "no such kernel");
   require(positions >= 0 && Positions(positions) <= Positions::affine, "no such kind of positions");
   const bool xy = std::get<3>(axes[0]) != 0;

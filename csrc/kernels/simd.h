@@ -1,7 +1,7 @@
 // A thin vector type. REAL is the compute type, and the compiler's flags choose the instruction set.
 //
 // Vectors stay at 256 bits under AVX-512, which brings its masks, registers and 64-bit conversions: the
-// kernels wait on one load per point, and wider lanes would not make those fewer.
+// kernels wait on one load per point, and wider lanes would not make those fewer. Only linear/ goes wider.
 #pragma once
 
 #include <cstdint>

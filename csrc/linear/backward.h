@@ -234,7 +234,8 @@ bool backward(const Call& call, Span span, const Duties& duties, Rows& reached) 
     else
       write_coords_gradient(call, span, cells, slopes);
   }
-  reached = duties.owned.begin < duties.owned.end ? push(call, span, cells, values, duties.owned) : Rows{0, 0};
+  reached =
+      duties.owned.begin < duties.owned.end ? push(call, span, cells, values, duties.owned) : Rows{0, 0};
   return true;
 }
 

@@ -51,7 +51,8 @@ NOINLINE bool forward_pixels(const Call& call, Span span, const Cells<2>& cells)
         sum += quads[part] = blend(across, left, kChannels == 3 ? pick<Shifted>(right) : right) + 0.0f;
       });
     }
-    if (kChannels == 3) unrolled<3>([&](auto part) INLINED { quads[part] = pick<Threes<part>>(quads + part); });
+    if (kChannels == 3)
+      unrolled<3>([&](auto part) INLINED { quads[part] = pick<Threes<part>>(quads + part); });
     for (int line = 0; line < kChannels * kWide; line += 16)
       prefetch(out + line, span.step * kChannels * sizeof(float));
     store_some<kChannels>(out, (span.count - v * kWide) * kChannels, quads);

@@ -156,7 +156,9 @@ INLINE void unpack(const Floats* parts, bool reversed, Floats* components) {
 // One vector of such points, from their components.
 template <int N, int kPart>
 struct Packed {
-  static constexpr int of(int lane) { return (kPart * kWide + lane) % N * kWide + (kPart * kWide + lane) / N; }
+  static constexpr int of(int lane) {
+    return (kPart * kWide + lane) % N * kWide + (kPart * kWide + lane) / N;
+  }
 };
 
 // Within each 128 bits, the even or the odd elements of one vector and then of the other.

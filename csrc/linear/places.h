@@ -46,7 +46,7 @@ class GridPixels {
   }
 };
 
-// It rounds as kernels/positions.h does, so a point gives the same bits here and there.
+// It rounds as kernels/positions.h does, so a point meets the same ties and kinks here and there.
 template <int D>
 class Places {
   const Positions kind_;

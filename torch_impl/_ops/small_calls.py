@@ -6,8 +6,6 @@ shapes, strides and types. Those make the key, so a replay runs the same kernel 
 
 import contextlib
 from collections.abc import Hashable, Sequence
-from torch_impl._ops.execute import empty_grad_image
-from torch_impl._tensors.dtypes import compute_dtype
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +17,9 @@ from gridtruth.shapes import Layout
 from torch_impl._backends import choose, forced, forcing, record
 from torch_impl._backends.interface import Backend, BoundPull
 from torch_impl._ops.autodiff import pull_gradients
+from torch_impl._ops.execute import empty_grad_image
 from torch_impl._ops.library import is_eager
+from torch_impl._tensors.dtypes import compute_dtype
 from torch_impl._tensors.layouts import from_batch, to_batch
 
 _MOST_VALUES = 2**20  # above this the kernel takes most of the time
@@ -144,6 +144,8 @@ def store(
             fill = fill.clone()  # a later replay may save it for a second derivative
     same_types = image.dtype is coords.dtype is compute_dtype(image, coords)
     direct = same_types and spec.width > 1 and coords.shape[0] == values.shape[0]
-    call = CachedCall(backend, kernel, result.shape, result.stride(), result.dtype, layout, fill, spec, direct)
+    call = CachedCall(
+        backend, kernel, result.shape, result.stride(), result.dtype, layout, fill, spec, direct
+    )
     with contextlib.suppress(TypeError):  # an option may be a list
         _cache[key] = call
