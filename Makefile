@@ -36,6 +36,7 @@ bench: $(VENV)/.dev
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.tf_sampler)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.harness)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.growth)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.patched)
 
 # Linux, with GCC. `-S` skips the editable install's import hook, which would find the ordinary build.
 sanitize: $(VENV)/.dev

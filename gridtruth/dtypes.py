@@ -16,8 +16,14 @@ _DESCRIPTIONS: dict[Sequence[str], str] = {
 }
 
 
-def reject_non_array(name: str, value: Any) -> NoReturn:
-    raise TypeError(f"{name} must be an array of the framework in use; got {type(value).__name__}")
+def reject_non_array(name: str, value: Any, framework: str) -> NoReturn:
+    raise TypeError(f"{name} must be an array of {framework}; got {type_name(value)}")
+
+
+def type_name(value: Any) -> str:
+    """Names the package too, since several frameworks have a `Tensor`."""
+    package = type(value).__module__.partition(".")[0]
+    return type(value).__name__ + ("" if package == "builtins" else f" from {package}")
 
 
 def check_dtype(name: str, dtype: str, accepted: Sequence[str]) -> None:

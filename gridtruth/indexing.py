@@ -42,7 +42,7 @@ def is_numbers(value: Any) -> bool:
     return isinstance(value, Real)
 
 
-def operand_shape(name: str, value: Any, is_array: Callable[[Any], bool]) -> Shape:
+def operand_shape(name: str, value: Any, is_array: Callable[[Any], bool], framework: str) -> Shape:
     """Checks that this is an array, a number or nested sequences of them, and returns the shape they make."""
     if is_array(value):
         return tuple(value.shape)
@@ -50,9 +50,9 @@ def operand_shape(name: str, value: Any, is_array: Callable[[Any], bool]) -> Sha
         return ()
     if not isinstance(value, (tuple, list)):
         raise TypeError(
-            f"{name} must be an array of the framework in use, or plain numbers; got {type(value).__name__}"
+            f"{name} must be an array of {framework}, or plain numbers; got {dtypes.type_name(value)}"
         )
-    items = [operand_shape(name, item, is_array) for item in value]
+    items = [operand_shape(name, item, is_array, framework) for item in value]
     if any(shape != items[0] for shape in items):
         raise ValueError(f"{name} must hold items of one shape; got shapes {tuple(items)}")
     return (len(items), *items[0]) if items else (0,)

@@ -1,5 +1,6 @@
 """Which axes are batch, channels, space and points, and which shapes are refused."""
 
+import sys
 from collections.abc import Sequence
 from math import prod
 from numbers import Integral
@@ -153,10 +154,7 @@ def check_size(name: str, size: Any, least: int = 1, allocated: bool = True) -> 
     """A non-empty sequence of axis lengths, as a tuple. Symbolic lengths stay symbolic."""
     lengths = size.tolist() if hasattr(size, "tolist") else size
     if isinstance(lengths, (tuple, list)):
-        # NumPy's scalars and arrays of no axes, as which `torch.jit.trace` gives a shape's lengths.
-        lengths = tuple(
-            [n if isinstance(n, int) or not hasattr(n, "tolist") else n.tolist() for n in lengths]
-        )
+        lengths = tuple([n if _is_length(n) or not hasattr(n, "tolist") else n.tolist() for n in lengths])
     if not isinstance(lengths, tuple) or not all(_is_length(length) for length in lengths):
         raise TypeError(f"{name} must be a tuple of integers; got {size!r}")
     if len(lengths) == 0 or any(length < least for length in lengths):
@@ -168,7 +166,15 @@ def check_size(name: str, size: Any, least: int = 1, allocated: bool = True) -> 
 
 def _is_length(value: Any) -> bool:
     symbolic = type(value).__name__ in ("SymInt", "_DimExpr", "RuntimeLength")
-    return symbolic or (isinstance(value, int) and not isinstance(value, bool))
+    return symbolic or (isinstance(value, int) and not isinstance(value, bool)) or _is_traced_length(value)
+
+
+def _is_traced_length(value: Any) -> bool:
+    """`torch.jit.trace` follows a length as a tensor, and would freeze it if it became a number."""
+    if type(value).__module__ != "torch" or type(value).__name__ != "Tensor":
+        return False
+    torch = sys.modules["torch"]
+    return torch.jit.is_tracing() and value.ndim == 0 and value.dtype == torch.int64
 
 
 def check_positions(name: str, positions: Shape, size: Any) -> Shape:

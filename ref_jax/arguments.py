@@ -12,6 +12,8 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
 
+FRAMEWORK = "JAX or NumPy"
+
 Fill = ArrayLike | Sequence[float]
 
 
@@ -21,7 +23,7 @@ def is_array(value: Any) -> bool:
 
 def as_array(name: str, value: Any, accepted: Sequence[str]) -> Array:
     if not is_array(value):
-        dtypes.reject_non_array(name, value)
+        dtypes.reject_non_array(name, value, FRAMEWORK)
     dtypes.check_dtype(name, value.dtype.name, accepted)
     if not isinstance(value, jax.Array):
         value = value.astype(value.dtype.newbyteorder("="), copy=False) if not value.dtype.isnative else value

@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 
 from gridtruth import dtypes, options, shapes
 from ref_jax.arguments import Fill, as_array, as_fill, from_batch, is_array, to_batch, widen
+from ref_jax.base_grid import base_positions
 from ref_jax.conventions import SCIPY_PADDINGS, scipy_position, torch_position
-from ref_jax.grids import pixel_grid, to_normalized
 from ref_jax.lifting import over_batch, over_points
 from ref_jax.sampling import sample
 
@@ -94,8 +94,9 @@ def affine_grid(
     """
     theta = as_array("theta", theta, dtypes.FLOATS)
     spatial = shapes.affine_grid_size(theta.shape, size, options.check_flag("channels_last", channels_last))
-    matrices = widen(theta)
-    identity = to_normalized(pixel_grid(spatial, dtype=matrices.dtype), spatial, align_corners)
+    matrices, corners = widen(theta), options.check_align_corners(align_corners)
+    axes = jnp.meshgrid(*(base_positions(n, corners, matrices.dtype) for n in spatial), indexing="ij")
+    identity = jnp.stack(axes[::-1], axis=-1)
 
     def transform(matrix: Array) -> Array:
         # Not a matrix product, which accelerators may take at less than float32.

@@ -149,7 +149,7 @@ def paste(
         chex.assert_shape(alpha, patch.shape[1:])
         hidden = splat(alpha, grid + position, onto.size, indexing=indexing)
         ink = splat(
-            alpha * blank(patch, alpha == 0), grid + position, (len(patch), *onto.size), indexing=indexing
+            alpha * blank(patch, alpha == 0), grid + position, (patch.shape[0], *onto.size), indexing=indexing
         )
         return blank(canvas, hidden == 1) * (1 - hidden) + ink
 

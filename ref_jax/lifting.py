@@ -25,7 +25,7 @@ def over_points(function: Callable, coords: Array) -> Array:
 
 def over_batch(function: Callable, *arrays: Array | None) -> Array:
     """`vmap` over the first axis, where an array with one item is shared rather than repeated."""
-    shared = [array[0] if array is not None and len(array) == 1 else None for array in arrays]
+    shared = [array[0] if array is not None and array.shape[0] == 1 else None for array in arrays]
     mapped = [array if one is None else None for array, one in zip(arrays, shared, strict=True)]
 
     def in_item(items: list[Array | None]) -> Array:

@@ -10,12 +10,12 @@ from jax import Array
 
 from gridtruth import dtypes
 from gridtruth.indexing import is_numbers, operand_shape
-from ref_jax.arguments import as_array, is_array
+from ref_jax.arguments import FRAMEWORK, as_array, is_array
 
 
 def array_or_numbers(name: str, value: Any, accepted: Sequence[str]) -> tuple[Any, Array]:
     """Returns the value for `jnp.asarray`, and an array whose type counts: numbers never widen a result."""
-    operand_shape(name, value, is_array)
+    operand_shape(name, value, is_array, FRAMEWORK)
     if is_numbers(value):
         return value, jnp.asarray(value, "float32")
     # The numbers among arrays stay as they are, or a half-precision array would round its neighbours.

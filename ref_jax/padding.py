@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -20,6 +21,11 @@ class Axis(NamedTuple):
         if self.padding == "mirror":
             return 2 * n - 2 + (n == 1)
         return 2 * n if self.padding == "reflect" else n if self.padding == "wrap" else None
+
+
+def as_number(length: int) -> int | Array:
+    """A symbolic length of `jax.export` becomes an array, since a symbol never equals 1 and may yet be 1."""
+    return jnp.asarray(length) if jax.export.is_symbolic_dim(length) else length
 
 
 def fold(k: Array, axis: Axis) -> Array:

@@ -17,7 +17,7 @@ from jax.typing import DTypeLike
 
 from ref_jax import non_finite
 from ref_jax.kernels import KERNELS, Kernel
-from ref_jax.padding import Axis, fold, is_fill
+from ref_jax.padding import Axis, as_number, fold, is_fill
 from ref_jax.position import Position
 from ref_jax.sharding import gather
 from ref_jax.summation import Tap, at_each_tap, sum_over_taps
@@ -115,7 +115,9 @@ class Sampler(NamedTuple):
 
     def locate(self, point: Array, size: tuple[int, ...]) -> tuple[list[Axis], list[Location]]:
         chex.assert_shape(point, (len(size),))
-        axes = [Axis(*entries) for entries in zip(size, self.padding, self.margin, strict=True)]
+        axes = [
+            Axis(*entries) for entries in zip(map(as_number, size), self.padding, self.margin, strict=True)
+        ]
         return axes, [locate(point[i], axis, KERNELS[self.mode], self.dtype) for i, axis in enumerate(axes)]
 
 

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from gridtruth.options import PERIODIC, SPLINE_MARGIN, SPLINES
-from ref_jax.padding import Axis, fold
+from ref_jax.padding import Axis, as_number, fold
 
 
 def poles(degree: int) -> list[float]:
@@ -43,8 +43,8 @@ def recursive_filter(line: Array, mode: str) -> Array:
 
 def filter_line(line: Array, mode: str, padding: str) -> Array:
     """The coefficients of one line of pixels under a periodic padding."""
-    extra = reach(mode, line.dtype)
-    extended = line[fold(jnp.arange(-extra, len(line) + extra), Axis(len(line), padding))]
+    extra, (length,) = reach(mode, line.dtype), line.shape
+    extended = line[fold(jnp.arange(-extra, length + extra), Axis(as_number(length), padding))]
     return recursive_filter(extended, mode)[extra:-extra]
 
 

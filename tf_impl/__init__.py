@@ -3,14 +3,16 @@
 from tf_impl import layers
 from tf_impl.dropins import affine_grid, grid_sample, map_coordinates
 from tf_impl.grids import inside, pixel_grid, to_normalized, to_pixels
+from tf_impl.indexing import crop
 from tf_impl.kernels import NoSplinesError
 from tf_impl.sampling import Taps, sample, spatial_gradient, splat, taps
-from tf_impl.warping import transform
+from tf_impl.warping import transform, warp
 
 __all__ = [
     "NoSplinesError",
     "Taps",
     "affine_grid",
+    "crop",
     "grid_sample",
     "inside",
     "layers",
@@ -23,4 +25,5 @@ __all__ = [
     "to_normalized",
     "to_pixels",
     "transform",
+    "warp",
 ]

@@ -11,6 +11,8 @@ from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
 from tf_impl.lengths import Shape, count_of, require_shape, reshape, shape_of, value_of
 
+FRAMEWORK = "TensorFlow or NumPy"
+
 TensorLike: TypeAlias = Tensor | tf.Variable | np.ndarray
 Fill: TypeAlias = float | Sequence[float] | TensorLike
 Size: TypeAlias = Sequence[int | Tensor] | Tensor | tf.TensorShape
@@ -34,7 +36,7 @@ def as_tensor(name: str, value: Any, accepted: Sequence[str]) -> Tensor:
             "tf_impl.layers, or call this from a layer of your own"
         )
     if not is_array(value):
-        dtypes.reject_non_array(name, value)
+        dtypes.reject_non_array(name, value, FRAMEWORK)
     if isinstance(value, (np.ndarray, np.generic)):
         dtypes.check_dtype(name, value.dtype.name, accepted)
         value = value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))

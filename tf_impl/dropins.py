@@ -26,7 +26,9 @@ from tf_impl.arguments import (
     to_planes,
     widen,
 )
-from tf_impl.grids import normalize, unnormalize
+from tf_impl.base_grid import base_positions
+from tf_impl.elementwise import fmod, keep, select, sign
+from tf_impl.grids import unnormalize
 from tf_impl.lengths import (
     Length,
     as_number,
@@ -40,7 +42,7 @@ from tf_impl.lengths import (
     values_of,
 )
 from tf_impl.primitives import pull
-from tf_impl.stencil import keep, stencil
+from tf_impl.stencil import stencil
 
 # SciPy's `constant` and `wrap` move the position, and then take mirrored taps.
 _SCIPY_PADDINGS = {
@@ -55,34 +57,24 @@ _SCIPY_PADDINGS = {
 }
 
 
-def _fmod(x: Tensor, divisor: Tensor | float) -> Tensor:
-    """The remainder with the sign of `x`, which unlike TensorFlow's own is exact for negative `x`."""
-    sign = _sign(x >= 0, x.dtype)
-    return sign * (sign * x % divisor)
-
-
-def _sign(positive: Tensor, dtype: tf.DType) -> Tensor:
-    return 2 * tf.cast(positive, dtype) - 1
-
-
 def _reflect(p: Tensor, low: float, span: Tensor) -> Tensor:
     """`p` folded into `[low, low + span]` by mirrors at both ends."""
-    phase = _sign(p >= low, p.dtype) * (p - low) % tf.maximum(2 * span, 1)
-    return tf.where((p >= low) & (p < low + span), p, low + tf.where(phase < span, phase, 2 * span - phase))
+    phase = sign(p >= low, p.dtype) * (p - low) % tf.maximum(2 * span, 1)
+    return select((p >= low) & (p < low + span), p, low + select(phase < span, phase, 2 * span - phase))
 
 
 def _torch_position(x: Tensor, length: Length, mode: str, padding: str, corners: bool) -> Tensor:
     """A normalized coordinate in pixels, folded as PyTorch does. One that is not finite stays as it is."""
     finite, reflects = tf.math.is_finite(x), padding in ("reflect", "mirror")
     p = keep(finite, x)
-    p = unnormalize(_fmod(p, 4.0) if reflects else p, length, corners)  # a period, so that no x overflows
+    p = unnormalize(fmod(p, 4.0) if reflects else p, length, corners)  # a period, so that no x overflows
     if mode != "bicubic" and padding != "zeros":
         last = as_number(length - 1, p.dtype)
         if reflects:
             p = _reflect(p, 0.0, last) if corners else _reflect(p, -0.5, last + 1)
         # The slope is 0 on the edges too.
-        p = tf.where(p < last, keep(p > 0, p), last)
-    return tf.where(finite, p, tf.stop_gradient(x))
+        p = select(p < last, keep(p > 0, p), last)
+    return select(finite, p, tf.stop_gradient(x))
 
 
 @public
@@ -189,7 +181,7 @@ def affine_grid(
     batch, lengths = value_of(shape[0]), values_of(spatial)
     *columns, grid = tf.unstack(reshape(matrices, (batch, 1, 1, ndim, ndim + 1)), axis=-1)
     for done, (column, length) in enumerate(zip(columns, lengths[::-1], strict=True)):
-        x = normalize(tf.cast(tf.range(as_number(length, tf.int64)), grid.dtype), length, corners)
+        x = base_positions(length, corners, grid.dtype)
         grid = reshape(grid, (batch, 1, prod(lengths[ndim - done :]), ndim)) + x[:, None, None] * column
     return tf.cast(reshape(grid, (batch, *lengths, ndim)), theta.dtype)
 
@@ -197,17 +189,17 @@ def affine_grid(
 def _scipy_position(p: Tensor, length: Length, order: int, mode: str) -> Tensor:
     last = as_number(length - 1, p.dtype)
     if mode == "wrap":  # the first and the last pixel overlap
-        rest = _fmod(p, tf.maximum(last, 1))
+        rest = fmod(p, tf.maximum(last, 1))
         # A point just below 0 must not round onto the last pixel, where the slope is the mirrored one.
         rounded = (rest < 0) & (rest + last == last)
-        shift = tf.where(rounded, last * (1 - np.finfo(p.dtype.name).eps), last)
-        return tf.where(p < 0, rest + shift, tf.where(p > last, rest, p))
+        shift = select(rounded, last * (1 - np.finfo(p.dtype.name).eps), last)
+        return select(p < 0, rest + shift, select(p > last, rest, p))
     # Folding before rounding decides which way a tie goes.
     if order == 0 and _SCIPY_PADDINGS[mode] == "reflect":
         return _reflect(p, -0.5, last + 1)
     if order == 0 and mode == "mirror":
-        phase = _fmod(p, tf.maximum(2 * last, 1))
-        return tf.where((phase > last) & (phase < last + 1), phase, _reflect(p, 0.0, last))
+        phase = fmod(p, tf.maximum(2 * last, 1))
+        return select((phase > last) & (phase < last + 1), phase, _reflect(p, 0.0, last))
     return p
 
 

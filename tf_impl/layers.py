@@ -13,6 +13,7 @@ from tf_impl.arguments import as_tensor, widen
 
 __all__ = ["AffineGrid", "GridSample", "Sample"]
 
+_PACKAGES = {"jax": "ref_jax", "torch": "torch_impl"}  # for each other backend of Keras
 _saveable = keras.saving.register_keras_serializable(package="gridtruth")
 
 
@@ -20,6 +21,17 @@ class _Layer(keras.layers.Layer):
     """Holds a function's options. Inputs keep their types, whatever the policy."""
 
     def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
+        if (backend := keras.backend.backend()) != "tensorflow":
+            package = _PACKAGES.get(backend)
+            raise RuntimeError(
+                f"tf_impl.layers.{type(self).__name__} needs Keras's TensorFlow backend; got {backend!r}. "
+                + (
+                    f"Call {package} in a layer of your own, as docs/export.md shows, or set "
+                    if package
+                    else "Set "
+                )
+                + "KERAS_BACKEND=tensorflow"
+            )
         super().__init__(**{**kwargs, "autocast": False})
         self._settings = tuple(settings.items())  # Keras would wrap a dict or a list, to track it
 

@@ -31,10 +31,12 @@ class RuntimeLength:
 def shape_of(tensor: Tensor) -> Shape:
     if tensor.shape.is_fully_defined():
         return tuple(tensor.shape)
-    running = tf.unstack(tf.shape(tensor, tf.int64))
-    return tuple(
-        RuntimeLength(value) if n is None else n for n, value in zip(tensor.shape, running, strict=True)
-    )
+    return _mixed(tensor.shape, tf.shape(tensor, tf.int64))
+
+
+def _mixed(known: tf.TensorShape, running: Tensor) -> Shape:
+    """The known lengths, and the others out of an int64 vector, which TFLite can slice but not unstack."""
+    return tuple(RuntimeLength(running[axis]) if n is None else n for axis, n in enumerate(known))
 
 
 def as_size(name: str, size: Any, unused: Sequence[int] = ()) -> Any:
@@ -63,9 +65,7 @@ def _as_lengths(vector: Tensor) -> Shape:
         return tuple(known.tolist())
     vector = vector if vector.dtype == tf.int32 else tf.cast(vector, tf.int64)
     # Shape inference sees through `tf.shape` of a tensor that is partly known. The fill itself never runs.
-    inferred = tf.fill(vector, False).shape
-    running = tf.unstack(tf.cast(vector, tf.int64))
-    return tuple(RuntimeLength(value) if n is None else n for n, value in zip(inferred, running, strict=True))
+    return _mixed(tf.fill(vector, False).shape, tf.cast(vector, tf.int64))
 
 
 def value_of(length: Any) -> Length:
@@ -113,6 +113,11 @@ def require_pixels(tensor: Tensor, name: str, size: Shape) -> Tensor:
     lengths = as_vector(values_of(size))
     rule = f"{name} must have at least one pixel on each spatial axis"
     return _require(tensor, tf.reduce_all(lengths > 0), rule, lengths)
+
+
+def require_below(tensor: Tensor, length: Length, bound: int, rule: str) -> Tensor:
+    """`tensor`, once the running function has seen that an unknown `length` is below the bound."""
+    return _require(tensor, length < bound, rule, length) if tf.is_tensor(length) else tensor
 
 
 def _known_equal(a: Any, b: Any) -> bool:

@@ -3,8 +3,9 @@
 import tensorflow as tf
 from tensorflow import Tensor
 
+from tf_impl.elementwise import keep
 from tf_impl.primitives import blend, or_fill, read, slope
-from tf_impl.stencil import Stencil, keep
+from tf_impl.stencil import Stencil
 
 
 def masked_pull(image: Tensor, stencil: Stencil, fill: Tensor | None, mask: Tensor, dtype: str) -> Tensor:

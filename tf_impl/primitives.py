@@ -13,8 +13,9 @@ from functools import reduce
 import tensorflow as tf
 from tensorflow import Tensor
 
-from tf_impl.lengths import Length, as_number, reshape, shape_of, values_of
-from tf_impl.stencil import Stencil, keep
+from tf_impl.elementwise import keep, select, weigh
+from tf_impl.lengths import Length, as_number, require_below, reshape, shape_of, values_of
+from tf_impl.stencil import Stencil
 
 
 def _rows(stencil: Stencil, batch: Length, planes: Length, pixels: Length) -> list[Tensor]:
@@ -36,9 +37,9 @@ def read(image: Tensor, stencil: Stencil, dtype: str) -> list[Tensor]:
 def blend(pixels: Sequence[Tensor], weights: Sequence[Tensor], stencil: Stencil) -> Tensor:
     """Sums the taps. One of weight 0 reaches the derivative with respect to position, but not the value."""
     if stencil.stacked:
-        return stencil.total(map(tf.math.multiply_no_nan, pixels, weights))
+        return stencil.total(map(weigh, pixels, weights))
     # Such a tap gives +0.0, and subtracting that changes no bit, not even of a pixel of -0.0.
-    first, *others = map(tf.math.multiply_no_nan, pixels, map(tf.negative, weights))
+    first, *others = map(weigh, pixels, map(tf.negative, weights))
     return reduce(tf.subtract, others, -first)
 
 
@@ -46,12 +47,11 @@ def or_fill(values: Tensor, live: Tensor, stencil: Stencil, fill: Tensor | None)
     """`values` where they are `live`. Elsewhere the fill, or NaN if the point is undefined."""
     other = tf.zeros((), values.dtype) if fill is None else fill
     if values.dtype.is_floating:
-        nan = tf.constant(math.nan, values.dtype)
+        other = tf.where(stencil.defined, other, tf.constant(math.nan, values.dtype))
         if stencil.mode == "nearest":
             # The only path from the positions to the result, which makes their gradient 0 and not None.
-            nan += stencil.axes[0].t
-        other = tf.where(stencil.defined, other, nan)
-    return tf.where(live, values, other)
+            other -= keep(~stencil.defined, stencil.axes[0].t)
+    return select(live, values, other)
 
 
 def pull(image: Tensor, stencil: Stencil, fill: Tensor | None, dtype: str) -> Tensor:
@@ -70,7 +70,7 @@ def pull(image: Tensor, stencil: Stencil, fill: Tensor | None, dtype: str) -> Te
 
 def _with_fill(pixels: Sequence[Tensor], stencil: Stencil, fill: Tensor) -> list[Tensor]:
     return [
-        tf.where(on_pixel, pixel, fill) for on_pixel, pixel in zip(stencil.on_pixels(), pixels, strict=True)
+        select(on_pixel, pixel, fill) for on_pixel, pixel in zip(stencil.on_pixels(), pixels, strict=True)
     ]
 
 
@@ -95,7 +95,12 @@ def pull_slopes(image: Tensor, stencil: Stencil, fill: Tensor | None, dtype: str
 
 def push(values: Tensor, stencil: Stencil, pixels: Length) -> Tensor:
     """The adjoint of `pull`, for a stacked stencil: planes of that many `pixels`, as one table."""
-    batch, planes, _, _ = values_of(shape_of(values))
+    batch, planes, _, channels = values_of(shape_of(values))
     (weights,), (rows,) = stencil.pixel_weights(), _rows(stencil, batch, planes, pixels)
-    count = as_number(batch * planes * pixels, tf.int64)
-    return tf.math.unsorted_segment_sum(tf.math.multiply_no_nan(values, weights), rows, count)
+    shares, count = weigh(values, weights), batch * planes * pixels
+    # TFLite and tf2onnx take only one axis of segments, and TFLite only in 32 bits.
+    shares, rows = reshape(shares, (tf.size(rows, tf.int64), channels)), tf.reshape(rows, [-1])
+    if not tf.executing_eagerly() and (tf.is_tensor(count) or count < 2**31):
+        rule = "splat needs a shape that is known while tracing, for an image of 2**31 pixels or more"
+        rows = require_below(tf.cast(rows, tf.int32), count, 2**31, rule)
+    return tf.math.unsorted_segment_sum(shares, rows, as_number(count, rows.dtype))

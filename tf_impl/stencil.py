@@ -8,10 +8,12 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from gridtruth.options import PERIODIC
+from tf_impl.elementwise import clip_index, fmod, keep
 from tf_impl.kernels import KERNELS
 from tf_impl.lengths import Length, as_number, at_least, reshape, shape_of, values_of
 
 _FAR = 2.0**62  # beyond every axis, and within int64
+_PERIODS_THAT_FIT = 2.0**27  # in int64, for an axis of up to 2**35 pixels
 
 
 class AxisTaps(NamedTuple):
@@ -91,11 +93,6 @@ class Stencil(NamedTuple):
         return list(map(keep, self.on_pixels(), self.weights()))
 
 
-def keep(condition: Tensor, tensor: Tensor) -> Tensor:
-    """`tensor`, and 0 where `condition` is false. Unlike a product, this also stops a NaN, in both passes."""
-    return tf.where(condition, tensor, tf.zeros((), tensor.dtype))
-
-
 def period(padding: str, length: Length) -> Length:
     return (
         length if padding == "wrap" else 2 * length if padding == "reflect" else at_least(2 * length - 2, 1)
@@ -103,15 +100,12 @@ def period(padding: str, length: Length) -> Length:
 
 
 def fold_index(index: Tensor, length: Length, padding: str) -> Tensor:
+    """Under a periodic padding `index` must not be negative, as tf2onnx's remainder would be too."""
     if padding not in PERIODIC:
-        return _clip(index, length - 1)
+        return clip_index(index, length - 1)
     repeat = period(padding, length)
     index = index % repeat
     return index if padding == "wrap" else tf.minimum(index, (repeat - int(padding == "reflect")) - index)
-
-
-def _clip(index: Tensor, last: Length) -> Tensor:
-    return tf.maximum(tf.minimum(index, last), 0)
 
 
 def _whole(p: Tensor, mode: str, ties_to_even: bool) -> Tensor:
@@ -126,22 +120,25 @@ def _whole(p: Tensor, mode: str, ties_to_even: bool) -> Tensor:
 
 def axis_taps(p: Tensor, length: Length, mode: str, padding: str, ties_to_even: bool, dtype: str) -> AxisTaps:
     width, whole = KERNELS[mode].width, _whole(p, mode, ties_to_even)
-    before, level = (width - 1) // 2, None
+    before, level, origin = (width - 1) // 2, None, 0
     if padding in PERIODIC:
-        # The remainder is exact, and float64 holds any period.
-        repeat = as_number(period(padding, length), tf.float64)
-        cell, t = tf.cast(tf.cast(whole, tf.float64) % repeat, tf.int64), p - whole
+        # The first remainder only makes a huge position fit an integer: TFLite has no float64 for a period.
+        repeat = period(padding, length)
+        cell = tf.cast(fmod(whole, as_number(repeat, p.dtype) * _PERIODS_THAT_FIT), tf.int64) % repeat
+        t, origin = p - whole, 2 * repeat
     else:
         cell = tf.cast(tf.maximum(tf.minimum(whole, _FAR), -_FAR), tf.int64)
         if padding == "extrapolate":
-            cell = _clip(cell, length - 2)
+            cell = clip_index(cell, length - 2)
             whole, level = tf.cast(cell, p.dtype), tf.fill(tf.shape(p), as_number(length, tf.int64) < 2)
         elif padding == "zeros":
             level = (cell < before + 1 - width) | (cell >= length + before)  # every tap is on the fill
         else:
             level = (cell < -width) | (cell >= length + width)
         t = keep(~level, p - whole)
-    indices = [cell + (k - before) if k != before else cell for k in range(width)]
+    indices = [
+        cell + (origin + k - before) if k != before or padding in PERIODIC else cell for k in range(width)
+    ]
     folded = [fold_index(index, length, padding) for index in indices]
     in_image = list(map(tf.equal, folded, indices)) if padding == "zeros" else None
     return AxisTaps(length=length, indices=folded, t=tf.cast(t, dtype), in_image=in_image, level=level)

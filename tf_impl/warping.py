@@ -1,4 +1,4 @@
-"""Moving an image by a matrix, by reading from where that points."""
+"""Moving an image by a matrix or along a flow, by reading from where that points."""
 
 from collections.abc import Sequence
 from math import prod
@@ -8,8 +8,10 @@ from tensorflow import Tensor
 
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
-from tf_impl.arguments import Fill, Size, TensorLike, as_tensor, public, widen
+from tf_impl.arguments import Fill, Size, TensorLike, as_coords, as_tensor, public, widen
 from tf_impl.division import divide
+from tf_impl.elementwise import keep, select
+from tf_impl.grids import pixel_grid
 from tf_impl.lengths import (
     Length,
     as_number,
@@ -22,7 +24,6 @@ from tf_impl.lengths import (
     values_of,
 )
 from tf_impl.sampling import sample
-from tf_impl.stencil import keep
 
 
 def _matrix_coords(matrices: Tensor, batch: Length, size: Sequence[Length], xy: bool) -> Tensor:
@@ -44,7 +45,7 @@ def _quotient(x: Tensor, divisor: Tensor) -> Tensor:
     """Returns `x / divisor`, with no derivative where that would overflow: a horizon spoils no gradient."""
     value = tf.stop_gradient(x / divisor)
     finite = tf.math.is_finite(value / divisor)
-    return tf.where(finite, divide(keep(finite, x), tf.where(finite, divisor, tf.ones((), x.dtype))), value)
+    return select(finite, divide(keep(finite, x), select(finite, divisor, tf.ones((), x.dtype))), value)
 
 
 @public
@@ -124,6 +125,78 @@ def transform(
     return sample(
         image,
         reshape(coords, (*leading, *lengths, len(lengths))),
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        mask=mask,
+        prefilter=prefilter,
+        indexing=indexing,
+        channels_last=channels_last,
+    )
+
+
+@public
+def warp(
+    image: TensorLike,
+    flow: TensorLike,
+    *,
+    indexing: str,
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: Fill = 0.0,
+    mask: TensorLike | None = None,
+    prefilter: bool = True,
+    channels_last: bool = False,
+) -> Tensor:
+    """Warps an image backward along a flow, as `grid_sample` does: `out[p] = image[p + flow[p]]`.
+
+    The result is differentiable with respect to the image and the flow.
+
+    Args:
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
+        indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
+            in array order. It has no default, because a wrong guess would be silent.
+        mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
+        padding: How the image goes on beyond its edges: `"zeros"`, `"border"`, `"reflect"` (`b a | a b`),
+            `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
+            tuple with one per axis.
+        fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
+        mask: `(*S)` or `(N, *S)`: bools or non-negative weights. Pixels where it is 0 are left out, and the
+            other weights renormalised. It needs `"nearest"` or `"linear"`.
+        prefilter: Has no effect, as only splines are prefiltered.
+        channels_last: True if channels come last, in the image and in the result.
+
+    Returns:
+        An image of the same shape, in the image's floating type. An integer or bool image keeps its type
+        under `"nearest"`, and otherwise gives floats.
+
+    Raises:
+        NoSplinesError: If `mode` is a spline.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> import tf_impl
+        >>> row, flow = tf.constant([1.0, 2.0, 3.0]), tf.ones((3, 1))
+        >>> tf_impl.warp(row, flow, indexing="ij").numpy().tolist()
+        [2.0, 3.0, 0.0]
+    """
+    image, flow = as_tensor("image", image, dtypes.PIXELS), as_coords("flow", flow)
+    channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(flow)
+    layout = rules.flow_layout(shape_of(image), shape, channels_last)
+    ndim = len(layout.size)
+    accepted = [(*batch, *layout.size, ndim) for batch in [(), (layout.batch,), (1,)]]
+    rule = "flow must have the image's spatial shape, after its batch size or 1 if it has a batch axis"
+    flow = widen(require_shape(flow, shape, accepted, rule), image)
+
+    # The points are joined for the sum, as TensorFlow broadcasts no more than five axes.
+    batch, lengths = value_of(shape[0]) if layout.batched_coords else 1, values_of(layout.size)
+    grid = pixel_grid(lengths, indexing=indexing, dtype=flow.dtype)
+    coords = reshape(grid, (prod(lengths), ndim)) + reshape(flow, (batch, prod(lengths), ndim))
+    leading = [batch] if layout.leading == 2 else []
+    return sample(
+        image,
+        reshape(coords, (*leading, *lengths, ndim)),
         mode=mode,
         padding=padding,
         fill=fill,

@@ -2,6 +2,7 @@
 
 from torch_impl import draw, mesh
 from torch_impl._backends import BackendError, backends, instruction_sets, record_kernels, use_backend
+from torch_impl.contexts import exporting, patched
 from torch_impl.dropins import affine_grid, grid_sample, map_coordinates
 from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
 from torch_impl.indexing import assign, crop, paste
@@ -18,6 +19,7 @@ __all__ = [
     "backends",
     "crop",
     "draw",
+    "exporting",
     "forward_warp",
     "grid_sample",
     "inside",
@@ -25,6 +27,7 @@ __all__ = [
     "map_coordinates",
     "mesh",
     "paste",
+    "patched",
     "pixel_grid",
     "record_kernels",
     "sample",

@@ -19,12 +19,15 @@ from torch_impl._frontend.arguments import (
     stack_rows,
     widen,
 )
-from torch_impl._frontend.coordinates import normalize
+from torch_impl._frontend.base_grid import base_grid
 from torch_impl._ops import small_calls
+from torch_impl._standard import scripted
+from torch_impl._standard.affine import affine_positions
 from torch_impl._tensors.dtypes import DTYPES
 from torch_impl._tensors.layouts import from_batch, to_batch
 
 
+@_ops.scripts_as(scripted.grid_sample)
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -64,6 +67,11 @@ def grid_sample(
     key = small_calls.key(input, grid, (mode, padding_mode, align_corners, channels_last))
     if key is not None and (cached := small_calls.find(key)) is not None:
         return small_calls.replay(cached, input, grid)
+    node = _ops.fx_node(
+        grid_sample, input, grid, mode, padding_mode, align_corners, channels_last=channels_last
+    )
+    if node is not None:
+        return node
 
     input_type = check_tensor("input", input, dtypes.PIXELS)
     grid_type = check_tensor("grid", grid, dtypes.POSITIONS)
@@ -84,6 +92,7 @@ def grid_sample(
     return sampled
 
 
+@_ops.scripts_as(scripted.affine_grid)
 def affine_grid(
     theta: Tensor, size: Sequence[int], align_corners: bool | None = None, *, channels_last: bool = False
 ) -> Tensor:
@@ -107,28 +116,22 @@ def affine_grid(
         >>> torch_impl.affine_grid(theta, (1, 1, 1, 2)).tolist()
         [[[[-0.25, 0.0], [0.75, 0.0]]]]
     """
+    if (
+        node := _ops.fx_node(affine_grid, theta, size, align_corners, channels_last=channels_last)
+    ) is not None:
+        return node
     check_tensor("theta", theta, dtypes.FLOATS)
     channels_last = options.check_flag("channels_last", channels_last)
     spatial = shapes.affine_grid_size(tuple(theta.shape), size, channels_last)
     corners = options.check_align_corners(align_corners)
 
-    # Autocast and TF32 would narrow a matrix product, so each axis adds its own term. The grid's last two
-    # axes are kept joined so that PyTorch's loops run along a whole row.
-    matrices, (batch, ndim, _) = widen(theta), theta.shape
-    grid = matrices[:, :, ndim].repeat(1, spatial[-1])
-    for component, length in enumerate(spatial[::-1]):
-        x = normalize(torch.arange(length, dtype=matrices.dtype, device=theta.device), length, corners)
-        steps = x[:, None] * matrices[:, None, :, component]
-        if component == 0:
-            grid = grid + steps.flatten(1)
-        else:
-            rows = steps.repeat(1, 1, spatial[-1])
-            grid = grid.unsqueeze(1) + (rows.unsqueeze(2) if component == 2 else rows)
-    grid = grid.reshape(batch, *spatial, ndim)
+    matrices = widen(theta)
+    grid = affine_positions(matrices, base_grid(spatial, corners, matrices))
     device = theta.device.type
     return grid if device != "meta" and torch.is_autocast_enabled(device) else grid.to(theta.dtype)
 
 
+@_ops.scripts_as(scripted.map_coordinates)
 def map_coordinates(
     input: Tensor,
     coordinates: Tensor | Sequence[Any],
@@ -163,6 +166,8 @@ def map_coordinates(
         >>> torch_impl.map_coordinates(image, [rows, cols], order=1).tolist()
         [3.0, 4.5]
     """
+    if (node := _ops.fx_node(map_coordinates, input, coordinates, order, mode, cval, prefilter)) is not None:
+        return node
     input_type = check_tensor("input", input, dtypes.PIXELS)
     if isinstance(coordinates, (tuple, list)):
         coordinates = stack_rows(coordinates, input)
@@ -181,5 +186,5 @@ def map_coordinates(
     image = to_batch(input, layout)
     if spec.grown:
         image = splines.coefficients(image, fill, spec, DTYPES[compute])
-    coords = as_positions(coordinates.movedim(0, -1).unsqueeze(0))
+    coords = as_positions(coordinates.movedim(0, coordinates.ndim - 1).unsqueeze(0))
     return from_batch(_ops.pull(image, coords, fill, spec, DTYPES[result]), layout)

@@ -82,7 +82,8 @@ def crop(
     values = sample(images, coords, mode=mode, padding=padding, fill=fill, channels_last=last)
     if samples > 1:
         for axis, length in enumerate(size, start=2 if last else 3):
-            values = values.unflatten(axis, (length, samples)).sum(axis + 1)
+            values = values.reshape(*values.shape[:axis], length, samples, *values.shape[axis + 1 :])
+            values = values.sum(axis + 1)
         values = (values / samples ** len(size)).to(DTYPES[result])
     if not last:
         values = values.transpose(1, 2) if layout.leading else values.squeeze(1)

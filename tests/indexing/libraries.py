@@ -114,8 +114,8 @@ def right_hand_slopes(function, at, step=1e-7):
 
 def assert_same_error(kind, words, name, *args, **options):
     messages = []
-    for lib in (JAX, TORCH):
+    for lib, framework in ((JAX, "JAX or NumPy"), (TORCH, "PyTorch (a torch.Tensor)")):
         with pytest.raises(kind, match=words) as caught:
             lib(name, *args, **options)
-        messages.append(str(caught.value))
+        messages.append(str(caught.value).replace(framework, "the framework"))
     assert messages[0] == messages[1]

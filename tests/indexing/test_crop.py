@@ -6,10 +6,11 @@ from scipy import ndimage
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_impl
-from tests.indexing.libraries import TORCH, each_library, normal, right_hand_slopes
+from tests.indexing.libraries import TORCH, normal, right_hand_slopes
+from tests.indexing.libraries import each_library_and_tensorflow as everywhere
 
 
-@each_library
+@everywhere
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_whole_box_is_a_slice(lib, dtype):
     # 41 and 49 times their own reciprocals are not 1, in float32 and in float64.
@@ -19,7 +20,7 @@ def test_whole_box_is_a_slice(lib, dtype):
     assert_array_equal(found, image[:, :41, :49])
 
 
-@each_library
+@everywhere
 def test_batch_of_volumes_with_integer_boxes(lib):
     image = normal(2, 3, 5, 6, 7)
     lows = np.array([[[0, 1, 2], [3, 3, 3]], [[1, 0, 0], [2, 2, 1]]])
@@ -29,7 +30,7 @@ def test_batch_of_volumes_with_integer_boxes(lib):
         assert_array_equal(found[item, box], image[item, :, d : d + 2, r : r + 3, c : c + 4])
 
 
-@each_library
+@everywhere
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize(
     ("leading", "boxes"), [((), ()), ((), (5,)), ((3,), ()), ((3,), (0,)), ((2, 3), (2, 5))]
@@ -46,7 +47,7 @@ def test_layouts(lib, leading, boxes, channels_last):
     assert_array_equal(found, np.broadcast_to(expected, found.shape))
 
 
-@each_library
+@everywhere
 @pytest.mark.parametrize(("mode", "order"), [("linear", 1), ("spline3", 3)])
 def test_samples_average_evenly_spread_points(lib, mode, order):
     image = normal(9, 8)
@@ -59,7 +60,7 @@ def test_samples_average_evenly_spread_points(lib, mode, order):
     assert_allclose(found, points.reshape(3, 3, 2, 3).mean((1, 3)), atol=1e-12)
 
 
-@each_library
+@everywhere
 @pytest.mark.parametrize(("dtype", "mode"), [("float32", "linear"), ("uint8", "nearest")])
 def test_samples_prevent_aliasing(lib, dtype, mode):
     row, box = np.array([8, 0, 0, 0, 8, 0, 0, 0], dtype), np.array([0, 8], "float32")
@@ -69,7 +70,7 @@ def test_samples_prevent_aliasing(lib, dtype, mode):
     assert_array_equal(found, [2, 2])
 
 
-@each_library
+@everywhere
 def test_labels_stay_exact(lib):
     labels = np.arange(12, dtype="int32").reshape(3, 4) + 2**24
     found = lib("crop", labels, np.array([1.0, 1, 3, 4], "float32"), (2, 3), mode="nearest")
@@ -77,7 +78,7 @@ def test_labels_stay_exact(lib):
     assert_array_equal(found, labels[1:, 1:])
 
 
-@each_library
+@everywhere
 def test_reversed_empty_off_image_and_nan_boxes(lib):
     image = normal(6, 7)
     boxes = np.array([[3, 5, 1, 2], [2.5, 3.5, 2.5, 3.5], [-90, 50, -88, 53], [np.nan, 0, 2, 3]])
@@ -91,7 +92,7 @@ def test_reversed_empty_off_image_and_nan_boxes(lib):
     assert_array_equal(gradients[1][2:], 0)
 
 
-@each_library
+@everywhere
 def test_slope_on_whole_pixels_is_the_right_hand_one(lib):
     image, box, weights = normal(6, 7), np.array([1.0, 2, 4, 7]), normal(3, 5)
     expected = right_hand_slopes(lambda box: np.sum(weights * TORCH("crop", image, box, (3, 5))), box)

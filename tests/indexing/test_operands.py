@@ -61,7 +61,7 @@ def test_items_that_make_no_array_are_refused(lib, xp, grad):
     ):
         lib.paste(canvas, canvas, (xp.zeros(2), 1))
     with pytest.raises(
-        TypeError, match="position must be an array of the framework in use, or plain numbers; got str"
+        TypeError, match=r"position must be an array of (JAX|PyTorch).*, or plain numbers; got str"
     ):
         lib.paste(canvas, canvas, (xp.zeros(()), "left"))
 

@@ -5,10 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from tests.indexing.libraries import TORCH, each_library, normal, right_hand_slopes
+from tests.indexing.libraries import (
+    TORCH,
+    each_library,
+    each_library_and_tensorflow,
+    normal,
+    right_hand_slopes,
+)
 
 
-@each_library
+@each_library_and_tensorflow
 @pytest.mark.parametrize("size", [(5, 6), (3, 4, 5)])
 @pytest.mark.parametrize("indexing", ["ij", "xy"])
 def test_warp_reads_where_the_flow_points(lib, size, indexing):
@@ -30,7 +36,7 @@ def test_whole_flow_shared_by_a_batch_is_a_shift(lib, name):
     assert_array_equal(lib(name, image, flow, indexing="xy", fill=(1, 2, 3), channels_last=True), expected)
 
 
-@each_library
+@each_library_and_tensorflow
 def test_half_flow_is_added_in_float32(lib):
     ramp = np.arange(3000, dtype="float32")
     found = lib("warp", ramp, np.full((3000, 1), 0.25, "float16"), indexing="ij")

@@ -37,6 +37,8 @@ CALLS = {
     "transform": lambda lib, image, p: lib.transform(
         image, _homographies(lib, image), shape(image)[2:], **LAST
     ),
+    "warp": lambda lib, image, p: lib.warp(image, image[..., :2], indexing="xy", padding="mirror", **LAST),
+    "crop": lambda lib, image, p: lib.crop(image, image[:, 0, :, :1] + p[:, :1, :4, 0], (2, 3), samples=2),
     "map_coordinates": lambda lib, image, p: lib.map_coordinates(
         image[0, :, :, 0], [p[..., 0], p[..., 1]], 1, "wrap"
     ),

@@ -12,6 +12,8 @@ from gridtruth.shapes import Layout
 from torch_impl._ops import is_plain
 from torch_impl._tensors.dtypes import DTYPES, as_signed
 
+FRAMEWORK = "PyTorch (a torch.Tensor)"
+
 Fill = float | Sequence[float] | Tensor
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
@@ -24,7 +26,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 def check_tensor(name: str, value: Any, accepted: Sequence[str]) -> str:
     """Returns the name of the tensor's type."""
     if not isinstance(value, Tensor):
-        dtypes.reject_non_array(name, value)
+        dtypes.reject_non_array(name, value, FRAMEWORK)
     if value.layout != torch.strided:
         raise TypeError(f"{name} must be a dense tensor; got layout {value.layout}. Call .to_dense()")
     dtype = dtype_name(value.dtype)

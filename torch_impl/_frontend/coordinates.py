@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_impl._tensors.division import divide
+from torch_impl._tensors.lengths import along, at_least
 
 
 def _cell_centres(low: Tensor, high: Tensor, count: int) -> Tensor:
@@ -21,11 +22,13 @@ def box_coords(boxes: Tensor, counts: Sequence[int], xy: bool) -> Tensor:
     for axis, count in enumerate(counts):
         component = ndim - 1 - axis if xy else axis
         centres = _cell_centres(edges[component], edges[ndim + component], count)
-        axes.append(centres.unflatten(-1, [count if other == axis else 1 for other in range(ndim)]))
+        axes.append(along(centres, axis, ndim))
     return torch.stack(torch.broadcast_tensors(*axes), dim=-1)
 
 
 def normalize(p: Tensor, length: int, corners: bool) -> Tensor:
+    if corners and isinstance(length, Tensor):  # a traced length may be 1 only later
+        return (p - (length - 1) / 2) / (at_least(length - 1, 1) / 2) * (length > 1)
     if corners and length == 1:
         return p * 0
     return divide(p - (length - 1) / 2, (length - 1 if corners else length) / 2)

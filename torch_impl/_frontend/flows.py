@@ -80,4 +80,4 @@ def softmax_splat(
     for index, share in zip(flat.unsqueeze(1).unbind(-1), shares.unsqueeze(1).unbind(-1), strict=True):
         values = torch.where(finite | (share != 0), pixels, 0)
         total = total.scatter_add(2, index.expand(pixels.shape), share * values)
-    return weight.unsqueeze(1).unflatten(2, size), total.unflatten(2, size)
+    return weight.reshape(images.shape[0], 1, *size), total.reshape(images.shape)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gridtruth import dtypes
 from gridtruth.indexing import operand_shape
-from torch_impl._frontend.arguments import check_device, check_tensor, move
+from torch_impl._frontend.arguments import FRAMEWORK, check_device, check_tensor, move
 
 
 def _tensors_in(value: Any) -> list[Tensor]:
@@ -19,7 +19,7 @@ def _tensors_in(value: Any) -> list[Tensor]:
 
 def check_operand(name: str, value: Any, accepted: Sequence[str], owner_name: str, owner: Tensor) -> str:
     """Returns the name of the operand's type. Numbers count as float32, so they never widen a result."""
-    operand_shape(name, value, lambda item: isinstance(item, Tensor))
+    operand_shape(name, value, lambda item: isinstance(item, Tensor), FRAMEWORK)
     types = []
     for tensor in _tensors_in(value):
         types.append(check_tensor(name, tensor, accepted))

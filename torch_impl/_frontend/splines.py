@@ -10,6 +10,7 @@ from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl._frontend.arguments import unexpanded
 from torch_impl._tensors.dtypes import compute_dtype
+from torch_impl._tensors.lengths import along
 from torch_impl._tensors.stencil import is_defined
 
 # Fewer coefficients than this take less time than the extra calls of weighing each pixel.
@@ -33,7 +34,7 @@ def coefficients(image: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dt
             before, after = (
                 (outside, outside)
                 if padding == "zeros"
-                else (image.narrow(dim, 0, 1), image.narrow(dim, -1, 1))
+                else (image.narrow(dim, 0, 1), image.narrow(dim, image.shape[dim] - 1, 1))
             )
             shape = (*image.shape[:dim], spec.margin(axis), *image.shape[dim + 1 :])
             image = torch.cat([before.expand(shape), image, after.expand(shape)], dim)
@@ -49,8 +50,9 @@ def _adjoint(grown: Tensor, spec: Spec) -> Tensor:
             length = image.shape[dim] - 2 * margin
             before, image, after = image.split([margin, length, margin], dim)
             if padding == "border":
-                image = image.select_scatter(image.select(dim, 0) + before.sum(dim), dim, 0)
-                image = image.select_scatter(image.select(dim, length - 1) + after.sum(dim), dim, length - 1)
+                pixels = along(torch.arange(length, device=image.device), dim, image.ndim)
+                image = torch.where(pixels == 0, image + before.sum(dim, keepdim=True), image)
+                image = torch.where(pixels == length - 1, image + after.sum(dim, keepdim=True), image)
     return image
 
 
@@ -76,9 +78,9 @@ def _pixel_weights(size: Sequence[int], coords: Tensor, spec: Spec, dtype: torch
     points = coords.reshape(len(coords), -1, len(size))
     weights = points.new_ones((*points.shape[:2], 1), dtype=dtype)
     for axis, length in enumerate(size):
-        along = Spec(spec.mode, (spec.padding[axis],), order=(spec.order[axis],), grown=True, tangent=True)
-        impulses = coefficients(torch.eye(length, device=coords.device)[None], None, along, dtype)
-        factors = _ops.pull(impulses, points[..., spec.component(axis), None], None, along, dtype)
+        line = Spec(spec.mode, (spec.padding[axis],), order=(spec.order[axis],), grown=True, tangent=True)
+        impulses = coefficients(torch.eye(length, device=coords.device)[None], None, line, dtype)
+        factors = _ops.pull(impulses, points[..., spec.component(axis), None], None, line, dtype)
         weights = (weights.unsqueeze(-1) * factors.transpose(1, 2).unsqueeze(2)).flatten(2)
     return weights.unsqueeze(1)
 

@@ -10,14 +10,25 @@ import torch
 from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
-from torch_impl._ops import autodiff, batching, execute, transforming
-from torch_impl._ops.exporting import exportable
-from torch_impl._ops.library import LIBRARY, OPS, is_plain
+from torch_impl._ops import autodiff, batching, execute, standard, transforming
+from torch_impl._ops.exporting import exportable, fx_node, is_exporting, scripts_as
+from torch_impl._ops.library import LIBRARY, OPS, frozen, is_plain
 from torch_impl._ops.painting import paint
 from torch_impl._ops.rasterizing import rasterize
 from torch_impl._ops.transforming import transform
 
-__all__ = ["exportable", "is_plain", "paint", "prefilter", "pull", "push", "rasterize", "transform"]
+__all__ = [
+    "exportable",
+    "fx_node",
+    "is_plain",
+    "paint",
+    "prefilter",
+    "pull",
+    "push",
+    "rasterize",
+    "scripts_as",
+    "transform",
+]
 
 execute.register(LIBRARY)
 autodiff.register(LIBRARY)
@@ -32,6 +43,8 @@ def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: 
     """
     if is_plain(image, coords, fill):
         return execute.pull(image, coords, fill, spec, dtype)
+    if is_exporting():
+        return standard.pull(image, coords, fill, spec, dtype)
     return OPS.pull.default(image, coords, fill, spec.text(), dtype)
 
 
@@ -39,9 +52,12 @@ def push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> 
     """Applies the adjoint of `pull`, giving an image of this shape in the compute type."""
     if is_plain(values, coords):
         return execute.push(values, coords, shape, spec)
-    return OPS.push.default(values, coords, shape, spec.text())
+    if is_exporting():
+        return standard.push(values, coords, shape, spec)
+    return OPS.push.default(values, coords, frozen(shape), spec.text())
 
 
 def prefilter(image: Tensor, mode: str, paddings: tuple[str, ...], *, transposed: bool = False) -> Tensor:
     """Returns the spline coefficients of float32 or float64 images `(N, C, *S)`, under periodic paddings."""
-    return OPS.prefilter.default(image, mode, ",".join(paddings), transposed)
+    operator = standard.prefilter if is_exporting() else OPS.prefilter.default
+    return operator(image, mode, ",".join(paddings), transposed)

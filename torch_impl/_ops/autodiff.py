@@ -19,7 +19,7 @@ from torch.autograd.function import _SingleLevelFunction
 
 from gridtruth._kernels.spec import Spec, parse
 from torch_impl._backends import forced, forcing
-from torch_impl._ops import execute
+from torch_impl._ops import execute, standard
 from torch_impl._ops.functions import as_kernel, below_autograd, save, tangent_rule
 from torch_impl._ops.library import OPS, is_plain
 from torch_impl._tensors.dtypes import compute_dtype
@@ -213,5 +213,5 @@ def _refuse_derivative(ctx: Any, *grads: Tensor) -> None:
 
 def register(library: torch.library.Library) -> None:
     for name, function in (("pull", Pull), ("push", Push), ("prefilter", Prefilter)):
-        library.impl(name, as_kernel(function), "Autograd")
+        library.impl(name, as_kernel(function, getattr(standard, name)), "Autograd")
     torch.library.register_autograd("gridtruth::pull_backward", _refuse_derivative, lib=library)

@@ -53,7 +53,7 @@ def _cast_fill(fill: Tensor | None, image: Tensor, coords: Tensor, dtype: torch.
     )
 
 
-def _as_coords(coords: Tensor, spec: Spec, size: Sequence[int], dtype: torch.dtype) -> tuple[Tensor, Spec]:
+def as_coords(coords: Tensor, spec: Spec, size: Sequence[int], dtype: torch.dtype) -> tuple[Tensor, Spec]:
     """Computes the coords of a flow or of matrices, for a backend whose kernels do not."""
     if spec.matrix:
         return matrix_coords(coords, size, xy=spec.xy), spec._replace(matrix=False)
@@ -72,7 +72,7 @@ def pull(
 ) -> Tensor:
     backend = choose(image.device, image.shape[2:])
     if not backend.maps_grids:
-        coords, spec = _as_coords(coords, spec, size, compute_dtype(image, coords))
+        coords, spec = as_coords(coords, spec, size, compute_dtype(image, coords))
     values = empty_values(image, coords, spec, dtype, size)
     if values.numel():
         fill = _cast_fill(fill, image, coords, dtype)
@@ -99,7 +99,7 @@ def masked_pull(
     if not backend.fuses_mask:
         return None
     if not backend.maps_grids:
-        coords, spec = _as_coords(coords, spec, size, compute_dtype(image, coords))
+        coords, spec = as_coords(coords, spec, size, compute_dtype(image, coords))
     values = empty_values(image, coords, spec, dtype, size)
     if values.numel():
         fill = _cast_fill(fill, image, coords, dtype)
@@ -113,7 +113,7 @@ def push(values: Tensor, coords: Tensor, shape: Sequence[int], spec: Spec) -> Te
     if spec.vanishes or not values.numel():
         return image.zero_()
     if not backend.maps_grids:
-        coords, spec = _as_coords(coords, spec, (), image.dtype)
+        coords, spec = as_coords(coords, spec, (), image.dtype)
     run(backend, image.device, Backend.push, image, values, coords, spec)
     return image
 
@@ -130,7 +130,7 @@ def pull_backward(
     """Returns the gradients of a `pull` of order 0 from one kernel. An unwanted one comes back empty."""
     backend, compute = choose(image.device, image.shape[2:]), compute_dtype(image, coords)
     if (spec.flow or spec.matrix) and not backend.maps_grids:
-        points, of_points = _as_coords(coords, spec, grad.shape[2:], compute)
+        points, of_points = as_coords(coords, spec, grad.shape[2:], compute)
         of_image, of_coords = pull_backward(grad, image, points, fill, of_points, wants_image, wants_coords)
         if spec.matrix and wants_coords:
             of_coords = matrix_gradient(of_coords, coords, xy=spec.xy)

@@ -15,14 +15,20 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from torch_impl._backends import forced
+from torch_impl._ops.exporting import is_exporting
 
 _callers_modes: ContextVar[tuple[bool, bool]] = ContextVar("reverse_and_forward_mode")
 
 
-def as_kernel(function: Any) -> Callable[..., Any]:
-    """Makes a kernel of a `_SingleLevelFunction` whose forward calls the operator by `below_autograd`."""
+def as_kernel(function: Any, exported: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a kernel of a `_SingleLevelFunction` whose forward calls the operator by `below_autograd`.
+
+    `exported` takes the operator's place when a stored program that holds it is exported again.
+    """
 
     def kernel(*args: Any) -> Any:
+        if is_exporting():
+            return exported(*args)
         token = _callers_modes.set((torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()))
         transformed = torch._C._are_functorch_transforms_active()
         try:

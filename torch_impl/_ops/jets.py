@@ -7,6 +7,7 @@ a direction, so each one's derivatives are made of the two. Only `render`'s firs
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch.autograd.function import _SingleLevelFunction
 
 from torch_impl._backends import forcing
+from torch_impl._ops.exporting import refuse
 from torch_impl._ops.functions import as_kernel, below_autograd, save, tangent_rule
 from torch_impl._ops.library import LIBRARY, OPS
 
@@ -22,6 +24,7 @@ class Renderer(NamedTuple):
     """A renderer has kernels `render(jets, *options, *extent)` and `gradient(jets, weights, *options)`."""
 
     name: str
+    public_name: str  # for errors
     options: str  # this and the next two are parts of the schemas
     extent: str  # the arguments that only give the picture's shape
     results: str
@@ -138,11 +141,11 @@ def _define(name: str, signature: str) -> Any:
 
 
 def _implement(
-    op: Any, *, real: Callable[..., Any], fake: Callable[..., Any], function: Any, tensors: int
+    op: Any, *, real: Callable[..., Any], fake: Callable[..., Any], function: Any, tensors: int, name: str
 ) -> None:
     """Registers the kernels and rules of an operator whose first `tensors` arguments are batched tensors."""
     LIBRARY.impl(op, real, "CompositeExplicitAutograd")
-    LIBRARY.impl(op, as_kernel(function), "Autograd")
+    LIBRARY.impl(op, as_kernel(function, lambda *_: refuse(name)), "Autograd")
     torch.library.register_fake(op, fake, lib=LIBRARY)
     torch.library.register_vmap(op, _batching_rule(op, tensors), lib=LIBRARY)
 
@@ -156,5 +159,6 @@ def register(renderer: Renderer) -> None:
         f"{renderer.name}_gradient", f"(Tensor jets, Tensor weights, {renderer.options}) -> Tensor"
     )
     render_function, gradient_function = _functions(render, gradient, renderer.extent_of)
-    _implement(render, real=renderer.render, fake=renderer.empty, function=render_function, tensors=1)
-    _implement(gradient, real=renderer.gradient, fake=_empty_gradient, function=gradient_function, tensors=2)
+    implement = partial(_implement, name=renderer.public_name)
+    implement(render, real=renderer.render, fake=renderer.empty, function=render_function, tensors=1)
+    implement(gradient, real=renderer.gradient, fake=_empty_gradient, function=gradient_function, tensors=2)

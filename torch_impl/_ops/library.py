@@ -1,9 +1,14 @@
 """Defines the primitives' schemas, and decides when the dispatcher can be skipped."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.autograd import forward_ad
+
+from torch_impl._ops.exporting import state
 
 LIBRARY = torch.library.Library("gridtruth", "DEF")
 for _schema in (
@@ -37,6 +42,7 @@ def is_eager(*tensors: Tensor | None) -> bool:
     """Tells whether these are ordinary tensors in eager code, which at most reverse mode records."""
     if (
         torch.compiler.is_compiling()
+        or state.exporting
         or forward_ad._current_level >= 0
         or torch._C._dispatch_tls_local_include_set().raw_repr() & _SPECIAL_STATE
         or torch.overrides.has_torch_function(tensors)
@@ -55,3 +61,8 @@ def is_plain(*tensors: Tensor | None) -> bool:
             if tensor is not None and tensor.requires_grad:
                 return False
     return is_eager(*tensors)
+
+
+def frozen(lengths: Sequence[Any]) -> list[Any]:
+    """Turns the lengths that `torch.jit.trace` follows into numbers, which it needs for our operators."""
+    return [int(length) if isinstance(length, Tensor) else length for length in lengths]

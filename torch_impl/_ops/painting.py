@@ -6,11 +6,12 @@ from torch import Tensor
 
 from torch_impl._backends.portable import drawing
 from torch_impl._ops import jets
-from torch_impl._ops.library import OPS
+from torch_impl._ops.library import OPS, frozen
 
 jets.register(
     jets.Renderer(
         "paint",
+        public_name="A shape of torch_impl.draw",
         options="str kind",
         extent="SymInt channels, SymInt[] size",
         results="Tensor",
@@ -27,4 +28,4 @@ def paint(shapes: Tensor, kind: str, channels: int, size: Sequence[int]) -> Tens
 
     `drawing.painting` describes the `G` numbers of a shape.
     """
-    return OPS.paint.default(shapes.unsqueeze(1), kind, channels, size)
+    return OPS.paint.default(shapes.unsqueeze(1), kind, channels, frozen(size))

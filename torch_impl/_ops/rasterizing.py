@@ -63,6 +63,7 @@ def _gradient(faces: Tensor, weights: Tensor, *options: Any) -> Tensor:
 jets.register(
     jets.Renderer(
         "rasterize",
+        public_name="torch_impl.soft_rasterize",
         options="str dist_func, str rgb, str alpha, str texture_type, bool fill_back, float[] numbers",
         extent="SymInt size",
         results="(Tensor, Tensor, Tensor)",

@@ -14,8 +14,9 @@ from torch.autograd.function import _SingleLevelFunction
 
 from gridtruth._kernels.spec import Spec, parse
 from torch_impl._backends import forcing
-from torch_impl._ops import execute
+from torch_impl._ops import execute, standard
 from torch_impl._ops.autodiff import pull_gradients
+from torch_impl._ops.exporting import is_exporting
 from torch_impl._ops.functions import as_kernel, below_autograd, save
 from torch_impl._ops.library import OPS, is_plain
 from torch_impl._tensors.positions import matrix_coords
@@ -28,7 +29,11 @@ def transform(
     spec = spec._replace(matrix=True)
     if is_plain(image, matrices, fill):
         return execute.pull(image, matrices, fill, spec, dtype, size)
-    return OPS.transform.default(image, matrices, fill, spec.text(), dtype, size)
+    if is_exporting():
+        return standard.pull(image, matrices, fill, spec, dtype, size)
+    # `torch.jit.trace` cannot pass a size that it follows to an operator of ours.
+    operator = _composed if torch.jit.is_tracing() else OPS.transform.default
+    return operator(image, matrices, fill, spec.text(), dtype, size)
 
 
 class Transform(_SingleLevelFunction):
@@ -56,7 +61,7 @@ def _composed(
 
 
 def register(library: torch.library.Library) -> None:
-    recorded = as_kernel(Transform)
+    recorded = as_kernel(Transform, standard.pull)
 
     def differentiable(*args: Any) -> Tensor:
         transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0

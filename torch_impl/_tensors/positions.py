@@ -6,18 +6,17 @@ import torch
 from torch import Tensor
 
 from torch_impl._tensors.division import divide
+from torch_impl._tensors.lengths import along
 
 
 def pixel_coords(
     size: Sequence[int], *, xy: bool, dtype: torch.dtype | None, device: torch.device | str | None
 ) -> Tensor:
     """Returns the coords `(*size, D)` of the pixels' centres."""
-    ndim = len(size)
-    grid = torch.empty((*size, ndim), dtype=dtype, device=device)
-    for axis, length in enumerate(size):
-        steps = torch.arange(length, device=grid.device).to(grid.dtype)
-        grid[..., ndim - 1 - axis if xy else axis] = steps.reshape(length, *[1] * (ndim - 1 - axis))
-    return grid
+    dtype = torch.get_default_dtype() if dtype is None else dtype
+    steps = [torch.arange(length, device=device).to(dtype) for length in size]
+    axes = [along(line, axis, len(size)).expand(size) for axis, line in enumerate(steps)]
+    return torch.stack(axes[::-1] if xy else axes, dim=-1)
 
 
 def flow_coords(flow: Tensor, *, xy: bool, dtype: torch.dtype) -> Tensor:
@@ -43,7 +42,7 @@ def matrix_coords(matrices: Tensor, size: Sequence[int], *, xy: bool) -> Tensor:
     ndim, mapped = len(size), _products(matrices, size, xy)
     if matrices.shape[1] > ndim:
         mapped = _quotient(mapped[:, :ndim], mapped[:, ndim:])
-    return mapped.movedim(1, -1)
+    return mapped.movedim(1, ndim + 1)
 
 
 def matrix_gradient(grad_coords: Tensor, matrices: Tensor, *, xy: bool) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from gridtruth._kernels.weights import derivative
+from torch_impl._tensors.lengths import as_divisor, at_least
 
 
 class Stencil(NamedTuple):
@@ -31,14 +32,16 @@ def is_defined(coords: Tensor, spec: Spec) -> Tensor:
 
 
 def period(padding: str, length: int) -> int:
-    return length if padding == "wrap" else 2 * length if padding == "reflect" else max(2 * length - 2, 1)
+    return (
+        length if padding == "wrap" else 2 * length if padding == "reflect" else at_least(2 * length - 2, 1)
+    )
 
 
 def fold_index(index: Tensor, length: int, padding: str) -> Tensor:
     if padding in ("zeros", "border", "extrapolate"):
         return index.clamp(0, length - 1)
     repeat = period(padding, length)
-    index = index.remainder(repeat)
+    index = index.remainder(as_divisor(repeat, index))
     return torch.where(index < length, index, repeat - int(padding == "reflect") - index)
 
 
@@ -93,7 +96,7 @@ def locate(p: Tensor, length: int, spec: Spec, axis: int) -> tuple[Tensor, Tenso
         p = torch.where(far, p.detach().clamp(low, high), p)
     whole = p.detach().round() if width == 1 and spec.units != "pixels" else p.detach().floor()
     t = p - whole
-    cell = (_fmod(whole, period(padding, length)) if periodic else whole).long()
+    cell = (_fmod(whole, as_divisor(period(padding, length), whole)) if periodic else whole).long()
     if width % 2 and spec.units == "pixels":
         cell, t = cell + (t >= 0.5), torch.where(t >= 0.5, t - 0.5, t + 0.5)
     return cell + (margin - (width - 1) // 2), t, far
