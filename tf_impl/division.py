@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tensorflow import Tensor
 
-from tf_impl.stencil import keep
+from tf_impl.elementwise import keep, select
 
 
 def divide(x: Tensor, divisor: Tensor) -> Tensor:
@@ -15,8 +15,8 @@ def divide(x: Tensor, divisor: Tensor) -> Tensor:
     if tf.executing_eagerly():
         return quotient
     rough = tf.stop_gradient(quotient)
-    short = tf.where(abs(rough) < 16, tf.round(rough * 2**16) * 2**-16, tf.round(rough * 16) / 16)
+    short = select(abs(rough) < 16, tf.round(rough * 2**16) * 2**-16, tf.round(rough * 16) / 16)
     moderate = abs(rough) < 2**24
     change = keep(moderate, quotient)  # less itself, this is a 0 with the quotient's derivatives
     exact = moderate & tf.equal(short * divisor, x)
-    return tf.where(exact, short - (tf.stop_gradient(change) - change), quotient)
+    return select(exact, short - (tf.stop_gradient(change) - change), quotient)

@@ -9,7 +9,7 @@ from tensorflow import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from tf_impl.arguments import Fill, Size, TensorLike, as_tensor, public
-from tf_impl.elementwise import keep
+from tf_impl.division import divide
 from tf_impl.lengths import (
     Length,
     as_number,
@@ -27,11 +27,7 @@ from tf_impl.sampling import sample
 
 def _cell_centres(low: Tensor, high: Tensor, count: Length) -> Tensor:
     """Returns the coords `(B, count)` of the centres of equal cells between edges `(B,)`."""
-    extent, cells = high - low, as_number(count, low.dtype)
-    step = extent / cells
-    # Compilers and converters multiply by a reciprocal, which can miss a whole step by one bit.
-    rough = tf.stop_gradient(step)
-    step += keep(tf.equal(tf.round(rough) * cells, extent), tf.round(rough) - rough)
+    step = divide(high - low, as_number(count, low.dtype))
     centres = tf.cast(tf.range(as_number(count, tf.int64)), low.dtype) + 0.5
     return tf.expand_dims(low - 0.5, 1) + tf.expand_dims(step, 1) * centres
 

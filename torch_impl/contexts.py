@@ -25,10 +25,12 @@ def exporting() -> Iterator[None]:
     Example:
         >>> import torch
         >>> import torch_impl
-        >>> image, grid = torch.ones(1, 1, 2, 2), torch.zeros(1, 1, 1, 2)
+        >>> class Model(torch.nn.Module):
+        ...     def forward(self, image, grid):
+        ...         return torch_impl.grid_sample(image, grid)
         >>> with torch_impl.exporting():
-        ...     traced = torch.jit.trace(lambda *both: torch_impl.grid_sample(*both), (image, grid))
-        >>> "gridtruth::" in str(traced.graph)
+        ...     program = torch.export.export(Model(), (torch.ones(1, 1, 2, 2), torch.zeros(1, 1, 1, 2)))
+        >>> "gridtruth" in str(program.graph)
         False
     """
     before, state.exporting = state.exporting, True

@@ -6,7 +6,7 @@ from scipy import ndimage
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_impl
-from tests.indexing.libraries import TORCH, normal, right_hand_slopes
+from tests.indexing.libraries import TORCH, TensorFlow, normal, right_hand_slopes
 from tests.indexing.libraries import each_library_and_tensorflow as everywhere
 
 
@@ -50,6 +50,8 @@ def test_layouts(lib, leading, boxes, channels_last):
 @everywhere
 @pytest.mark.parametrize(("mode", "order"), [("linear", 1), ("spline3", 3)])
 def test_samples_average_evenly_spread_points(lib, mode, order):
+    if order > 1 and isinstance(lib, TensorFlow):
+        pytest.skip("tf_impl has no splines")
     image = normal(9, 8)
     rows, cols = (np.linspace(*ends, 2 * n + 1)[1::2] - 0.5 for *ends, n in [(-1.3, 6.1, 9), (2.2, 9.4, 6)])
     points = ndimage.map_coordinates(

@@ -1,5 +1,8 @@
 """Bad input gets the same clear error in every framework."""
 
+import re
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import torch
@@ -105,8 +108,15 @@ def test_same_error_everywhere(name, args, options, kind, words):
             continue
         with pytest.raises(kind, match=words) as error:
             subject.call(name, *args, **options)
-        messages.add(str(error.value))
+        messages.add(re.sub("an array of [^;]*", "an array", str(error.value)))
     assert len(messages) == 1
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_what_is_no_array_is_told_the_framework(name):
+    framework = {"jax": "JAX", "tensorflow": "TensorFlow"}.get(name, "PyTorch")
+    with pytest.raises(TypeError, match=f"must be an array of {framework}.*; got Fraction from fractions"):
+        SUBJECTS[name].sample(Fraction(1), COORDS)
 
 
 def test_a_size_that_cannot_be_allocated(lib):

@@ -20,6 +20,12 @@ def _homographies(lib, image):
     return 1 / (1 + 9 * (rows - cols) ** 2) + image[:, :1, :1, 0] / 50
 
 
+def _tiled(column, count):
+    """Multiples of a last axis of length 1, side by side."""
+    parts = [column[..., 0] * (1 + index / 3) for index in range(count)]
+    return tf.stack(parts, -1) if tf.is_tensor(column) else torch.stack(parts, -1)
+
+
 # Each takes an image `(N, H, W, C)` and points `(N, h, w, 2)`.
 CALLS = {
     "linear": lambda lib, image, p: lib.sample(image, p, padding=("zeros", "mirror"), **LAST),
@@ -37,8 +43,12 @@ CALLS = {
     "transform": lambda lib, image, p: lib.transform(
         image, _homographies(lib, image), shape(image)[2:], **LAST
     ),
-    "warp": lambda lib, image, p: lib.warp(image, image[..., :2], indexing="xy", padding="mirror", **LAST),
-    "crop": lambda lib, image, p: lib.crop(image, image[:, 0, :, :1] + p[:, :1, :4, 0], (2, 3), samples=2),
+    "warp": lambda lib, image, p: lib.warp(
+        image, _tiled(image[..., :1], 2), indexing="xy", padding="mirror", **LAST
+    ),
+    "crop": lambda lib, image, p: lib.crop(
+        image, _tiled(p[:, :, 0, :1], 4) + _tiled(image[:, :1, 0, :1], 4) ** 2, (2, 3), samples=2
+    ),
     "map_coordinates": lambda lib, image, p: lib.map_coordinates(
         image[0, :, :, 0], [p[..., 0], p[..., 1]], 1, "wrap"
     ),

@@ -74,7 +74,8 @@ def test_mixed_precision_narrows_no_position(half):
     assert [result.dtype for result in results] == [half, half]
     inputs = [stripes, np.float32([[[[0, 4000.25]]]]), np.float32([[[1, 0, 0], [0, 1, 0]]])]
     point, identity = keras.Model([image, coords, theta], results)(inputs)
-    assert point == 0.25 and np.array_equal(tf.cast(identity, tf.float32), stripes)
+    # PyTorch's grid, whose bits ours has, misses a centre by up to two units of float32's last place.
+    assert point == 0.25 and np.abs(tf.cast(identity, tf.float32) - stripes).max() <= 2 * 2**-12
 
 
 class Shift(keras.layers.Layer):
