@@ -157,3 +157,25 @@ def test_no_coords_are_stored(mode):
         torch_impl.warp(image, flow, indexing="xy", mode=mode).sum().backward()
         torch_impl.forward_warp(image, flow, indexing="xy").sum().backward()
     assert largest.elements == image.numel()
+
+
+@pytest.mark.skipif(SANITIZED, reason="exporting is slow there, and runs no other kernel")
+@pytest.mark.parametrize("rows", [2, 3])
+def test_an_exported_transform_keeps_its_derivatives_on_any_backend(rng, rows):
+    class Model(torch.nn.Module):
+        def forward(self, image, matrix, fill):
+            return torch_impl.transform(image, matrix, (3, 4), mode="cubic", fill=fill, indexing="xy")
+
+    arrays = rng.normal(size=(2, 1, 4, 5)), (np.eye(3) + rng.normal(size=(3, 3)) / 16)[:rows], np.ones(1)
+    inputs = tuple(torch.tensor(array, requires_grad=True) for array in arrays)
+    exported = torch.export.export(Model(), inputs).module()
+    for backend in ("cpu", "portable"):
+        with torch_impl.use_backend(backend):
+            torch.testing.assert_close(exported(*inputs), Model()(*inputs))
+            checks = {"check_batched_grad": True, "fast_mode": True}
+            assert torch.autograd.gradcheck(exported, inputs, check_forward_ad=True, **checks)
+            assert torch.autograd.gradgradcheck(exported, inputs, check_fwd_over_rev=True, **checks)
+    image, matrix, fill = (tensor.detach() for tensor in inputs)
+    matrices = torch.stack([matrix, matrix / 2])
+    mapped = torch.vmap(lambda one: exported(image, one, fill))(matrices)
+    torch.testing.assert_close(mapped, torch.stack([Model()(image, one, fill) for one in matrices]))

@@ -86,3 +86,45 @@ def test_a_fault_planted_in_the_replay_shows_in_the_second_call(call, monkeypatc
     monkeypatch.setattr(small_calls, "replay", lambda *arguments: replay(*arguments) + 1)
     with torch_impl.use_backend("cpu"), torch_impl.record_kernels():
         assert torch.equal(call() + 1, call())
+
+
+@pytest.mark.parametrize(
+    ("image", "coords", "options"),
+    [
+        (IMAGE, GRID * 8, {}),
+        (IMAGE[0, 0], GRID[0] * 8, {"mode": "cubic", "fill": 0.5}),
+        (IMAGE[0].permute(1, 2, 0), GRID[0, 0] * 8, {"channels_last": True}),
+        (IMAGE.expand(3, -1, -1, -1), GRID * 8, {"padding": "wrap"}),
+        (IMAGE.double(), (GRID * 8).half(), {}),
+        (IMAGE, GRID * 8, {"mode": "nearest"}),
+    ],
+)
+@pytest.mark.parametrize("wanted", [(True, True), (True, False), (False, True)])
+def test_a_replay_has_the_first_calls_derivatives(replayed, image, coords, options, wanted):
+    def derivatives():
+        inputs = [x.detach().requires_grad_(wants) for x, wants in zip((image, coords), wanted, strict=True)]
+        leaves = [x for x in inputs if x.requires_grad]
+        values = torch_impl.sample(*inputs, **options)
+        loss, stacked = values.square().sum(), torch.stack([values, 2 * values]).detach()
+        first = torch.autograd.grad(loss, leaves, retain_graph=True)
+        batched = torch.autograd.grad(values, leaves, stacked, retain_graph=True, is_grads_batched=True)
+        recorded = torch.autograd.grad(loss, leaves, create_graph=True)
+        second = torch.autograd.grad(sum(grad.sum() for grad in recorded), leaves, materialize_grads=True)
+        return values, first, batched, second
+
+    expected = derivatives()
+    assert replayed == []
+    small_calls._cache.clear()
+    with torch.inference_mode():
+        torch_impl.sample(image, coords, **options)
+    torch.testing.assert_close(derivatives(), expected, rtol=0, atol=0)
+    assert len(replayed) == 1
+
+
+def test_a_replay_notices_an_input_that_changed_in_place(replayed):
+    image = IMAGE.clone().requires_grad_() * 1
+    values = [torch_impl.grid_sample(image, GRID) for _ in range(2)][-1]
+    image.zero_()
+    assert len(replayed) == 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        values.sum().backward()
