@@ -146,17 +146,28 @@ class Pusher {
   }
 
   // Neighbouring points' windows overlap, and a load that partly overlaps a recent store must wait for it.
-  // So the points are visited at a stride.
+  // So the points are visited at a stride. In an image of few points a short one would meet the next row.
   INLINE void add_within(float* const* rows) const {
     constexpr int kPhases = 4;
-    for (int64_t phase = 0, count = within_.count; phase < kPhases; ++phase) {
+    const int64_t count = within_.count;
+    auto add = [&](int64_t index) INLINED {
+      const int64_t offset = within_.offsets[index], share = within_.shares[index];
+      unrolled<kLayers>([&](int layer) INLINED {
+        add_square(rows[2 * layer] + offset, rows[2 * layer + 1] + offset, shares_[layer] + share);
+      });
+    };
+    if (call_.points < kBlock && count) {
+      // A prime that does not divide the count reaches every point once.
+      static_assert(19 * 23 > kBlock);
+      const int64_t step = (count % 19 ? 19 : 23) % count;
 #pragma GCC unroll 4
-      for (int64_t index = phase; index < count; index += kPhases) {
-        const int64_t offset = within_.offsets[index], share = within_.shares[index];
-        unrolled<kLayers>([&](int layer) INLINED {
-          add_square(rows[2 * layer] + offset, rows[2 * layer + 1] + offset, shares_[layer] + share);
-        });
-      }
+      for (int64_t left = count, index = 0; left; --left, index += step, index -= index >= count ? count : 0)
+        add(index);
+      return;
+    }
+    for (int64_t phase = 0; phase < kPhases; ++phase) {
+#pragma GCC unroll 4
+      for (int64_t index = phase; index < count; index += kPhases) add(index);
     }
   }
 
