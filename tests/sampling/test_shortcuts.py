@@ -82,7 +82,10 @@ def test_they_agree_with_portable_and_repeat_their_bits(set_threads, source, sha
         ours = {"coords": torch_impl.sample, "flow": torch_impl.warp}.get(source, torch_impl.transform)
         plain = torch_impl.sample
         extra = plain_extra = {"padding": tuple(rng.choice(["zeros", "border"], len(shape) - 2).tolist())}
-    call = (image, given), [(True, True), (True, False), (False, True)][rng.choice([0, 0, 1, 2])], cotangent
+    wanted = [(True, True), (True, False), (False, True)][rng.choice([0, 0, 1, 2])]
+    if wanted[1] and cotangent.isinf().any():
+        cotangent = cotangent.nan_to_num(posinf=1)  # no rule says what infinity times a slope of 0 is
+    call = (image, given), wanted, cotangent
 
     with torch_impl.use_backend("portable"):
         expected = with_gradients(lambda a, b: plain(a, to_coords(b), **options, **plain_extra), *call)
