@@ -1,21 +1,24 @@
 """`check`: a user's function through the cases that our own port faces."""
 
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 from crosscheck._cases.case import Only
-from crosscheck._cases.selection import select_cases
+from crosscheck._cases.selection import plan_cases
 from crosscheck._core.loading import name_of
 from crosscheck._core.process import Progress, rare_collections
-from crosscheck._engine.user_function import UserFunction
+from crosscheck._engine.checking import Checking
+from crosscheck._engine.user_function import TIMEOUT, UserFunction
 from crosscheck._frameworks import find_framework
 from crosscheck._judge.limits import Tolerance
 from crosscheck._report.grouping import group_failures
-from crosscheck._report.outcome import Outcome
 from crosscheck._report.report import Report
-from crosscheck._triage.investigation import MOST_DIAGNOSED, investigate
+from crosscheck._triage.investigation import LEAST_SECONDS, investigate
 
-_MOST_SHRUNK = 12  # groups of failures
+_TO_SHRINK = 0.4  # of the time that the cases took
+_NOT_ISOLATED = "crashes: the function could not be sent to another process, so it ran in this one"
 
 
 @rare_collections()
@@ -35,6 +38,11 @@ def check(
     channels_last: bool = False,
     seed: int = 0,
     cases: Sequence[str] = (),
+    kinks: str = "exact",
+    backward: Callable | str | None = None,
+    search: int = 0,
+    timeout: float | None = TIMEOUT,
+    isolate: bool = True,
     progress: Progress = lambda *_: None,
 ) -> Report:
     """Compares `fn`, which has the signature of our function `like`, with the oracle.
@@ -44,7 +52,8 @@ def check(
         like: the name of one of our functions, such as `"grid_sample"`.
         framework: whose arrays `fn` takes: `"jax"`, `"torch"`, `"tensorflow"` or `"numpy"`.
         level: `"core"`, what the original promises, or `"strict"`, all that ours does.
-        only: the values to keep, by option: `{"mode": ["bilinear"], "ndim": [2]}`.
+        only: the values to keep, by option: `{"mode": ["bilinear"], "ndim": [2]}`. `fn` needs no parameter
+            for an option that is left one value.
         device: where `fn` runs. The oracle is on the CPU.
         dtypes: the image's types; by default those of the level.
         wrt: the arguments to differentiate with respect to, by name or position; by default all.
@@ -54,6 +63,13 @@ def check(
         channels_last: true if `fn` takes and returns channels last.
         seed: of the pixels and points.
         cases: ids of cases to run in place of those that `level` and `only` choose.
+        kinks: `"exact"` asks for the side that `like` takes. `"either"` accepts either pixel at a tie, and at
+            a kink any slope between the two one-sided ones.
+        backward: in place of automatic differentiation, `backward(cotangent, *arrays, **options)`, which
+            returns a gradient or None for each array; or its place, as for `fn`.
+        search: that many more cases, with sizes, strides, values and options drawn at random from `seed`.
+        timeout: the seconds that one call of `fn` may take, with its compilation; None for no limit.
+        isolate: false to call `fn` in this process, as for a debugger. A crash then ends the check.
         progress: called with the number of cases done, their total and the last one's id.
 
     Returns:
@@ -70,7 +86,7 @@ def check(
         >>> crosscheck.check(F.grid_sample, like="grid_sample", framework="torch", only=only).passed
         True
     """
-    chosen = select_cases(
+    plan = plan_cases(
         like,
         level=level,
         only=only,
@@ -79,29 +95,31 @@ def check(
         seed=seed,
         framework=find_framework(framework),
         cases=cases,
+        search=search,
     )
     user = UserFunction.of(
         fn,
+        plan,
         framework=framework,
         device=device,
-        level=level,
         order=order,
         wrt=wrt,
         tolerance=Tolerance(rtol, atol),
+        kinks=kinks,
+        backward=backward,
+        timeout=timeout,
+        isolate=isolate,
     )
-    user.verify(chosen[0])
-    outcomes: list[Outcome] = []
-    for outcome in user.outcomes(chosen):
-        outcomes.append(outcome)
-        progress(len(outcomes), len(chosen), outcome.case)
+    with closing(user.isolation):
+        started = time.monotonic()
+        precision, outcomes = user.start(), Checking(user).everything(progress)
+        seconds = max(_TO_SHRINK * (time.monotonic() - started), LEAST_SECONDS)
+        failures = investigate(user, group_failures(outcomes), seconds)
+    settings = {"like": like, "framework": framework, "level": level, "order": user.order, "seed": seed}
     return Report(
         f"crosscheck check: {user.target or name_of(user.function)} as {like}, level {level}",
         outcomes,
-        settings={"like": like, "framework": framework, "level": level, "order": user.order, "seed": seed},
-        investigated=[
-            investigate(user, failure, seed, diagnosed=rank < MOST_DIAGNOSED)
-            if rank < _MOST_SHRUNK
-            else failure
-            for rank, failure in enumerate(group_failures(outcomes))
-        ],
+        not_checked=[_NOT_ISOLATED] * (isolate and user.isolation.was_here),
+        settings={**settings, "kinks": kinks, "search": plan.search, "precision": precision},
+        investigated=failures,
     )

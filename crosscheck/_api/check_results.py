@@ -3,7 +3,7 @@
 from collections import Counter
 from os import PathLike
 
-from crosscheck._cases.case import parse_id
+from crosscheck._cases.case import check_kinks, parse_id
 from crosscheck._core import documents
 from crosscheck._core.errors import UsageError
 from crosscheck._core.probe import check_order
@@ -14,7 +14,6 @@ from crosscheck._engine.results_file import StoredResult
 from crosscheck._judge.judge import Judge
 from crosscheck._judge.limits import Tolerance
 from crosscheck._operations import find_operation
-from crosscheck._operations.options import Choice
 from crosscheck._report.report import Report
 
 
@@ -43,6 +42,7 @@ def check_results(
     tolerance = Tolerance(rtol, atol)
     given, exported = documents.read(results, documents.RESULTS), documents.read(cases, documents.CASES)
     operation, order = find_operation(exported.get("operation", "")), check_order(exported.get("order", 1))
+    kinks = check_kinks(exported.get("kinks", "exact"))
     answers = {entry["id"]: entry for entry in given["cases"]}
     known = {entry["id"] for entry in exported["cases"]}
     for name, count in Counter(entry["id"] for entry in given["cases"]).items():
@@ -55,19 +55,23 @@ def check_results(
     outcomes, judge = [], Judge(tolerance=tolerance, align=operation.align, widens=True)
     for entry in exported["cases"]:
         case = entry["id"]
-        expectation = read_case(operation, entry, order, f"{cases}: case {case!r}")
+        expectation = read_case(operation, entry, order, f"{cases}: case {case!r}", either=kinks == "either")
         where = f"{results}: case {case!r}"
         subject = StoredResult(
             title=title, device=device, answer=answers.get(case), expectation=expectation, where=where
         )
-        outcomes.append(examine(Label(case, operation.name, _options(case)), subject, expectation, judge))
+        outcomes.append(examine(_label(case, operation.name), subject, expectation, judge))
         progress(len(outcomes), len(exported["cases"]), case)
-    return Report(f"crosscheck check: {results} against {cases}", outcomes)
+    return Report(
+        f"crosscheck check: {results} against {cases}",
+        outcomes,
+        settings={"like": operation.name, "kinks": kinks},
+    )
 
 
-def _options(case: str) -> Choice:
-    """They serve only to group failures, so an id that means nothing here does no harm."""
+def _label(case: str, operation: str) -> Label:
+    """The options serve only to group failures, so an id that means nothing here does no harm."""
     try:
-        return parse_id(case).options
+        return Label.of(parse_id(case))._replace(case=case, operation=operation)
     except UsageError:
-        return {}
+        return Label(case, operation, {})

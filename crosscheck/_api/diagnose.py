@@ -5,6 +5,7 @@ from collections.abc import Callable
 from crosscheck._cases.case import check_seed
 from crosscheck._frameworks import find_framework
 from crosscheck._report.diagnosis import Diagnosis
+from crosscheck._triage.diagnosis.layouts import check_signature
 from crosscheck._triage.diagnosis.procedure import find_convention
 
 
@@ -32,4 +33,7 @@ def diagnose(fn: Callable, *, framework: str, device: str = "cpu", seed: int = 0
         >>> found.mode, found.padding, found.units, found.matches
         ('linear', 'border', 'pixel', True)
     """
-    return find_convention(fn, find_framework(framework), device, check_seed(seed))
+    known, seed = find_framework(framework), check_seed(seed)
+    adapter = known.adapter(device)
+    check_signature(fn)
+    return find_convention(fn, adapter, seed, has_gradients=known.has_autodiff)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crosscheck._cases.case import Case, Only, check_seed, parse_id
+from crosscheck._cases.selection import check_search
 from crosscheck._core.errors import UsageError
 from crosscheck._core.pictures import Picture, load_pictures
 from crosscheck._core.probe import check_order
@@ -29,6 +30,7 @@ def run(
     full: bool = False,
     order: int = 1,
     seed: int = 0,
+    search: int = 0,
     jobs: int | None = 1,
     progress: Progress = lambda *_: None,
 ) -> Report:
@@ -45,6 +47,7 @@ def run(
         full: true for every combination of the main options, on every backend.
         order: 0 for values, 1 to add gradients and Jacobians, 2 to add forward mode and second derivatives.
         seed: of the pixels and points.
+        search: that many more cases of each operation, drawn at random from `seed`.
         jobs: the number of processes, or None for one per core.
         progress: called with the number of cases done, their total and the last one's id.
 
@@ -63,7 +66,7 @@ def run(
         _check_picture(case, pictures)
     found, missing = discover(backends, devices)
     tasks = [Task(case, takers(case.operation, found)) for case in named]
-    tasks = tasks or schedule(selected, found, pictures, full, seed)
+    tasks = tasks or schedule(selected, found, pictures, full=full, search=check_search(search), seed=seed)
     if not tasks:
         raise UsageError("no case has the chosen options together")
 
@@ -77,7 +80,7 @@ def run(
     outcomes.sort(key=lambda o: (list(OPERATIONS).index(o.operation), rank[o.subject, o.device]))
     not_checked = list(missing.values())
     if any(one.interpreted for one in found):
-        not_checked.append("interpreted Triton is too slow for whole pictures, and for most dense Jacobians")
+        not_checked.append("whole pictures, huge cases and most dense Jacobians in interpreted Triton")
 
     def with_replay(failure: Failure) -> Failure:
         failed = found[rank[failure.subject, failure.device]]

@@ -5,19 +5,24 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 from inspect import signature
+from itertools import chain
 from typing import Any
 
 from crosscheck._api.check import check
 from crosscheck._cases.case import Case, Only
-from crosscheck._cases.selection import select_cases
+from crosscheck._cases.selection import plan_cases
 from crosscheck._core.errors import UsageError
-from crosscheck._engine.user_function import UserFunction
+from crosscheck._engine.checking import Checking
+from crosscheck._engine.user_function import TIMEOUT, UserFunction
 from crosscheck._frameworks import find_framework
 from crosscheck._judge.limits import Tolerance
 from crosscheck._report.grouping import group_failures
+from crosscheck._report.outcome import Outcome
 from crosscheck._report.report import Report
-from crosscheck._triage.investigation import MOST_DIAGNOSED, investigate
+from crosscheck._triage.investigation import LEAST_SECONDS, MOST_DIAGNOSED, investigate
 
+_MOST_SHRUNK = 12  # tests of one suite
+_LAST = "what_it_accepts"
 KnownFailures = Mapping[str, str] | Sequence[str]
 __unittest = True  # keeps these frames out of unittest's tracebacks
 
@@ -38,13 +43,21 @@ def suite(
     channels_last: bool = False,
     seed: int = 0,
     cases: Sequence[str] = (),
+    kinks: str = "exact",
+    backward: Callable | str | None = None,
+    timeout: float | None = TIMEOUT,
+    isolate: bool = True,
     known_failures: KnownFailures = (),
 ) -> Callable:
-    """`check` as one pytest test per case. A case in which `fn` raises `NotImplementedError` is skipped.
+    """`check` as one pytest test per case.
+
+    A case is skipped if `fn` declines it, or one of its derivatives, by raising `NotImplementedError`. A last
+    test, `what_it_accepts`, plans the cases again without what was declined, and fails if none is left.
 
     Args:
         fn, like, framework, level, only, device, dtypes, wrt, order, rtol, atol, channels_last, seed, cases:
             as in `check`.
+        kinks, backward, timeout, isolate: likewise.
         known_failures: patterns of ids, such as `"bicubic*border"`, or a dict from those to reasons. The
             cases that match are expected to fail.
 
@@ -58,7 +71,7 @@ def suite(
     """
     import pytest
 
-    chosen = select_cases(
+    plan = plan_cases(
         like,
         level=level,
         only=only,
@@ -68,41 +81,65 @@ def suite(
         framework=find_framework(framework),
         cases=cases,
     )
-    reasons = _known(chosen, known_failures)
+    reasons = _known(plan.cases, known_failures)
     base = UserFunction.of(
         fn,
+        plan,
         framework=framework,
         device=device,
-        level=level,
         order=order,
         wrt=wrt,
         tolerance=Tolerance(rtol, atol),
+        kinks=kinks,
+        backward=backward,
+        timeout=timeout,
+        isolate=isolate,
     )
-    base.verify(chosen[0])
-    on_device = cache(lambda device: replace(base, device=device))
     investigated: list[str] = []
 
-    def marks(case: Case) -> list:
-        return (
+    @cache
+    def on_device(device: str) -> UserFunction:
+        user = replace(base, device=device)
+        user.start()
+        return user
+
+    def parameter(case: Case) -> Any:
+        known = (
             [pytest.mark.xfail(reason=reasons[case.id], raises=pytest.fail.Exception)]
             if case.id in reasons
             else []
         )
+        return pytest.param(case, id=case.id.partition("-")[2], marks=known)
 
-    @pytest.mark.parametrize(
-        "case", [pytest.param(c, id=c.id.partition("-")[2], marks=marks(c)) for c in chosen]
-    )
-    def test(case: Case, pytestconfig: Any) -> None:
-        user = on_device(pytestconfig.getoption("crosscheck_device", None) or base.device)
-        (outcome,) = user.outcomes([case])
-        if outcome.status == "unsupported":
-            pytest.skip("; ".join(outcome.unsupported) or "nothing to compare")
-        failures = group_failures([outcome])
-        for rank, failure in enumerate(failures if case.id not in reasons else ()):
-            failures[rank] = investigate(user, failure, seed, diagnosed=len(investigated) < MOST_DIAGNOSED)
-            investigated.append(case.id)
+    def require_agreement(user: UserFunction, outcomes: Sequence[Outcome]) -> None:
+        failures = group_failures(outcomes)
+        if failures and failures[0].example.case not in reasons:
+            seconds = LEAST_SECONDS * (len(investigated) < _MOST_SHRUNK)
+            failures = investigate(user, failures, seconds, diagnoses=int(len(investigated) < MOST_DIAGNOSED))
+            investigated.append(failures[0].example.case)
         if failures:
             pytest.fail("\n\n".join(map(str, failures)), pytrace=False)
+
+    @pytest.mark.parametrize("case", [*map(parameter, plan.cases), pytest.param(None, id=_LAST)])
+    def test(case: Case | None, pytestconfig: Any) -> None:
+        user = on_device(pytestconfig.getoption("crosscheck_device", None) or base.device)
+        checking = Checking(user)
+        if case is None:
+            # It asks again, since the other tests may have run in other processes, or not at all.
+            declined = [case for case in plan.cases if not user.accepts(case)]
+            further = checking.further_cases(declined) if declined else []
+            known = _known(further, known_failures)
+            outcomes = list(checking.outcomes([case for case in further if case.id not in known]))
+            require_agreement(user, outcomes)
+            accepted = (next(checking.outcomes([case])) for case in plan.cases if case not in declined)
+            if not any(outcome.compared for outcome in chain(outcomes, accepted)):
+                pytest.fail("nothing was compared", pytrace=False)
+            return
+        (outcome,) = checking.outcomes([case])
+        require_agreement(user, [outcome])
+        if outcome.unsupported or outcome.status == "unsupported":
+            agreed = "the values agree, but " * outcome.compared
+            pytest.skip(agreed + ("; ".join(outcome.unsupported) or "nothing to compare"))
 
     return test
 
@@ -122,10 +159,10 @@ def assert_matches(
     """
     __tracebackhide__ = True
     if known_failures:
-        selecting = {name: options[name] for name in signature(select_cases).parameters if name in options}
-        cases = select_cases(like, framework=find_framework(framework), **selecting)
-        known = _known(cases, known_failures)
-        options["cases"] = [case.id for case in cases if case.id not in known]
+        selecting = {name: options[name] for name in signature(plan_cases).parameters if name in options}
+        plan = plan_cases(like, framework=find_framework(framework), **selecting)
+        known = _known(plan.cases, known_failures)
+        options |= {"cases": [case.id for case in plan.cases if case.id not in known], "search": 0}
         if not options["cases"]:
             raise UsageError("known_failures leaves no case to check")
     report = check(fn, like=like, framework=framework, **options)

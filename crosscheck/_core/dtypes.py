@@ -48,4 +48,11 @@ def finite_magnitudes(array: np.ndarray) -> np.ndarray:
 
 
 def largest(array: np.ndarray) -> float:
+    """The greatest finite magnitude."""
+    array = np.asarray(array)
+    if array.dtype in (np.float32, np.float64):
+        # This copies nothing, which counts in a huge image.
+        ends = np.array([array.max(initial=0), -array.min(initial=0)])
+        if np.isfinite(ends).all():
+            return float(ends.max())
     return float(finite_magnitudes(array).max(initial=0.0))

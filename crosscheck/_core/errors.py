@@ -1,8 +1,11 @@
-"""Errors that the command prints as one line. For the first two, which are the caller's, it exits with 2."""
+"""The harness's errors. The first two are the caller's: the command prints one line and exits with 2."""
 
+import dis
 import sysconfig
 import traceback
 from pathlib import Path
+
+FRAMEWORK_PACKAGES = ("jax", "jaxlib", "numpy", "tensorflow", "torch")
 
 
 class UsageError(ValueError):
@@ -17,10 +20,32 @@ class CrashError(RuntimeError):
     """A process that ran cases died. The command prints it as one line and exits with 1."""
 
 
+class HangError(RuntimeError):
+    """A call of a user's function that outlasted the timeout."""
+
+
+class SideEffectError(RuntimeError):
+    """A function that changed what is not its own. The message says what, as in "changes its argument"."""
+
+
 def summarize(error: BaseException) -> str:
     """An exception as one line."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__
+
+
+def is_from_framework(error: BaseException) -> bool:
+    """Whether a framework raised it, in Python or in native code, and not a `raise` in its user's code."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or f"raise {type(error).__name__}" in str(error):  # `tf.function` quotes the user's line.
+        return False
+    package = str(last.tb_frame.f_globals.get("__name__")).partition(".")[0]
+    return (
+        package in FRAMEWORK_PACKAGES
+        or "RAISE" not in dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+    )
 
 
 def place_of(error: BaseException) -> str:

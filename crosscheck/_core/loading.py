@@ -13,6 +13,8 @@ from typing import Any
 
 from crosscheck._core.errors import SignatureError, UsageError, summarize
 
+CHECKED_PREFIX = "_checked_"  # of the name of a module that is loaded by its path
+
 
 def load(target: str) -> Callable:
     """Finds a function by its place. Its module is run, as by `import`.
@@ -33,7 +35,7 @@ def load(target: str) -> Callable:
     if is_file and not Path(place).is_file():
         raise UsageError(f"cannot load {target}: there is no file {place}")
     try:
-        found: Any = _from_file(Path(place).resolve()) if is_file else _from_module(place)
+        found: Any = load_file(place) if is_file else _from_module(place)
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot load {target}: importing {place} raised {summarize(error)}") from error
     for attribute in name.split("."):
@@ -52,7 +54,8 @@ def _from_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _from_file(path: Path) -> ModuleType:
+def load_file(place: str) -> ModuleType:
+    path = Path(place).resolve()
     root, name = path.parent, path.stem
     while (root / "__init__.py").is_file() and root != root.parent:
         root, name = root.parent, f"{root.name}.{name}"  # so that its relative imports work
@@ -60,7 +63,7 @@ def _from_file(path: Path) -> ModuleType:
     if root != path.parent:
         return importlib.import_module(name)
     # Under a name of its own, since the file may be called `random.py`.
-    spec = importlib.util.spec_from_file_location(f"_checked_{name}", path)
+    spec = importlib.util.spec_from_file_location(CHECKED_PREFIX + name, path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -86,3 +89,11 @@ def signature_of(function: Callable) -> inspect.Signature | None:
         return inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):
         return None
+
+
+def takes(signature: inspect.Signature | None, keyword: str) -> bool:
+    """Whether a function can be passed that keyword, as far as is known."""
+    return signature is None or any(
+        p.kind is p.VAR_KEYWORD or (p.name == keyword and p.kind is not p.POSITIONAL_ONLY)
+        for p in signature.parameters.values()
+    )

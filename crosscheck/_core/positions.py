@@ -8,7 +8,8 @@ import numpy as np
 
 from crosscheck._core.dtypes import epsilon
 
-# A normalized number of this few bits converts to pixels without rounding, however the formula is ordered.
+# Over an extent that is a power of two, a normalized number of this few bits converts to pixels without
+# rounding, however the formula is written. Over any other, some right formula divides and rounds.
 _EXACT_STEP = 2.0**-10
 
 
@@ -25,6 +26,7 @@ class Positions:
     owners: np.ndarray | None = None  # which point each element of the result belongs to, broadcastable
     jumps: bool = False  # whether the result itself, not only its slope, can jump at a tie or a kink
     exact: bool = False  # whether every point is judged strictly, as rounding cannot choose a branch
+    either: bool = False  # whether a point that is on a kink exactly may be taken as on either side, too
 
     @property
     def pixels_per_unit(self) -> np.ndarray:
@@ -62,7 +64,8 @@ class Positions:
         rows, pixels = self._rows(argument), self.pixels(argument)
         with np.errstate(invalid="ignore", over="ignore"):
             distance = np.abs(pixels - np.round(2 * pixels) / 2)
-            exact = distance == 0 if self.align_corners is None else rows % _EXACT_STEP == 0
+            in_binary = (rows % _EXACT_STEP == 0) & (np.frexp(self.pixels_per_unit)[0] == 0.5)
+            exact = (distance == 0 if self.align_corners is None else in_binary) & (not self.either)
             return (distance <= self._rounding(pixels, compute)) & ~(
                 exact | self.exact | (self.pixels_per_unit == 0)
             )

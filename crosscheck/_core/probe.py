@@ -35,6 +35,7 @@ class Request:
     tangents: dict[str, np.ndarray]
     order: int
     dense: bool  # whether full Jacobians are taken
+    magnitudes: bool = True  # whether the size of each gradient's terms is taken, as limits need
     off_kinks: np.ndarray | None = None  # false for elements of the result within rounding of a kink
 
     @property
@@ -63,6 +64,10 @@ def make_request(call: Call, outputs: Sequence[np.ndarray], order: int, rng: np.
         return np.asarray(rng.integers(8, 33, shape) * rng.choice([-1, 1], shape) / 32)
 
     cotangents = [direction(part.shape) if is_float(part) else None for part in outputs]
+    if call.memory.layout == "expanded":
+        # This is what `sum().backward()` sends.
+        cotangents = [c if c is None else np.ones_like(c) for c in cotangents]
+    order = min(order, 1) if call.window else order
     # The oracle widens an integer image to floats, but must not move what the port cannot.
     moved = call.wrt if order > 1 else ()
     tangents = {name: direction(call.arrays[name].shape) * (name in call.differentiable) for name in moved}

@@ -42,3 +42,12 @@ def environment_defaults(defaults: Mapping[str, str]) -> Iterator[None]:
     finally:
         for name in added:
             os.environ.pop(name, None)
+
+
+heartbeat_listeners: list[Callable[[], object]] = []
+
+
+def heartbeat() -> None:
+    """Tells whoever times the calls of a user's function that another one, or a backward pass, begins."""
+    for listener in heartbeat_listeners:
+        listener()

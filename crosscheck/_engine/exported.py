@@ -57,7 +57,9 @@ def write_case(case: str, expectation: Expectation) -> dict[str, Any]:
     return entry
 
 
-def read_case(operation: Operation, entry: dict[str, Any], order: int, where: str) -> Expectation:
+def read_case(
+    operation: Operation, entry: dict[str, Any], order: int, where: str, *, either: bool
+) -> Expectation:
     """The oracle's answers for the stored arguments and cotangents.
 
     They are taken anew, since they know more than the file: each element's limit, and either side of a kink.
@@ -69,6 +71,7 @@ def read_case(operation: Operation, entry: dict[str, Any], order: int, where: st
             for name, value in entry["arguments"].items()
         }
         call = replace(operation.call(stored), dense=bool(entry.get("jacobians")))
+        call = call.on_either_side() if either else call
         request = make_request(
             call, oracle.result_like(operation.name, call), order, np.random.default_rng(0)
         )

@@ -10,6 +10,7 @@ from importlib import import_module
 from operator import attrgetter
 from typing import ClassVar
 
+from crosscheck._cases.case import Case
 from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError, summarize
 from crosscheck._core.probe import Request
@@ -19,7 +20,9 @@ from crosscheck._frameworks import JAX, TENSORFLOW, TORCH, Framework
 from crosscheck._frameworks.base import Adapter
 from crosscheck._frameworks.tensorflow import load_triton_first, no_native_logs
 from crosscheck._judge.findings import Findings, mismatched
-from crosscheck._judge.observation import Observation, observe
+from crosscheck._judge.observation import Observation
+from crosscheck._judge.ways import observe_subject
+from crosscheck._operations import OPERATIONS
 from crosscheck._operations.operation import Operation
 
 _MOST_INTERPRETED_ROWS = 150  # of a dense Jacobian
@@ -64,6 +67,13 @@ class Implementation:
         """None if it lacks the operation. Otherwise its values of the options that it has in part."""
         return {}
 
+    def takes(self, case: Case) -> bool:
+        limits = self.limits(case.operation) or {}
+        return all(case.options[name] in values for name, values in limits.items())
+
+    def may_decline(self, case: Case) -> bool:
+        return not self.takes(case)
+
     def function(self, name: str) -> Callable:
         """A name may be dotted, as `draw.lines` is."""
         self.adapter()  # This says so if the framework cannot be loaded.
@@ -74,7 +84,8 @@ class Implementation:
 
     def observe(self, name: str, call: Call, request: Request) -> Observation:
         request = request if self.dense else replace(request, dense=False)
-        return replace(observe(self.adapter(), self.function(name), call, request), kernels=(self.kernel,))
+        seen = observe_subject(self.adapter(), self.function(name), call, request)
+        return replace(seen, kernels=(self.kernel,))
 
 
 @cache
@@ -97,6 +108,11 @@ class RefJax(Implementation):
 
     def function(self, name: str) -> Callable:
         return OracleFunction(name) if self.kept else super().function(name)
+
+    def observe(self, name: str, call: Call, request: Request) -> Observation:
+        if self.kept and (call.window or call.varied):
+            return replace(self, kept=False).observe(name, call, request)  # Kept answers know neither.
+        return super().observe(name, call, request)
 
 
 @cache
@@ -153,19 +169,25 @@ class TorchImpl(Implementation):
     def adapter(self) -> Adapter:
         return _adapter(TORCH, self.device, vectorize=True)
 
+    def may_decline(self, case: Case) -> bool:
+        """The kernels are written for up to three axes."""
+        return self.backend != "portable" and case.options.get("ndim", 0) > 3
+
     def observe(self, name: str, call: Call, request: Request) -> Observation:
         """Forces the backend, and notes which kernels ran."""
         adapter, function, port = self.adapter(), self.function(name), import_module(self.package)
         if not self.dense or (self.interpreted and request.elements > _MOST_INTERPRETED_ROWS):
             request = replace(request, dense=False)
         with port.use_backend(self.backend, self.instruction_set), port.record_kernels() as ran:
-            seen = observe(adapter, function, call, request)
+            seen = observe_subject(adapter, function, call, request)
             if self.backend == "cpu" and seen.outputs:
                 seen.findings += _repeat(adapter, function, call, seen)
         seen.kernels = tuple(sorted(ran))
         if isinstance(error := seen.errors.get("output"), port.BackendError):
             refusal = Findings(unsupported=[str(error).partition("; got")[0]])
             return Observation(findings=refusal, kernels=seen.kernels)
+        if not ran and OPERATIONS[name].run.has_kernels and any(part.size for part in seen.outputs):
+            seen.findings += mismatched("no kernel", f"asked for {self.label}, but no kernel ran")
         if any(not kernel.startswith(self.label) for kernel in ran):
             seen.findings += mismatched("wrong kernel", f"asked for {self.label}, but {sorted(ran)} ran")
         return seen

@@ -34,22 +34,29 @@ class Label(NamedTuple):
     options: Mapping[str, Any]
     picture: str | None = None
     whole_jacobian: str | None = None
+    is_stress: bool = False
 
     @classmethod
     def of(cls, case: Case) -> "Label":
         whole_jacobian = case.operation.run.jacobian_wrt if case.picture else None
-        return cls(case.id, case.name, case.options, case.picture, whole_jacobian)
+        return cls(case.id, case.name, case.options, case.picture, whole_jacobian, case.is_stress)
 
 
 def examine(label: Label, subject: Subject, expectation: Expectation, judge: Judge) -> Outcome:
+    return assess(label, subject, expectation, subject.observe(expectation.call, expectation.request), judge)
+
+
+def assess(
+    label: Label, subject: Subject, expectation: Expectation, seen: Observation, judge: Judge
+) -> Outcome:
     call = expectation.call
-    seen = subject.observe(call, expectation.request)
     halves = any(is_float(array) and array.itemsize == 2 for array in call.arrays.values())
     return conclude(
         label,
         subject,
         judge.judge(expectation, seen),
         kernels=seen.kernels,
+        shape=call.shape,
         precision="16-bit" if halves else call.accuracy.compute,
         near_kinks=expectation.near_kinks if seen.outputs else 0,
     )

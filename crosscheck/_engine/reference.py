@@ -17,6 +17,7 @@ from crosscheck._judge.expectation import Expectation
 from crosscheck._judge.findings import Findings, mismatched, raised
 from crosscheck._judge.limits import Tolerance
 from crosscheck._judge.observation import Observation, observe
+from crosscheck._judge.ways import observe_subject
 from crosscheck._report.outcome import Outcome
 
 _MOST_ROWS, _MOST_ENTRIES = 4096, 2**24  # of a dense Jacobian
@@ -98,7 +99,7 @@ class Port:
     of_reference: Findings
 
     def observe(self, call: Call, request: Request) -> Observation:
-        seen = observe(self.adapter, self.function, call, request)
+        seen = observe_subject(self.adapter, self.function, replace(call, varied=True), request)
         if seen.outputs and (wrong := self._wrong_form(seen.outputs)):
             seen = Observation(findings=wrong)
         return replace(seen, findings=self.of_reference + seen.findings)

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from crosscheck._cases.case import Case, Only, choose, matching, narrow
+from crosscheck._cases.stress import search_cases, stress_cases
 from crosscheck._core.errors import UsageError
 from crosscheck._core.pictures import Picture
 from crosscheck._engine.implementations import Implementation
@@ -27,8 +28,8 @@ def select_operations(names: Sequence[str], only: Only) -> list[tuple[Operation,
         if not options:
             known = dict.fromkeys(option.name for operation in operations for option in operation.options)
             raise UsageError(f"there is no option {name!r} to select by; there are {', '.join(known)}")
-        values = dict.fromkeys(value for option in options for value in option.values)
-        matching(options[0].restricted(values), wanted, "these operations")
+        values = dict.fromkeys(value for option in options for value in option.all_values)
+        matching(Option(name, tuple(values)), wanted, "these operations")
     selected = []
     for operation in operations:
         own = {o.name: matching(o, only[o.name]) for o in operation.options if o.name in only}
@@ -47,7 +48,9 @@ def schedule(
     selected: Sequence[tuple[Operation, list[Option]]],
     implementations: Sequence[Implementation],
     pictures: Sequence[Picture],
+    *,
     full: bool,
+    search: int,
     seed: int,
 ) -> list[Task]:
     derived = {identity.operation for operation, _ in selected for identity in operation.run.identities}
@@ -60,19 +63,19 @@ def schedule(
             if operation.run.covered_by_identities and operation.name in derived
             else "pairs"
         )
-        taking = takers(operation, implementations)
+        taking, whole = takers(operation, implementations), options
         if operation.run.quick_options is not None and not full and len(selected) > 1:
             depth, options = "values", [_fixed(option, operation.run.quick_options) for option in options]
             taking = [s for s in taking if not s.is_oracle] or taking
-        cases = choose(operation, options, "strict", depth, seed)
+        cases = choose(operation, options, operation.allows, depth, seed)
         everything = full or len(implementations) == 1
         facing = {}
         for implementation in taking:
-            own = [case for case in cases if _takes(implementation, case)]
+            own = [case for case in cases if implementation.takes(case)]
             if len(own) < len(cases) and (everything or not own):
                 # The cases that it must leave out hold pairs of values that it has, too.
                 narrowed = _within(options, implementation.limits(operation) or {})
-                own = choose(operation, narrowed, "strict", depth, seed) if narrowed else []
+                own = choose(operation, narrowed, operation.allows, depth, seed) if narrowed else []
             facing[implementation] = _share(implementation, own, everything)
         every = {case.id: case for case in chain(cases, *(own.values() for own in facing.values()))}
         for case in every.values():
@@ -80,14 +83,39 @@ def schedule(
                 s if everything else _spared(s, case, own) for s, own in facing.items() if case.id in own
             ]
             tasks.append(Task(case, chosen))
+        further = search_cases(operation, whole, operation.allows, search, seed)
+        if full or operation.run.stressed or len(selected) == 1:
+            further += stress_cases(
+                operation, _usual(whole), operation.allows, "axes" if full else "once", seed
+            )
+        for case in {case.id: case for case in further if case.id not in every}.values():
+            tasks.append(Task(case, [s for s in taking if _bears(s, case, everything)]))
         for index, case in enumerate(_on_pictures(operation, options, pictures, full, turn, seed)):
             # On a CPU, one that takes no pairs gets the first picture of `sample` alone.
             first = full or (index == 0 and bool(operation.run.identities))
             chosen = [
                 s for s in facing if not s.interpreted and (first or s.takes_pairs or s.device != "cpu")
             ]
-            tasks.append(Task(case, [s for s in chosen if _takes(s, case) and not _is_trivial(s, case)]))
+            tasks.append(Task(case, [s for s in chosen if s.takes(case) and not _is_trivial(s, case)]))
     return [task for task in tasks if task.implementations]
+
+
+def _usual(options: Sequence[Option]) -> list[Option]:
+    """Stress cases are in float32 and float64, as in `check`, unless the run has neither."""
+    return [
+        o.restricted([v for v in o.values if v in ("float64", "float32")] or o.values)
+        if o.name == "dtype"
+        else o
+        for o in options
+    ]
+
+
+def _bears(implementation: Implementation, case: Case, everything: bool) -> bool:
+    """Whether it faces a stress case. Each would be a new compilation of the oracle's own source."""
+    is_costly = any(case.options[option.name] in option.costly for option in case.operation.options)
+    if implementation.is_oracle and (not everything or _is_trivial(implementation, case)):
+        return False
+    return implementation.takes(case) and not (is_costly and implementation.interpreted)
 
 
 def _fixed(option: Option, quick_options: Choice) -> Option:
@@ -106,12 +134,6 @@ def takers(operation: Operation, implementations: Sequence[Implementation]) -> l
     if operation.run.has_kernels:
         return having
     return list({(s.framework, s.device): s for s in reversed(having)}.values())[::-1]
-
-
-def _takes(implementation: Implementation, case: Case) -> bool:
-    return all(
-        case.options[name] in values for name, values in (implementation.limits(case.operation) or {}).items()
-    )
 
 
 def _within(options: Sequence[Option], limits: Mapping[str, tuple]) -> list[Option] | None:

@@ -11,6 +11,7 @@ from crosscheck._engine.implementations import Implementation
 from crosscheck._engine.pipeline import Label, examine
 from crosscheck._engine.schedule import Task, takers
 from crosscheck._judge.expectation import Expectation
+from crosscheck._judge.findings import Mismatch
 from crosscheck._judge.judge import Judge
 from crosscheck._judge.observation import Observation
 from crosscheck._operations import OPERATIONS
@@ -58,13 +59,22 @@ class _AsDerivative(_OurFunction):
 def perform(task: Task, pictures: Sequence[Picture], order: int) -> list[Outcome]:
     case, label = task.case, Label.of(task.case)
     expectation = oracle.expect(case, case.call(case.scene(pictures)), 0 if label.whole_jacobian else order)
-    outcomes, judge = [], Judge(align=case.operation.align)
+    outcomes, judge = list[Outcome](), Judge(align=case.operation.align)
     for implementation in task.implementations:
-        outcomes.append(examine(label, _OurFunction(implementation, case.name), expectation, judge))
+        own = [examine(label, _OurFunction(implementation, case.name), expectation, judge)]
         # Where functions are compiled, each further one costs as much as a case of its own.
-        if outcomes[-1].compared and not case.picture and not implementation.framework.compiles:
-            outcomes += _identities(task, implementation, expectation)
+        is_small = not case.picture and expectation.call.window is None
+        if own[0].compared and is_small and not implementation.framework.compiles:
+            own += _identities(task, implementation, expectation)
+        outcomes += own if implementation.may_decline(case) else map(_without_excuse, own)
     return outcomes
+
+
+def _without_excuse(outcome: Outcome) -> Outcome:
+    declined = [
+        Mismatch("declined", f"it declined what it must take: {reason}") for reason in outcome.unsupported
+    ]
+    return replace(outcome, mismatches=[*outcome.mismatches, *declined], unsupported=[])
 
 
 def _identities(task: Task, implementation: Implementation, expectation: Expectation) -> list[Outcome]:
@@ -78,7 +88,7 @@ def _identities(task: Task, implementation: Implementation, expectation: Expecta
                 implementation, identity.operation, identity, call, expected[identity.probe].shape
             )
             label = Label.of(task.case)._replace(operation=identity.operation)
-            outcomes.append(examine(label, subject, replace(expectation, near_kinks=0), Judge()))
+            outcomes.append(replace(examine(label, subject, expectation, Judge()), near_kinks=0))
     return [
         outcome for outcome in outcomes if outcome.measurements or outcome.mismatches or outcome.unsupported
     ]

@@ -1,80 +1,124 @@
 """A user's function, set up to face one operation's cases."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from math import inf
+from numbers import Real
 from typing import Any
 
-from crosscheck._cases.case import Case
+from crosscheck._cases.case import Case, check_kinks
+from crosscheck._cases.selection import Plan
 from crosscheck._core.call import Call
-from crosscheck._core.errors import SignatureError, UsageError, summarize
-from crosscheck._core.loading import load, name_of, signature_of
+from crosscheck._core.errors import CrashError, HangError, SignatureError, UsageError
+from crosscheck._core.loading import load, name_of, signature_of, takes
 from crosscheck._core.probe import Request, check_order
-from crosscheck._engine import oracle
+from crosscheck._engine.caller import Caller, errors_in
 from crosscheck._engine.isolation import Isolation
-from crosscheck._engine.pipeline import Label, conclude, examine
 from crosscheck._frameworks import Framework, find_framework
-from crosscheck._frameworks.base import Adapter
-from crosscheck._judge.expectation import Expectation
-from crosscheck._judge.findings import Findings
-from crosscheck._judge.judge import Judge
+from crosscheck._judge.findings import Findings, raised
 from crosscheck._judge.limits import Tolerance
-from crosscheck._judge.observation import Observation, observe
+from crosscheck._judge.observation import Observation
 from crosscheck._operations.scene import Scene
-from crosscheck._report.outcome import Outcome
+
+TIMEOUT = 120.0  # seconds
 
 
 @dataclass(frozen=True, kw_only=True)
 class UserFunction:
     function: Callable
     framework: Framework
+    plan: Plan
     device: str
     order: int
     wrt: Sequence[str | int] | str | int | None
     tolerance: Tolerance
-    target: str | None = None  # how the command line named the function
+    kinks: str
+    backward: Callable | None
+    timeout: float | None
+    isolate: bool
+    # How the command line named the two functions.
+    target: str | None = None
+    backward_target: str | None = None
 
     @classmethod
     def of(
-        cls, fn: Callable | str, *, framework: str, device: Any, level: str, order: int | None, **others: Any
+        cls,
+        fn: Callable | str,
+        plan: Plan,
+        *,
+        framework: str,
+        device: Any,
+        order: int | None,
+        kinks: str,
+        backward: Callable | str | None,
+        timeout: float | None,
+        **others: Any,
     ) -> "UserFunction":
-        """From the arguments of `check`."""
-        return cls(
+        """From the arguments of `check`. Raises unless the function can take the plainest of the cases."""
+        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
+            raise UsageError(f"timeout must be a number of seconds above 0, or None; got {timeout!r}")
+        if not (backward is None or isinstance(backward, str) or callable(backward)):
+            raise SignatureError(f"backward must be a function; got {type(backward).__name__}")
+        user = cls(
             framework=find_framework(framework),
-            order=(2 if level == "strict" else 1) if order is None else check_order(order),
+            plan=plan,
+            order=(2 if plan.level == "strict" else 1) if order is None else check_order(order),
+            kinks=check_kinks(kinks),
+            timeout=None if timeout in (None, inf) else timeout,
             function=load(fn) if isinstance(fn, str) else fn,
             target=fn if isinstance(fn, str) else None,
+            backward=load(backward) if isinstance(backward, str) else backward,
+            backward_target=backward if isinstance(backward, str) else None,
             device=str(device),
             **others,
         )
+        user._verify()
+        return user
 
     @property
     def title(self) -> str:
         return f"{name_of(self.function)} in {self.framework.name}"
 
-    @cached_property
-    def adapter(self) -> Adapter:
-        return self.framework.adapter(self.device)
+    @property
+    def has_gradients(self) -> bool:
+        """False where finite differences stand in for its own."""
+        return self.framework.has_autodiff or self.backward is not None
 
     @cached_property
     def signature(self) -> inspect.Signature | None:
         return signature_of(self.function)
 
-    def verify(self, case: Case) -> None:
-        """Raises unless the function can take the case's operation in its plainest form."""
-        primary = {o.name: case.options[o.name] for o in case.operation.options if o.primary}
-        plain = replace(case, options={**case.operation.defaults, **primary})
-        call = self.as_passed(self.call(plain))
-        if (reason := self._unbound(call)) is not None:
-            wanted = ", ".join([*call.args, *(f"{name}=..." for name in call.kwargs)])
-            raise SignatureError(
-                f"{name_of(self.function)}{self.signature} does not have the signature of "
-                f"{case.name}({wanted}): {reason}"
-            )
+    @cached_property
+    def left_out(self) -> dict[str, Any]:
+        """The options that have one value in this check, and no parameter in the function."""
+        return {name: value for name, value in self._fixed.items() if not takes(self.signature, name)}
 
-    def call(self, case: Case, scene: Scene | None = None) -> Call:
-        call = case.call(scene)
+    @property
+    def only(self) -> dict[str, list[Any]]:
+        """What a check of one case must be told of those, since the case fixes only its primary options."""
+        primary = [option.name for option in self.plan.operation.options if option.primary]
+        return {name: [value] for name, value in self.left_out.items() if name not in primary}
+
+    @cached_property
+    def isolation(self) -> Isolation[Caller]:
+        caller = Caller(
+            function=self.function,
+            backward=self.backward,
+            framework=self.framework.name,
+            device=self.device,
+            defaults={**self.plan.operation.omissible, **self._fixed},
+            optional=frozenset({*self._fixed, "channels_last"}),
+        )
+        return Isolation(caller, self.framework, self.device, timeout=self.timeout, isolate=self.isolate)
+
+    def start(self) -> str:
+        """Starts the framework on the device, and returns the settings of precision that it has there."""
+        return self.isolation.run(Caller.precision, timed=False)
+
+    def call(self, case: Case, scene: Scene | None = None, *, either: bool | None = None) -> Call:
+        call = case.call(scene, either=self.kinks == "either" if either is None else either)
         if self.wrt is None:
             return call
         names = dict(enumerate(call.args)) | {name: name for name in (*call.args, *call.wrt, "fill")}
@@ -86,56 +130,77 @@ class UserFunction:
         return replace(call, wrt=tuple(name for name in call.wrt if name in [names[key] for key in wanted]))
 
     def as_passed(self, call: Call) -> Call:
-        """The call without `channels_last`, unless the function has a parameter of that name."""
-        if self.signature is not None and "channels_last" in self.signature.parameters:
-            return call
-        return replace(call, kwargs={name: v for name, v in call.kwargs.items() if name != "channels_last"})
+        """The call without the options that are left out, `channels_last` too unless it is a parameter."""
+        dropped = set(self.left_out)
+        if self.signature is None or "channels_last" not in self.signature.parameters:
+            dropped.add("channels_last")
+        return replace(
+            call, kwargs={name: value for name, value in call.kwargs.items() if name not in dropped}
+        )
 
     def observe(self, call: Call, request: Request) -> Observation:
-        step = partial(observe, self.adapter, self.function, self.as_passed(call), request)
-        return self._isolation.observe(step) if self._may_crash(call) else step()
-
-    def examine(self, case: Case, expectation: Expectation) -> Outcome:
-        judge = Judge(tolerance=self.tolerance, align=case.operation.align, widens=self.framework.widens)
-        return examine(Label.of(case), self, expectation, judge)
-
-    def outcomes(self, cases: Sequence[Case]) -> Iterator[Outcome]:
-        """The function runs in this thread alone. A case that it declines costs the oracle nothing."""
-        calls = [(case, self.call(case)) for case in cases]
-        refusals = [self._refusal(call) for _, call in calls]
-        taken = [pair for pair, refusal in zip(calls, refusals, strict=True) if refusal is None]
-        expectations = oracle.expect_all(taken, self.order)
-        for case, refusal in zip(cases, refusals, strict=True):
-            if refusal is None:
-                yield self.examine(case, next(expectations))
-            else:
-                yield conclude(Label.of(case), self, Findings(unsupported=[refusal]))
-
-    def _refusal(self, call: Call) -> str | None:
-        call, adapter = self.as_passed(call), self.adapter
-        if (reason := self._unbound(call)) is not None:
-            return f"its signature {reason}"
+        call = self.as_passed(call)
+        if (reason := _unbound(self.signature, call)) is not None:
+            return Observation(findings=Findings(unsupported=[f"its signature {reason}"]))
         try:
-            if not self._may_crash(call):
-                adapter.shapes(self.function, call)
-        except NotImplementedError as error:
-            return summarize(error)
-        except Exception:
-            pass  # `observe` will meet it again, and report it.
-        return None
+            return self.isolation.run(
+                Caller.observe, call, request, errors=lambda seen: errors_in(seen.findings)
+            )
+        except (CrashError, HangError) as error:
+            return Observation(findings=raised("output", error))
+
+    def accepts(self, case: Case) -> bool:
+        """False if it declines the case. Any other trouble is for the case itself to show."""
+        call = self.as_passed(self.call(case))
+        try:
+            return not (
+                _unbound(self.signature, call)
+                or self.isolation.run(Caller.attempt, call, errors=errors_in).unsupported
+            )
+        except (CrashError, HangError):
+            return True
 
     @cached_property
-    def _isolation(self) -> Isolation:
-        return Isolation()
+    def _plain_call(self) -> Call:
+        return self.call(self.plan.cases[0].plain)
 
-    def _may_crash(self, call: Call) -> bool:
-        # CUDA does not survive a fork.
-        return call.has_wild_points and self.framework.can_crash and self.device == "cpu"
+    @cached_property
+    def _fixed(self) -> dict[str, Any]:
+        """The keywords that pass an option's one value as it is."""
+        passed = self.call(self.plan.plain(self.plan.cases[0])).kwargs if self.plan.fixed else {}
+        fixed = {name: value for name, value in self.plan.fixed.items() if name != "channels_last"}
+        return {
+            name: value
+            for name, value in fixed.items()
+            if type(passed.get(name)) is type(value) and passed[name] == value
+        }
 
-    def _unbound(self, call: Call) -> str | None:
-        try:
-            if self.signature is not None:
-                self.signature.bind(*call.args.values(), **call.kwargs)
-        except TypeError as error:
-            return str(error)
-        return None
+    def _verify(self) -> None:
+        call, like = self._plain_call, self.plan.operation.name
+        keywords = [name for name in call.kwargs if name != "channels_last"]
+        wanted = ", ".join([*call.args, *(f"{name}=..." for name in keywords)])
+        hint = ". It needs no parameter for an option that only= (--only) fixes to one value"
+        if (reason := _unbound(self.signature, self.as_passed(call))) is not None:
+            raise SignatureError(
+                f"{name_of(self.function)}{self.signature} does not have the signature of {like}({wanted}): "
+                + reason
+                + hint * ("unexpected keyword" in reason)
+            )
+        if self.backward is not None:
+            signature = signature_of(self.backward)
+            optional = [name for name in (*self._fixed, "channels_last") if not takes(signature, name)]
+            kwargs = {name: value for name, value in call.kwargs.items() if name not in optional}
+            if (reason := _unbound(signature, Call({"cotangent": None, **call.args}, kwargs))) is not None:
+                raise SignatureError(
+                    f"{name_of(self.backward)}{signature} does not have the signature "
+                    f"backward(cotangent, {wanted}): {reason}"
+                )
+
+
+def _unbound(signature: inspect.Signature | None, call: Call) -> str | None:
+    try:
+        if signature is not None:
+            signature.bind(*call.args.values(), **call.kwargs)
+    except TypeError as error:
+        return str(error)
+    return None

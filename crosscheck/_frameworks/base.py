@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from crosscheck._core.call import Call
-from crosscheck._core.errors import UsageError
+from crosscheck._core.errors import SideEffectError, UsageError
 from crosscheck._core.process import environment_defaults
 
 Arrays = Mapping[str, np.ndarray]
@@ -18,7 +18,7 @@ Cotangents = Sequence[np.ndarray | None]
 
 
 class Unaffordable(Exception):
-    """A derivative that would take too long to get; the report says that it was left out."""
+    """A probe that would take too long or that a function need not allow. The report says it was left out."""
 
 
 @dataclass
@@ -26,6 +26,15 @@ class Pullback:
     outputs: list[np.ndarray]
     gradients: dict[str, np.ndarray]  # `(rows, *argument.shape)`; zeros where none flows
     uncertainty: dict[str, np.ndarray] = field(default_factory=dict)  # of gradients that are estimates
+    disconnected: frozenset[str] = frozenset()  # the arguments that autodiff found no path to
+
+
+class Started(NamedTuple):
+    """One eager call, in the framework's own arrays, whose backward pass is still to come."""
+
+    arguments: dict[str, Any]
+    parts: list[Any]
+    backward: Callable[[Cotangents], dict[str, Any]]  # for cotangents without an axis of rows
 
 
 class Adapter(ABC):
@@ -33,9 +42,54 @@ class Adapter(ABC):
 
     # True where every distinct call is compiled, so that results should be taken along with gradients.
     compiles: bool = False
+    can_start: bool = False  # whether it has `start`, and `backward` on what that returns
+    is_mutable: bool = False  # whether its arrays can be overwritten
 
     def __init__(self, device: str) -> None:
         self.device = device
+        self.omitted: list[str] = []  # what it could not try, until an observation takes the list
+
+    @property
+    def precision(self) -> str:
+        """The user's settings that decide how exact products of matrices are, if there are any."""
+        return ""
+
+    @classmethod
+    def read_settings(cls) -> dict[str, Any]:
+        """The framework's global settings, which another process must have to run a function alike."""
+        return {}
+
+    @classmethod  # noqa: B027
+    def apply_settings(cls, settings: Mapping[str, Any]) -> None: ...
+
+    def start(self, function: Callable, call: Call, arguments: dict[str, Any] | None = None) -> Started:
+        """Calls the function on `arguments`, or else on new ones, and records what `call` differentiates."""
+        raise NotImplementedError
+
+    def read(self, array: Any) -> np.ndarray:
+        """A copy of one of the framework's arrays."""
+        return np.array(array)
+
+    def overwrite(self, array: Any, values: np.ndarray) -> None:
+        array[...] = values
+
+    def other_modes(self, function: Callable, call: Call) -> Mapping[str, Callable[[], Pullback]]:
+        """The ways of calling that only this framework has, by the words for them."""
+        return {}
+
+    def require_unchanged(self, call: Call, arguments: Mapping[str, Any]) -> None:
+        for name, array in call.arrays.items() if call.is_pure else ():
+            windowed = call.window is not None and name == call.image
+            try:
+                now = self.read(
+                    arguments[name][call.window.index] if call.window and windowed else arguments[name]
+                )
+            except (RuntimeError, IndexError) as error:
+                raise SideEffectError(f"leaves its argument {name} unusable") from error
+            # A conversion may change the bits of a NaN.
+            is_same = now.shape == array.shape and now.tobytes() == array.astype(now.dtype).tobytes()
+            if not (is_same or np.array_equal(now.astype(float), array.astype(float), equal_nan=True)):
+                raise SideEffectError(f"changes its argument {name} in place")
 
     def shapes(self, function: Callable, call: Call) -> list[np.ndarray]:
         """Arrays with the shape and type of each part of the result, as cheaply as they can be had."""
@@ -66,7 +120,9 @@ class Dialect:
     array: str
     gradient: str | None = None  # sets `gradient` to that of `{loss}` with respect to `{name}`
     total: str = "({array}).sum()"
-    strides: Mapping[str, str] = field(default_factory=dict)  # lays `{name}` out otherwise in memory
+    strided: str | None = (
+        None  # gives `{name}` other `{strides}` and an `{offset}` in a buffer of a `{length}`
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,17 +135,19 @@ class Framework:
     compiles: bool = False  # whether each new type or shape costs a compilation
     has_autodiff: bool = True
     widens: bool = False  # whether float64 results from narrower arguments are its habit
-    can_crash: bool = False  # whether its kernels may index out of bounds, and it survives a fork
+    survives_fork: bool = False  # on a CPU, as a rule
     environment: Mapping[str, str] = field(default_factory=dict)  # defaults that it reads as it starts
 
     def adapter(self, device: str = "cpu", **options: Any) -> Adapter:
         """Starts the framework. Raises `UsageError` if it or the device is missing."""
         with environment_defaults(self.environment):
-            try:
-                module = import_module(f"{__package__}.{self.name}.adapter")
-            except ModuleNotFoundError as error:
-                raise UsageError(f"framework {self.name!r} is not installed: {error}") from error
-            return module.ADAPTER(str(device), **options)
+            return self.adapter_class()(str(device), **options)
+
+    def adapter_class(self) -> type[Adapter]:
+        try:
+            return import_module(f"{__package__}.{self.name}.adapter").ADAPTER
+        except ModuleNotFoundError as error:
+            raise UsageError(f"framework {self.name!r} is not installed: {error}") from error
 
 
 def count_rows(cotangents: Cotangents) -> int:

@@ -1,5 +1,6 @@
 """One probe of an observation against its expected value, element by element."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import epsilon, is_float
 from crosscheck._core.probe import Probe
-from crosscheck._judge.expectation import Expectation
 from crosscheck._judge.findings import Measurement
 from crosscheck._judge.limits import Tolerance
 from crosscheck._judge.observation import Observation
@@ -35,24 +35,11 @@ class Difference(NamedTuple):
             error=float(own.max(initial=0.0)),
             relative=float(_ratio(own, self.scale).max(initial=0.0)),
             share=float(self.share.max(initial=0.0)),
+            estimated=uncertainty is not None,
         )
 
 
-def closest_difference(
-    probe: Probe, expectation: Expectation, seen: Observation, tolerance: Tolerance
-) -> Difference:
-    """Each element's difference from the closest of the answers that are right for it."""
-    best = _difference(probe, expectation.call, expectation.answers, seen, tolerance)
-    for side in () if best.passes else expectation.sides:
-        other = _difference(probe, expectation.call, side, seen, tolerance)
-        closer = other.share < best.share
-        best = Difference(*(np.where(closer, new, old) for new, old in zip(other, best, strict=True)))
-        if best.passes:
-            break
-    return best
-
-
-def _difference(
+def difference_from(
     probe: Probe, call: Call, right: Observation, seen: Observation, tolerance: Tolerance
 ) -> Difference:
     expected, actual = right.values[probe], seen.values[probe]
@@ -74,6 +61,16 @@ def _difference(
         agree = same if probe.kind == "output" and not call.is_derivative else both
         error = np.where(np.isfinite(error), error, np.where(agree, 0, np.inf))
     return Difference(expected, error, np.asarray(limit), share=_ratio(error, limit), scale=scale)
+
+
+def difference_from_range(differences: Sequence[Difference], actual: np.ndarray) -> Difference:
+    """From the nearest number between the least and the greatest of the expected values."""
+    expected, _, limits, _, scales = map(np.array, zip(*differences, strict=True))
+    actual, limit = np.asarray(actual, np.float64), limits.max(axis=0)
+    nearest = np.clip(np.nan_to_num(actual), expected.min(axis=0), expected.max(axis=0))
+    with np.errstate(invalid="ignore"):
+        error = np.nan_to_num(np.abs(actual - nearest), nan=np.inf, posinf=np.inf)
+    return Difference(nearest, error, limit, _ratio(error, limit), scales.max(axis=0))
 
 
 def _ratio(error: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """The right answers to one request."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+import numpy as np
 
 from crosscheck._core.call import Call
 from crosscheck._core.probe import Request
@@ -9,10 +11,10 @@ from crosscheck._judge.observation import Observation
 
 
 class Sides:
-    """The answers with the points that are near kinks moved to each side, computed only when asked for."""
+    """The answers with some `points` moved to each side of their kinks, computed only when asked for."""
 
-    def __init__(self, pending: Iterator[Observation] | None = None) -> None:
-        self._pending, self._known = pending or iter(()), list[Observation]()
+    def __init__(self, points: np.ndarray, pending: Iterator[Observation]) -> None:
+        self.points, self._pending, self._known = points, pending, list[Observation]()
 
     def __iter__(self) -> Iterator[Observation]:
         yield from list(self._known)
@@ -26,5 +28,9 @@ class Expectation:
     call: Call
     request: Request
     answers: Observation
-    near_kinks: int = 0  # points that may be taken as on either side
-    sides: Sides = field(default_factory=Sides)
+    near: Sides | None = None  # of the points that may be taken as on either side
+    on_or_near: Sides | None = None  # also of those that are on a kink exactly
+
+    @property
+    def near_kinks(self) -> int:
+        return int(self.near.points.sum()) if self.near else 0

@@ -1,12 +1,31 @@
 """What judging one observation found."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from crosscheck._core.errors import CrashError, place_of, summarize
+from crosscheck._core.errors import (
+    CrashError,
+    HangError,
+    SideEffectError,
+    is_from_framework,
+    place_of,
+    summarize,
+)
 from crosscheck._core.probe import Probe
+
+CRASH, TIMEOUT, SIDE_EFFECT, OTHER_SIDE = "crash", "timeout", "side effect", "another side at ties or kinks"
+EITHER_HINT = 'kinks="either" (--kinks either) accepts that'
+NO_BACKWARD_HINT = (
+    "For a kernel without a backward pass, order=0 (--order 0) checks the values alone, "
+    "and backward= (--backward) takes one written by hand"
+)
+_NO_BACKWARD = re.compile(
+    r"derivative|differentia|backward|jvp|vjp|gradient|requires grad|Tracer", re.IGNORECASE
+)
+_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|OOM when allocating", re.IGNORECASE)
 
 
 class Measurement(NamedTuple):
@@ -19,6 +38,7 @@ class Measurement(NamedTuple):
     error: float
     relative: float  # the error over the size of the terms behind the element
     share: float  # the error over its limit; above 1 is a mismatch
+    estimated: bool = False  # whether finite differences stood in for the function's own derivative
 
 
 class Evidence(NamedTuple):
@@ -45,6 +65,7 @@ class Mismatch:
     points: np.ndarray | None = field(default=None, repr=False)  # all that have a wrong element
     evidence: Evidence | None = field(default=None, repr=False)
     raised: bool = False
+    way: str = ""  # of calling, if the usual one does not show it
 
     @property
     def kind(self) -> str:
@@ -74,15 +95,30 @@ def mismatched(cause: str, message: str) -> Findings:
     return Findings(mismatches=[Mismatch(cause, message)])
 
 
-def raised(kind: str, error: Exception, who: str = "") -> Findings:
-    """What it means that taking a probe of that `kind` raised `error`."""
-    what = ("" if kind == "output" else f"{Probe(kind).describe()}: ") + who
+def raised(
+    kind: str, error: Exception, who: str = "", *, way: str = "", is_framework: bool = False
+) -> Findings:
+    """What it means that taking a probe of that `kind` raised `error`.
+
+    If the function `is_framework`'s own, what the framework declines is what the function declines.
+    """
+    what = ("" if kind == "output" else f"{Probe(kind).describe()}: ") + (f"{way}: " if way else "") + who
+    lacks_backward = kind == "gradient" and _NO_BACKWARD.search(str(error)) is not None
+    hint = f". {NO_BACKWARD_HINT}" * (lacks_backward and not who)
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return Findings(unsupported=[f"{what}it ran out of memory"])
     if isinstance(error, NotImplementedError):
-        return Findings(unsupported=[what + "raised " * bool(who) + summarize(error)])
-    if isinstance(error, CrashError):
-        # Which probe it was is not known, so seeing it again takes them all.
-        return Findings(mismatches=[Mismatch("crash", str(error), Probe("gradient"), raised=True)])
+        if is_framework or lacks_backward or kind in ("forward", "second") or not is_from_framework(error):
+            return Findings(unsupported=[what + "raised " * bool(who) + summarize(error) + hint])
+        hint = (
+            ". The framework raised it. To decline a case, raise NotImplementedError in the function itself"
+        )
+    # Which probe it was is not known, so seeing it again takes them all.
+    if isinstance(error, (CrashError, HangError)):
+        cause = CRASH if isinstance(error, CrashError) else TIMEOUT
+        return Findings(mismatches=[Mismatch(cause, str(error), Probe("gradient"), raised=True)])
+    if isinstance(error, SideEffectError):
+        return Findings(mismatches=[Mismatch(SIDE_EFFECT, f"{what}it {error}", Probe(kind), way=way)])
     message = f"{what}raised {summarize(error)}" + (f" (at {place})" if (place := place_of(error)) else "")
-    return Findings(
-        mismatches=[Mismatch(f"{what}raised {type(error).__name__}", message, Probe(kind), raised=True)]
-    )
+    cause = f"{what}raised {type(error).__name__}"
+    return Findings(mismatches=[Mismatch(cause, message + hint, Probe(kind), raised=True, way=way)])

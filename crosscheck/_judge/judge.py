@@ -4,15 +4,27 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from crosscheck._core.call import Call
 from crosscheck._core.dtypes import epsilon, is_float
 from crosscheck._core.probe import KINDS, Probe
-from crosscheck._judge.difference import closest_difference
 from crosscheck._judge.expectation import Expectation
-from crosscheck._judge.findings import Findings, Mismatch, mismatched, raised
+from crosscheck._judge.findings import (
+    EITHER_HINT,
+    NO_BACKWARD_HINT,
+    OTHER_SIDE,
+    Findings,
+    Mismatch,
+    mismatched,
+    raised,
+)
+from crosscheck._judge.kinks import closest_difference
 from crosscheck._judge.limits import Tolerance
 from crosscheck._judge.locating import locate, with_jacobians
 from crosscheck._judge.observation import Observation
 from crosscheck._operations.operation import Align, Parts
+
+_NO_SIDE = ". It differs only at ties or kinks, but no choice of side gives that"
+_MANY = 16  # elements of a gradient, which are not all 0 by chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +35,25 @@ class Judge:
     infers_dtypes: bool = False  # whether the expected answers alone say which types are right
 
     def judge(self, expectation: Expectation, seen: Observation) -> Findings:
+        found = self._judge(expectation, seen)
+        others = [(f"in the reference {words}", one) for words, one in expectation.answers.variants.items()]
+        for words, variant in [*seen.variants.items(), *others] if seen.outputs else ():
+            # What is wrong in the usual way of calling is wrong in most others too.
+            known = {(m.probe.argument if m.probe else "") for m in found.mismatches if m.cause != OTHER_SIDE}
+            if "" in known:
+                break
+            new = self._judge(expectation, variant).mismatches
+            causes = {mismatch.cause for mismatch in found.mismatches}
+            found += Findings(
+                mismatches=[
+                    replace(m, cause=f"{m.cause} {words}", message=f"{words}, {m.message}", way=words)
+                    for m in new
+                    if m.cause not in causes and (m.probe.argument if m.probe else "") not in known
+                ]
+            )
+        return found
+
+    def _judge(self, expectation: Expectation, seen: Observation) -> Findings:
         found = sum((raised(kind, error) for kind, error in seen.errors.items()), seen.findings)
         if not seen.values:
             return found
@@ -47,13 +78,19 @@ class Judge:
         for probe in sorted(seen.values, key=lambda probe: KINDS.index(probe.kind)):
             if probe not in expectation.answers.values or probe.kind in expectation.call.unspecified:
                 continue
-            difference = closest_difference(probe, expectation, seen, self.tolerance)
+            difference, is_other_side, at_kink = closest_difference(probe, expectation, seen, self.tolerance)
             measurements.append(difference.measure(probe, seen.uncertainty.get(probe)))
             if difference.passes:
                 continue
             follows = ("", probe.part) in failed or (probe.argument, probe.part) in failed
             if not follows and not (failed and probe.kind in ("forward", "second")):
-                mismatches.append(locate(probe, expectation, seen.values[probe], difference))
+                mismatch = locate(probe, expectation, seen.values[probe], difference)
+                remark = _missing_gradient(probe, expectation, seen) or _NO_SIDE * at_kink
+                mismatches.append(
+                    as_other_side(mismatch)
+                    if is_other_side
+                    else replace(mismatch, message=mismatch.message + remark)
+                )
             failed.add((probe.argument, probe.part))
         mismatches = [with_jacobians(mismatch, measurements, expectation, seen) for mismatch in mismatches]
         return Findings(measurements=measurements, mismatches=mismatches)
@@ -67,6 +104,32 @@ class Judge:
                 if dtype not in (None, part.dtype.name) and not (self.widens and part.dtype == np.float64)
             ]
         )
+
+
+def as_other_side(mismatch: Mismatch) -> Mismatch:
+    words = f". All that differs is the side that it takes at a tie or a kink: {EITHER_HINT}"
+    return replace(mismatch, cause=OTHER_SIDE, message=mismatch.message + words)
+
+
+def _missing_gradient(probe: Probe, expectation: Expectation, seen: Observation) -> str:
+    """A slope that is 0 at a point or two says nothing about whether gradients flow."""
+    if probe.kind not in ("gradient", "jacobian"):
+        return ""
+    lacking = set(seen.disconnected)
+    for other, value in seen.values.items():
+        right = expectation.answers.values.get(other)
+        if (
+            other.kind == "gradient"
+            and right is not None
+            and not value.any()
+            and np.count_nonzero(right) >= _MANY
+        ):
+            lacking.add(other.argument)
+    if probe.argument not in lacking:
+        return ""
+    if lacking >= set(expectation.call.differentiable):
+        return f"; no gradient flows at all. {NO_BACKWARD_HINT}"
+    return f"; no gradient flows to {probe.argument}. If none is meant to, wrt= (--wrt) leaves it out"
 
 
 def _inferred_dtypes(expectation: Expectation, seen: Observation) -> tuple[str | None, ...]:
@@ -86,7 +149,22 @@ def _wrong_shape(expectation: Expectation, seen: Observation) -> Findings | None
     if got == wanted:
         return None
     shown = [shapes[0] if len(shapes) == 1 else shapes for shapes in (got, wanted)]
-    return mismatched("wrong shape", "the result has shape {}; expected shape {}".format(*shown))
+    message = "the result has shape {}; expected shape {}".format(*shown)
+    return mismatched(
+        "wrong shape", message + (_layout_hint(expectation.call, got[0], wanted[0]) if got else "")
+    )
+
+
+def _layout_hint(call: Call, got: tuple[int, ...], wanted: tuple[int, ...]) -> str:
+    """A function that wants the other layout takes one of the image's other axes for its channels."""
+    image = next(iter(call.arrays.values()), None)
+    if not call.is_pure or image is None or len(got) != len(wanted) or len(got) < 3:
+        return ""
+    if call.kwargs.get("channels_last"):
+        fits = got[2:] == wanted[1:-1] and got[1] in (*image.shape[1:2], wanted[-1])
+        return ". It seems to have channels first: leave out channels_last (--channels-last)" * fits
+    fits = got[1:-1] == wanted[2:] and got[-1] in (*image.shape[-1:], wanted[1])
+    return ". It seems to have channels last: pass channels_last=True (--channels-last)" * fits
 
 
 def _aligned(align: Align, expectation: Expectation, seen: Observation) -> tuple[Expectation, Observation]:
@@ -95,9 +173,9 @@ def _aligned(align: Align, expectation: Expectation, seen: Observation) -> tuple
         return replace(observation, values={**observation.values, **outputs})
 
     expected, actual = align(expectation.call, expectation.answers.outputs, seen.outputs)
-    return replace(expectation, answers=with_outputs(expectation.answers, expected)), with_outputs(
-        seen, actual
-    )
+    return replace(
+        expectation, answers=with_outputs(expectation.answers, expected), on_or_near=None
+    ), with_outputs(seen, actual)
 
 
 def _connections(right: Observation, seen: Observation) -> Findings:

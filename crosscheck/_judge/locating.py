@@ -26,7 +26,7 @@ def locate(probe: Probe, expectation: Expectation, actual: np.ndarray, differenc
     limit = float(difference.limit[index])
 
     where, coordinate, pixel = "", None, None
-    points = _points_of(probe, expectation, np.concatenate([[worst], wrong]), share.shape)
+    points = points_of(probe, expectation, np.concatenate([[worst], wrong]), share.shape)
     if points is not None and call.positions is not None:
         argument = call.arrays[call.positions.argument]
         coordinate = tuple(call.positions.components(argument)[points[0]].tolist())
@@ -35,12 +35,13 @@ def locate(probe: Probe, expectation: Expectation, actual: np.ndarray, differenc
         where += f" = pixel {_numbers(pixel)}" if str(pixel) != str(coordinate) else ""
         where += f" of {'x'.join(map(str, call.positions.size))}"
     bound = f", limit {limit:.2g}" if np.isfinite(share[index]) else ""
-    dropped = probe.kind != "output" and not np.any(actual)
+    is_pixel = call.window is not None and probe.argument == call.image
+    shown = call.window.locate(index) if call.window and is_pixel else index
     return Mismatch(
-        cause=f"wrong {name}",
-        message=f"{name} at {list(index)}{where}: expected {expected!r}, got {got!r} "
-        f"(error {error[index]:.2g}{bound}); {len(wrong)} of {share.size} elements differ"
-        + ("; no gradient flows at all" if dropped else ""),
+        # A division by 0 is seldom the same fault as a wrong number.
+        cause=f"wrong {name}" + ", not finite" * bool(np.isfinite(expected) and not np.isfinite(got)),
+        message=f"{name} at {list(shown)}{where}: expected {expected!r}, got {got!r} "
+        f"(error {error[index]:.2g}{bound}); {len(wrong)} of {share.size} elements differ",
         probe=probe,
         index=index,
         expected=expected,
@@ -74,7 +75,7 @@ def _numbers(values: tuple[float, ...]) -> str:
     return f"({', '.join(f'{value:.9g}' for value in values)})"
 
 
-def _points_of(
+def points_of(
     probe: Probe, expectation: Expectation, elements: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray | None:
     """The point behind each of the `elements` of a probe, if they have one."""

@@ -1,7 +1,7 @@
 """Takes the probes of a request from one function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from crosscheck._core.call import Call
 from crosscheck._core.dtypes import is_float
 from crosscheck._core.probe import Probe, Request
 from crosscheck._frameworks.base import Adapter, Pullback, Unaffordable
-from crosscheck._judge.findings import Findings
+from crosscheck._judge.findings import Findings, Mismatch
 
 
 @dataclass(kw_only=True)
@@ -23,10 +23,26 @@ class Observation:
     errors: dict[str, Exception] = field(default_factory=dict)  # by the kind of probe that raised
     findings: Findings = field(default_factory=Findings)  # what is known without any expected value
     kernels: tuple[str, ...] = ()  # that really ran
+    disconnected: frozenset[str] = frozenset()  # the arguments that autodiff found no path to
+    # The same probes, taken in other ways of calling, by words such as "with gradients on".
+    variants: dict[str, "Observation"] = field(default_factory=dict)
+
+    @classmethod
+    def of_outputs(cls, outputs: list[np.ndarray]) -> "Observation":
+        return cls(
+            outputs=outputs, values={Probe("output", part=part): array for part, array in enumerate(outputs)}
+        )
 
 
 def observe(adapter: Adapter, function: Callable, call: Call, request: Request) -> Observation:
     """Answers `request`. What the function raises is recorded, not raised."""
+    seen = _observe(adapter, function, call, request)
+    seen.findings += Findings(omitted=list(adapter.omitted))
+    adapter.omitted.clear()
+    return seen
+
+
+def _observe(adapter: Adapter, function: Callable, call: Call, request: Request) -> Observation:
     seen = Observation()
     derivatives = request.order > 0 and bool(call.differentiable)
 
@@ -43,7 +59,10 @@ def observe(adapter: Adapter, function: Callable, call: Call, request: Request) 
         seen.outputs = adapter.run(function, call)
 
     def pull() -> None:
-        _record(seen, adapter.pullback(function, call, _rows(request)), request)
+        result = adapter.pullback(function, call, _rows(request))
+        if seen.outputs:
+            seen.variants["with gradients on"] = Observation.of_outputs(result.outputs)
+        _record(seen, _within_window(seen, result, call), request)
 
     def push() -> None:
         slopes = adapter.pushforward(function, call, tangents)
@@ -76,6 +95,19 @@ def observe(adapter: Adapter, function: Callable, call: Call, request: Request) 
     return seen
 
 
+def _within_window(seen: Observation, result: Pullback, call: Call) -> Pullback:
+    """Of a huge image's gradient, the slices that the points can reach. The rest must be 0."""
+    if call.window is None or call.image not in result.gradients:
+        return result
+    whole = result.gradients[call.image]
+    slices = whole[call.window.index]
+    if stray := np.count_nonzero(whole[0] != 0) - np.count_nonzero(slices[0]):
+        probe = Probe("gradient", call.image)
+        message = f"{probe.describe()}: {stray} pixels that are far from every point have one"
+        seen.findings += Findings(mismatches=[Mismatch(f"wrong {probe.describe()}", message, probe)])
+    return replace(result, gradients={**result.gradients, call.image: slices})
+
+
 def _rows(request: Request) -> list[np.ndarray | None]:
     """Cotangents with a leading axis of rows. Each floating part has a block of rows to itself."""
     blocks = {part: _block(request, part) for part in request.floating}
@@ -89,9 +121,9 @@ def _rows(request: Request) -> list[np.ndarray | None]:
 
 
 def _block(request: Request, part: int) -> np.ndarray:
-    """The cotangent, its magnitude, NaN if there are several parts, then the identity."""
+    """The cotangent, its magnitude if asked for, NaN if there are several parts, then the identity."""
     cotangent = np.ravel(request.cotangents[part])  # type: ignore[arg-type]
-    rows = [cotangent, np.abs(cotangent)]
+    rows = [cotangent, np.abs(cotangent)][: 1 + request.magnitudes]
     if len(request.floating) > 1:
         # NaN comes back wherever a part is connected to an argument, even by a derivative of 0.
         rows.append(np.full_like(cotangent, np.nan))
@@ -99,10 +131,10 @@ def _block(request: Request, part: int) -> np.ndarray:
 
 
 def _record(seen: Observation, result: Pullback, request: Request) -> None:
-    seen.outputs = seen.outputs or result.outputs
+    seen.outputs, seen.disconnected = seen.outputs or result.outputs, result.disconnected
     start, several = 0, len(request.floating) > 1
     for part in request.floating:
-        first = start + 2 + several
+        first = start + 1 + request.magnitudes + several
         end = first + (int(np.prod(request.shapes[part])) if request.dense else 0)
         for found, stacks in ((seen.values, result.gradients), (seen.uncertainty, result.uncertainty)):
             for name, stack in stacks.items():
@@ -110,10 +142,10 @@ def _record(seen: Observation, result: Pullback, request: Request) -> None:
                 if request.dense:
                     shape = (*request.shapes[part], *stack.shape[1:])
                     found[Probe("jacobian", name, part)] = stack[first:end].reshape(shape)
-        for name, stack in result.gradients.items():
+        for name, stack in result.gradients.items() if request.magnitudes else ():
             seen.magnitudes[Probe("gradient", name, part)] = np.asarray(stack[start + 1])
         if several and not result.uncertainty:
             seen.connected[part] = any(
-                np.isnan(stack[start + 2]).any() for stack in result.gradients.values()
+                np.isnan(stack[first - 1]).any() for stack in result.gradients.values()
             )
         start = end

@@ -11,7 +11,7 @@ import numpy as np
 from crosscheck._core.accuracy import Accuracy
 from crosscheck._core.call import Call
 from crosscheck._operations import common, estimates
-from crosscheck._operations.common import FLOAT_DTYPE, INDEXING, STRIDES
+from crosscheck._operations.common import CALLS, FLOAT_DTYPE, INDEXING, STRIDES
 from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice, Option
 from crosscheck._operations.scene import BATCH, CHANNELS, Scene, SceneRequest
@@ -24,10 +24,17 @@ SOFT = Option("soft", (False, True), free=True)
 SHAPES = Option("shapes", ("anywhere", "aligned", "wild"), core=2, free=True)
 CUBIC = Option("cubic", (True, False))
 ANTIALIAS = Option("antialias", ANTIALIASES, core=1)
-_SHARED = (PAINT, FLOAT_DTYPE, BATCHED, INDEXING, SOFT, SHAPES, STRIDES)
-
-_SIZE = (7, 10)  # two tiles or more of every kind but rectangles, whose tests have larger canvases
 _COUNT, _POINTS = 3, 5
+# The batch, the shapes in each item, and the canvas.
+_SIZES = {
+    "regular": (BATCH, _COUNT, (7, 10)),  # two tiles or more of every kind but rectangles
+    "portrait": (3, 4, (11, 6)),
+    "square": (4, 1, (8, 8)),
+    "past_tile": (1, 2, (33, 65)),
+    "crowded": (1, 35, (6, 7)),
+}
+SHAPE = Option("shape", ("regular",), stress=tuple(_SIZES)[1:])
+_SHARED = (PAINT, FLOAT_DTYPE, BATCHED, INDEXING, SOFT, SHAPES, STRIDES, SHAPE, CALLS)
 
 Geometry = tuple[dict[str, np.ndarray], dict[str, Any]]  # the arguments before `size`, and keywords
 # From points `(N, K, 5, 2)`, of which the first two are a box's corners.
@@ -35,9 +42,10 @@ Shaper = Callable[[Choice, np.ndarray, np.random.Generator], Geometry]
 
 
 def _scene(request: SceneRequest) -> Scene:
-    size, rng = request.size or _SIZE, request.rng
-    points = rng.uniform(-0.2, 1.2, (BATCH, _COUNT * _POINTS, 2)) * size
-    return Scene(rng.uniform(-1, 1, (BATCH, CHANNELS, *size)), points)
+    (batch, count, own), rng = _SIZES[request.choice["shape"]], request.rng
+    size = request.size or own
+    points = rng.uniform(-0.2, 1.2, (batch, count * _POINTS, 2)) * size
+    return Scene(rng.uniform(-1, 1, (batch, CHANNELS, *size)), points)
 
 
 def _rectangles(choice: Choice, points: np.ndarray, rng: np.random.Generator) -> Geometry:
@@ -90,16 +98,16 @@ def _gains(call: Call) -> dict[str, float]:
 
 
 def _arguments(shaper: Shaper, choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
-    batch, aligned = len(scene.pixels), choice["shapes"] == "aligned"
-    points = np.resize(scene.points, (batch, _COUNT, _POINTS, 2))
+    batch, count, aligned = len(scene.pixels), _SIZES[choice["shape"]][1], choice["shapes"] == "aligned"
+    points = np.resize(scene.points, (batch, count, _POINTS, 2))
     points = np.round(points * 2) / 2 if aligned else points
     args, kwargs = shaper(choice, points[..., ::-1] if choice["indexing"] == "xy" else points, rng)
     if choice["shapes"] == "wild":
-        next(iter(args.values()))[0, 1, ..., -1] = np.nan
-    softness = np.ones((batch, _COUNT)) if aligned else rng.uniform(0, 3, (batch, _COUNT))
+        next(iter(args.values()))[0, 1 % count, ..., -1] = np.nan
+    softness = np.ones((batch, count)) if aligned else rng.uniform(0, 3, (batch, count))
     kwargs["softness"] = softness * choice["soft"]
     if choice["paint"] != "coverage":
-        kwargs["colors"] = rng.random((batch, _COUNT, 3 if choice["paint"] == "colors" else 4))
+        kwargs["colors"] = rng.random((batch, count, 3 if choice["paint"] == "colors" else 4))
     if choice["paint"] == "layers":
         kwargs["canvas"] = np.resize(scene.pixels, (batch, 3, *scene.size))
 
@@ -125,6 +133,14 @@ def _describe(call: Call) -> Call:
         result_dtypes=(call.kwargs["canvas"].dtype.name if "canvas" in call.kwargs else compute,),
         # On a kink, only the first derivative along each coordinate is specified.
         unspecified=frozenset({"second"} if aligned else ()),
+    )
+
+
+def _unaligned(arguments: Arguments) -> Arguments:
+    name, points = next(iter(arguments.items()))
+    jitter = np.random.default_rng(0).uniform(0.03, 0.22, points.shape)
+    return (
+        arguments if (2 * points % 1).any() else {**arguments, name: (points + jitter).astype(points.dtype)}
     )
 
 
@@ -159,6 +175,7 @@ def _kind(name: str, geometry: str, shaper: Shaper, *options: Option, **quick_op
         scene=_scene,
         arguments=partial(_arguments, shaper),
         describe=_describe,
+        avoid_kinks=_unaligned,
         run=RunPolicy(has_kernels=False, quick_options=quick_options),
     )
 
@@ -172,7 +189,7 @@ OPERATIONS = (
     Operation(
         name="draw.match_loss",
         positional=("image", "target"),
-        options=(FLOAT_DTYPE, BATCHED, Option("sparse", (False, True), free=True), STRIDES),
+        options=(FLOAT_DTYPE, BATCHED, Option("sparse", (False, True), free=True), STRIDES, SHAPE, CALLS),
         scene=_scene,
         arguments=_loss_arguments,
         describe=_describe_loss,

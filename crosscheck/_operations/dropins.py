@@ -9,15 +9,17 @@ from crosscheck._core.accuracy import Accuracy
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import largest
 from crosscheck._core.positions import Positions
-from crosscheck._operations import common, estimates
+from crosscheck._operations import common, estimates, sizes
 from crosscheck._operations.common import (
     ALIGN_CORNERS,
     BATCH_SHAPE,
+    CALLS,
     CHANNELS_LAST,
     DTYPE,
     GRID_NDIM,
+    PIXELS,
+    POINTS,
     PREFILTER,
-    SHAPE,
     STRIDES,
 )
 from crosscheck._operations.estimates import Interpolant
@@ -36,7 +38,7 @@ from gridtruth.options import (
 from gridtruth.shapes import Layout
 
 # SciPy's `constant` and `wrap` are no padding of ours: they cut and overlap the image.
-_SCIPY_PADDINGS = {
+SCIPY_PADDINGS = {
     "grid-constant": "zeros",
     "nearest": "border",
     "reflect": "reflect",
@@ -44,6 +46,7 @@ _SCIPY_PADDINGS = {
     "mirror": "mirror",
     "grid-wrap": "wrap",
 }
+_LONG_FOR_SCIPY = 21
 
 
 def _grid_size(choice: Choice) -> tuple[int, ...]:
@@ -58,7 +61,8 @@ def _allows_grid(choice: Choice) -> bool:
     # Only exact conversions say for certain which weights are 0.
     if choice.get("inputs") == "nan_pixels" and choice.get("shape", "regular") != "regular":
         return False
-    return common.allows_inputs(choice, GRID_SAMPLE_KERNELS.get(choice.get("mode", "")))
+    mode = GRID_SAMPLE_KERNELS.get(choice.get("mode", ""))
+    return common.allows_inputs(choice, mode) and common.allows_stress(choice, mode)
 
 
 def _grid_sample_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
@@ -113,7 +117,7 @@ GRID_SAMPLE = Operation(
         *(ALIGN_CORNERS, GRID_NDIM, DTYPE),
         replace(BATCH_SHAPE, values=(*BATCH_SHAPE.values, "inexact"), core=len(BATCH_SHAPE.values)),
         Option("layout", ("batch", "shared_grid", "shared_image"), core=1),
-        *(CHANNELS_LAST, STRIDES, common.INPUTS),
+        *(CHANNELS_LAST, STRIDES, common.INPUTS, PIXELS, POINTS, CALLS, common.BATCH, common.CHANNELS),
     ),
     allows=_allows_grid,
     promised=lambda choice: not (choice.get("mode") == "bicubic" and choice.get("ndim") == 3),
@@ -125,7 +129,9 @@ GRID_SAMPLE = Operation(
     arguments=_grid_sample_arguments,
     describe=_describe_grid_sample,
     convention=_grid_convention,
+    omissible={"mode": "bilinear", "padding_mode": "zeros", "align_corners": False},
     run=RunPolicy(
+        stressed=True,
         on_pictures=(
             {"mode": "bilinear", "padding_mode": "reflection", "dtype": "float32"},
             {"mode": "bicubic", "padding_mode": "border", "align_corners": True, "dtype": "float32"},
@@ -136,10 +142,21 @@ GRID_SAMPLE = Operation(
 )
 
 
+def _theta(choice: Choice, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if choice["pixels"] == "special":
+        # The identity, a shift, and entries that are 0: what shortcuts look for.
+        theta = np.eye(shape[1], shape[2]) + rng.integers(-2, 3, shape) / 4
+        theta[0], theta[-1, :, :-1] = np.eye(shape[1], shape[2]), np.eye(shape[1])
+        return common.as_pixels(theta, choice["dtype"])
+    if choice["pixels"] != "unit":
+        return common.noise(choice, shape, rng)
+    return common.as_pixels(rng.uniform(-1.5, 1.5, shape), choice["dtype"])
+
+
 def _affine_grid_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
     ndim, (batch, channels) = len(scene.size), scene.pixels.shape[:2]
     return {
-        "theta": common.as_pixels(rng.uniform(-1.5, 1.5, (batch, ndim, ndim + 1)), choice["dtype"]),
+        "theta": _theta(choice, (batch, ndim, ndim + 1), rng),
         "size": (batch, *scene.size, channels) if choice["channels_last"] else (batch, channels, *scene.size),
         "align_corners": choice["align_corners"],
         **common.keywords(choice, CHANNELS_LAST),
@@ -166,11 +183,17 @@ def _describe_affine_grid(call: Call) -> Call:
 AFFINE_GRID = Operation(
     name="affine_grid",
     positional=("theta", "size"),
-    options=(ALIGN_CORNERS, GRID_NDIM, common.FLOAT_DTYPE, SHAPE, CHANNELS_LAST, STRIDES),
+    options=(
+        *(ALIGN_CORNERS, GRID_NDIM, common.FLOAT_DTYPE),
+        common.shapes("channels6", "batch1027", without=[*sizes.POINT_COUNTS, "same_size"]),
+        *(CHANNELS_LAST, STRIDES, replace(PIXELS, stress=("special", "negative", "large")), CALLS),
+    ),
+    allows=common.allows_stress,
+    omissible={"align_corners": False},
     scene=common.sampling_scenes(),
     arguments=_affine_grid_arguments,
     describe=_describe_affine_grid,
-    run=RunPolicy(has_kernels=False, in_tensorflow={}),
+    run=RunPolicy(has_kernels=False, stressed=True, in_tensorflow={}),
 )
 
 
@@ -182,8 +205,16 @@ def _inexact_in_scipy(choice: Choice) -> bool:
 
 def _map_size(choice: Choice) -> tuple[int, ...]:
     if _inexact_in_scipy(choice) and choice["shape"] == "regular" and choice["ndim"] < 3:
-        return (21, 23)[-choice["ndim"] :]
+        return (_LONG_FOR_SCIPY, _LONG_FOR_SCIPY + 2)[-choice["ndim"] :]
     return common.SIZES[choice["shape"]][choice["ndim"]]
+
+
+def _map_sizes(choice: Choice, chosen: sizes.Sizes) -> sizes.Sizes:
+    """One plane, whose axes are long enough for SciPy's prefilter."""
+    growth = max(_LONG_FOR_SCIPY - min(chosen.image), 0) * (
+        _inexact_in_scipy(choice) and len(chosen.image) < 3
+    )
+    return chosen._replace(batch=1, channels=1, image=tuple(n + growth for n in chosen.image))
 
 
 def _allows_map(choice: Choice) -> bool:
@@ -192,16 +223,18 @@ def _allows_map(choice: Choice) -> bool:
         return False
     if choice.get("cval", "zero") != "zero" and mode not in (None, "constant", "grid-constant"):
         return False
-    return common.allows_inputs(choice, None if order is None else MAP_COORDINATES_KERNELS[order])
+    kernel = None if order is None else MAP_COORDINATES_KERNELS[order]
+    return common.allows_inputs(choice, kernel) and common.allows_stress(choice, kernel)
 
 
 def _map_coordinates_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
     # The one plane mixes them all, since a single window of a picture can be too flat to tell much.
     plane = scene.pixels.sum(axis=(0, 1)) / np.sqrt(np.prod(scene.pixels.shape[:2]))
+    plane = plane.clip(-1, 1) if choice["pixels"] == "unit" else scene.pixels[-1, 0]
     positions = Positions("coordinates", scene.size, components_first=True)
     points = common.arrange(scene, "plain").points
     arguments = {
-        "input": common.as_pixels(plane.clip(-1, 1), choice["dtype"]),
+        "input": common.as_pixels(plane, choice["dtype"]),
         "coordinates": common.encode(positions, points, common.compute_dtype(choice)),
         "order": choice["order"],
         "mode": choice["mode"],
@@ -215,19 +248,20 @@ def _map_coordinates_arguments(choice: Choice, scene: Scene, rng: np.random.Gene
 def _describe_map_coordinates(call: Call) -> Call:
     (image, coordinates), order, mode = call.args.values(), call.kwargs["order"], call.kwargs["mode"]
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
-    jumps = order == 0 or mode not in _SCIPY_PADDINGS
+    jumps = order == 0 or mode not in SCIPY_PADDINGS
     positions = Positions("coordinates", layout.size, components_first=True, jumps=jumps)
-    padding, prefilter = _SCIPY_PADDINGS.get(mode, "mirror"), call.kwargs.get("prefilter", True)
+    padding, prefilter = SCIPY_PADDINGS.get(mode, "mirror"), call.kwargs.get("prefilter", True)
     return _describe_sampler(
         call, layout, positions, Interpolant(MAP_COORDINATES_KERNELS[order], prefilter, padding)
     )
 
 
 def _map_convention(choice: Choice) -> dict:
-    padding = _SCIPY_PADDINGS.get(choice["mode"])
+    padding = SCIPY_PADDINGS.get(choice["mode"])
     return {
         "mode": MAP_COORDINATES_KERNELS[choice["order"]],
         "padding": padding,
+        "scipy_mode": None if padding else choice["mode"],
         "indexing": "ij",
         "units": "pixel",
     }
@@ -239,9 +273,10 @@ MAP_COORDINATES = Operation(
     options=(
         Option("order", (1, 0, 2, 3, 4, 5), label="order{}", primary=True),
         Option("mode", MAP_COORDINATES_MODES, primary=True),
-        *(common.NDIM_TO_3, DTYPE, PREFILTER, SHAPE),
+        *(common.NDIM_TO_3, DTYPE, PREFILTER),
+        common.shapes(*sizes.LISTS, *sizes.LONG_POINTS, *sizes.SPARSE, without=["huge_batch"]),
         Option("cval", ("zero", "scalar"), label="cval_{}"),
-        *(STRIDES, common.INPUTS),
+        *(STRIDES, common.INPUTS, PIXELS, POINTS, CALLS),
     ),
     allows=_allows_map,
     promised=lambda c: not (_inexact_in_scipy(c) and (c.get("shape") == "thin" or c.get("ndim", 1) > 2)),
@@ -249,11 +284,14 @@ MAP_COORDINATES = Operation(
         size_of=_map_size,
         mode_of=lambda choice: MAP_COORDINATES_KERNELS[choice["order"]],
         saturates=lambda choice: choice["mode"] in ("constant", "grid-constant", "nearest"),
+        adjust=_map_sizes,
     ),
     arguments=_map_coordinates_arguments,
     describe=_describe_map_coordinates,
     convention=_map_convention,
+    omissible={"order": 3, "mode": "constant"},
     run=RunPolicy(
+        stressed=True,
         on_pictures=({"order": 3, "mode": "mirror", "dtype": "float32"}, {"order": 1, "mode": "constant"}),
         in_tensorflow={"order": (0, 1)},
     ),

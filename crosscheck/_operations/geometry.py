@@ -8,8 +8,17 @@ from crosscheck._core.accuracy import Accuracy
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import largest
 from crosscheck._core.positions import Positions
-from crosscheck._operations import common, estimates
-from crosscheck._operations.common import ALIGN_CORNERS, INDEXING, NDIM, SHAPE, STRIDES, WIDE_DTYPE
+from crosscheck._operations import common, estimates, sizes
+from crosscheck._operations.common import (
+    ALIGN_CORNERS,
+    CALLS,
+    INDEXING,
+    NDIM,
+    POINTS,
+    SHAPE,
+    STRIDES,
+    WIDE_DTYPE,
+)
 from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice
 from crosscheck._operations.scene import Scene
@@ -70,7 +79,8 @@ _PLAIN = RunPolicy(has_kernels=False, in_tensorflow={})
 INSIDE = Operation(
     name="inside",
     positional=("coords", "size"),
-    options=(NDIM, WIDE_DTYPE, SHAPE, INDEXING, STRIDES, common.POINT_INPUTS),
+    options=(NDIM, WIDE_DTYPE, SHAPE, INDEXING, STRIDES, common.POINT_INPUTS, POINTS, CALLS),
+    allows=common.allows_stress,
     scene=common.sampling_scenes(saturates=lambda choice: True),
     arguments=_coords_arguments,
     describe=_describe_inside,
@@ -79,7 +89,8 @@ INSIDE = Operation(
 PIXEL_GRID = Operation(
     name="pixel_grid",
     positional=("size",),
-    options=(NDIM, SHAPE, INDEXING),
+    options=(NDIM, common.shapes(without=sizes.POINT_COUNTS), INDEXING, CALLS),
+    allows=common.allows_stress,
     scene=common.sampling_scenes(),
     arguments=lambda choice, scene, rng: _others(choice, scene),
     describe=lambda call: replace(call, accuracy=Accuracy(compute="float32", terms=0, magnitude=0.0)),
@@ -88,7 +99,8 @@ PIXEL_GRID = Operation(
 TO_PIXELS = Operation(
     name="to_pixels",
     positional=("grid", "size", "align_corners"),
-    options=(ALIGN_CORNERS, NDIM, WIDE_DTYPE, SHAPE, INDEXING, STRIDES),
+    options=(ALIGN_CORNERS, NDIM, WIDE_DTYPE, SHAPE, INDEXING, STRIDES, POINTS, CALLS),
+    allows=common.allows_stress,
     scene=common.sampling_scenes(),
     arguments=_grid_arguments,
     describe=_describe_conversion,

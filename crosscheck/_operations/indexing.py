@@ -15,10 +15,11 @@ from crosscheck._core.call import Call
 from crosscheck._core.dtypes import is_float
 from crosscheck._core.positions import Positions
 from crosscheck._operations import common, estimates
-from crosscheck._operations.common import CHANNELS_LAST, DTYPE, INDEXING, POINT_INPUTS, STRIDES
+from crosscheck._operations.common import CALLS, CHANNELS_LAST, DTYPE, INDEXING, PIXELS, POINT_INPUTS, STRIDES
 from crosscheck._operations.estimates import Interpolant
 from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice, Option
+from crosscheck._operations.pixels import in_range
 from crosscheck._operations.scene import Scene, in_eighths
 from gridtruth.indexing import image_layout
 from gridtruth.shapes import sample_layout
@@ -31,7 +32,25 @@ SAMPLES = Option("samples", (1, 2), label="samples{}")
 ALPHA = Option("alpha", (False, True))
 REDUCE = Option("reduce", ("mean", "sum", "softmax"), primary=True)
 PROJECTIVE = Option("projective", (False, True))
-_SHARED = (NDIM, DTYPE, LAYOUT, INDEXING, CHANNELS_LAST, STRIDES, POINT_INPUTS)
+SHAPE = replace(
+    common.SHAPE,
+    values=("regular",),
+    stress=(
+        "portrait",
+        "turned",
+        "square",
+        "all_equal",
+        "column",
+        "tile",
+        "past_tile",
+        "channels16",
+        "channels33",
+        "batch32",
+        "big",
+    ),
+)
+POINTS = replace(common.POINTS, stress=("edge", "far"))
+_SHARED = (NDIM, DTYPE, LAYOUT, INDEXING, CHANNELS_LAST, STRIDES, POINT_INPUTS, SHAPE, PIXELS, POINTS, CALLS)
 
 _NO_SPLINES = {"mode": MODE.values[:-1]}
 
@@ -45,7 +64,9 @@ _SCENES = common.sampling_scenes(
 
 
 def _allows(choice: Choice) -> bool:
-    return not (choice.get("layout") == "plain" and choice.get("channels_last"))
+    return not (choice.get("layout") == "plain" and choice.get("channels_last")) and common.allows_stress(
+        choice
+    )
 
 
 def _image(choice: Choice, scene: Scene) -> np.ndarray:
@@ -93,7 +114,9 @@ def _describe(
 
 def _crop_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
     size, samples = _CROP_SIZES[len(scene.size)], choice["samples"]
-    low = _points(scene, _BOXES)
+    if choice["shape"] != "regular":
+        size = scene.points.shape[-len(size) - 1 : -1]
+    low = _points(scene, _BOXES if choice["points"] == "hard" else scene.points[0, ..., 0].size)
     steps = rng.integers(-12, 13, low.shape) / 8  # half the boxes are reversed on each axis
     low[:, 0], steps[:, 0], steps[:, 1] = 1, 1 / samples, 0  # a slice, and an empty box
     corners = low, low + steps * size * samples
@@ -118,7 +141,9 @@ def _describe_crop(call: Call) -> Call:
 
 def _paste_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
     size = tuple(max(length - 2, 1) for length in scene.size)
-    patch = replace(scene, pixels=rng.uniform(-1, 1, (*scene.pixels.shape[:2], *size)))
+    patch = replace(
+        scene, pixels=in_range(choice["pixels"], rng.uniform(-1, 1, (*scene.pixels.shape[:2], *size)), rng)
+    )
     position = rng.integers(-8, 25, (len(scene.pixels), len(size))) / 8
     position[1:] = np.round(position[1:])
     if choice["inputs"] == "wild_points":
@@ -145,7 +170,7 @@ def _assign_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) ->
     return {
         "canvas": _image(choice, scene),
         "coords": _in_order(choice, coords).astype(common.compute_dtype(choice)),
-        "values": common.as_pixels(rng.uniform(-1, 1, shape), choice["dtype"]),
+        "values": common.noise(choice, shape, rng),
     }
 
 
@@ -187,7 +212,8 @@ def _describe_warp(call: Call) -> Call:
     flow = call.args["flow"]
     ndim, reduce = flow.shape[-1], call.kwargs.get("reduce", "sum")
     # The least weight that can land on a pixel says how much a mean can amplify a step.
-    least = {"sum": 1.0, "mean": 4.0**-ndim, "softmax": 4.0**-ndim / np.e}[reduce]
+    weight = (8.0 if (np.nan_to_num(flow, posinf=0, neginf=0) % 0.25).any() else 4.0) ** -ndim
+    least = {"sum": 1.0, "mean": weight, "softmax": weight / np.e}[reduce]
     pixels, copies = prod(flow.shape[-ndim - 1 : -1]), call.kwargs.get("mode") == "nearest"
     return _describe(call, "flow", ndim, terms=pixels, copies=copies, least_divisor=least)
 
@@ -203,7 +229,9 @@ def _transform_arguments(choice: Choice, scene: Scene, rng: np.random.Generator)
     return {
         "image": _image(choice, scene),
         "matrix": _per_item(choice, matrix if choice["projective"] else matrix[:, :ndim]),
-        "size": _TRANSFORM_SIZES[ndim],
+        "size": _TRANSFORM_SIZES[ndim]
+        if choice["shape"] == "regular"
+        else scene.points.shape[-ndim - 1 : -1],
         "mode": choice["mode"],
         "padding": choice["padding"],
     }
@@ -215,6 +243,23 @@ def _describe_transform(call: Call) -> Call:
     # An entry moves a point by as much as its index times the step, and a division rounds the position.
     gains = {**call.accuracy.gains, "matrix": call.accuracy.gains["matrix"] * max(size)}
     return replace(call, accuracy=replace(call.accuracy, gains=gains, reach=max(size) * (rows == columns)))
+
+
+def _translated(arguments: Arguments) -> Arguments:
+    matrix = arguments["matrix"].copy()
+    matrix[..., : matrix.shape[-1] - 1, -1] += 1 / 32
+    return {**arguments, "matrix": matrix}
+
+
+# Each step is finer than the lattice that the positions lie on.
+_AVOID_KINKS = {
+    "crop": common.shifted("boxes", 1 / 32),
+    "paste": common.shifted("position", 1 / 16),
+    "assign": common.shifted("coords", 1 / 16),
+    "warp": common.shifted("flow", 1 / 16),
+    "transform": _translated,
+    "forward_warp": common.shifted("flow", 1 / 8),
+}
 
 
 def _operation(
@@ -238,17 +283,33 @@ def _operation(
             **arguments(choice, scene, rng),
         },
         describe=describe,
+        avoid_kinks=_AVOID_KINKS[name],
+        omissible={"mode": "linear", "padding": "zeros"} if MODE in options else {},
         run=RunPolicy(quick_options=quick_options, in_tensorflow=_NO_SPLINES if in_tensorflow else None),
     )
 
 
 OPERATIONS = (
     _operation(
-        "crop", "image boxes size", (MODE, PADDING, SAMPLES), _crop_arguments, _describe_crop, samples=2
+        "crop",
+        "image boxes size",
+        (MODE, PADDING, SAMPLES),
+        _crop_arguments,
+        _describe_crop,
+        in_tensorflow=True,
+        samples=2,
     ),
     _operation("paste", "canvas patch position", (ALPHA,), _paste_arguments, _describe_paste, alpha=True),
     _operation("assign", "canvas coords values", (), _assign_arguments, _describe_assign),
-    _operation("warp", "image flow", (MODE, PADDING), _warp_arguments, _describe_warp, indexing="xy"),
+    _operation(
+        "warp",
+        "image flow",
+        (MODE, PADDING),
+        _warp_arguments,
+        _describe_warp,
+        in_tensorflow=True,
+        indexing="xy",
+    ),
     _operation(
         "transform",
         "image matrix size",

@@ -10,7 +10,7 @@ import numpy as np
 from crosscheck._core.accuracy import Accuracy
 from crosscheck._core.call import Call
 from crosscheck._operations import common, estimates
-from crosscheck._operations.common import FLOAT_DTYPE, STRIDES
+from crosscheck._operations.common import CALLS, FLOAT_DTYPE, STRIDES
 from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice, Option
 from crosscheck._operations.scene import BATCH, CHANNELS, Scene, SceneRequest
@@ -24,7 +24,9 @@ FILL_BACK = Option("fill_back", (True, False))
 # `wild` has a face with a repeated vertex, one with a NaN, and one far off screen.
 FACES = Option("faces", ("regular", "wild"), core=1, free=True)
 
-_SIZE, _COUNT = 6, 5
+_COUNT = 5
+_SIZES = {"regular": (BATCH, 6), "batch5": (5, 5), "past_tile": (1, 17)}  # the batch, and the image's side
+SHAPE = Option("shape", ("regular",), stress=tuple(_SIZES)[1:])
 _TEXELS = {"vertex": 3, "texels": 9, "plain": 1}
 # Soft enough that pixels of so small an image lie on the ramps, and some depths are out of range.
 _NEAR, _FAR, _SIGMA, _GAMMA, _DIST_EPS = 1.5, 3.5, 0.01, 0.1, 0.01
@@ -35,7 +37,8 @@ _LEAST_AREA = 0.25  # doubled. A thinner face amplifies rounding.
 
 def _scene(request: SceneRequest) -> Scene:
     """Meshes are made with the arguments, and take only their batch and their image's size from here."""
-    return Scene(np.zeros((BATCH, CHANNELS, *(request.size or (_SIZE, _SIZE)))), np.zeros((BATCH, 1, 2)))
+    batch, side = _SIZES[request.choice.get("shape", "regular")]
+    return Scene(np.zeros((batch, CHANNELS, *(request.size or (side, side)))), np.zeros((batch, 1, 2)))
 
 
 def _cross(u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -138,7 +141,7 @@ def _helper(name: str, **makers: Callable[[np.random.Generator], np.ndarray]) ->
     return Operation(
         name=f"mesh.{name}",
         positional=tuple(makers),
-        options=(FLOAT_DTYPE, STRIDES),
+        options=(FLOAT_DTYPE, STRIDES, CALLS),
         scene=_scene,
         arguments=arguments,
         describe=_describe_helper,
@@ -156,7 +159,7 @@ OPERATIONS = (
     Operation(
         name="soft_rasterize",
         positional=("face_vertices", "textures", "image_size"),
-        options=(*_MODES, FLOAT_DTYPE, FACES, STRIDES),
+        options=(*_MODES, FLOAT_DTYPE, FACES, STRIDES, SHAPE, CALLS),
         scene=_scene,
         arguments=_arguments,
         describe=_describe,

@@ -31,6 +31,7 @@ class RunPolicy:
     """How `crosscheck run` covers an operation in our own implementations."""
 
     has_kernels: bool = True  # false for plain tensor operations, which are the same on every backend
+    stressed: bool = False  # whether a default run of several operations has its stress cases
     identities: tuple[Identity, ...] = ()
     # True if another operation's identities check this one's values on every pair of options already.
     covered_by_identities: bool = False
@@ -56,8 +57,12 @@ class Operation:
     # Adds what judging a call takes. It sees the arguments alone, so it serves for those of a file too.
     describe: Callable[[Call], Call]
     align: Align | None = None
+    # For a result that mixes its points: moves them off every tie and kink.
+    avoid_kinks: Callable[[Arguments], Arguments] | None = None
     # For samplers: the fields of the `Diagnosis` that a right implementation gets with these options.
     convention: Callable[[Choice], dict] | None = None
+    # The defaults of the keywords that cases pass even where they could leave them out.
+    omissible: Mapping[str, Any] = field(default_factory=dict)
     run: RunPolicy = field(default_factory=RunPolicy)
 
     @property

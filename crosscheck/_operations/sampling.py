@@ -9,8 +9,19 @@ import numpy as np
 
 from crosscheck._core.call import Call
 from crosscheck._core.positions import Positions
-from crosscheck._operations import common, estimates, identities
-from crosscheck._operations.common import CHANNELS_LAST, DTYPE, INDEXING, NDIM, PREFILTER, SHAPE, STRIDES
+from crosscheck._operations import common, estimates, identities, sizes
+from crosscheck._operations.common import (
+    CALLS,
+    CHANNELS_LAST,
+    DTYPE,
+    INDEXING,
+    NDIM,
+    PIXELS,
+    POINTS,
+    PREFILTER,
+    SHAPE,
+    STRIDES,
+)
 from crosscheck._operations.estimates import Interpolant
 from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice, Option
@@ -28,6 +39,7 @@ FILL = Option("fill", ("zero", "scalar", "channels"), core=1, label="fill_{}")
 MASK = Option("mask", (False, True), core=1, exclusive=(True,))
 
 _NO_SPLINES = {"mode": tuple(mode for mode in MODES if mode not in SPLINES)}
+_OMISSIBLE = {"mode": "linear", "padding": "zeros"}
 _PER_AXIS = ("wrap", "zeros", "mirror", "border")
 _ON_PICTURES: tuple[Choice, ...] = (
     {"mode": "linear", "padding": "zeros", "dtype": "float32"},
@@ -55,7 +67,15 @@ def _allows(choice: Choice) -> bool:
     # Four axes are there for the general traversal, which narrow kernels test as well as wide ones.
     if choice.get("ndim") == 4 and mode not in (None, "nearest", "linear"):
         return False
-    return common.allows_inputs(choice, mode)
+    # Far out, an extrapolated value is past what float16 holds.
+    if padding == "extrapolate" and choice.get("dtype") == "float16" and _is_stressed(choice):
+        return False
+    return common.allows_inputs(choice, mode) and common.allows_stress(choice, mode)
+
+
+def _is_stressed(choice: Choice) -> bool:
+    is_sized = choice.get("shape") in (*sizes.STRESS_SIZES, "random")
+    return is_sized or any(choice.get(option.name) in option.stress for option in (PIXELS, POINTS))
 
 
 def _keywords(choice: Choice, per_axis: tuple[str, ...] = _PER_AXIS) -> dict[str, Any]:
@@ -71,6 +91,16 @@ def _encoded(choice: Choice, scene: Scene, points: np.ndarray, *, off_kinks: boo
     positions = Positions("coords", scene.size, reverse=choice["indexing"] == "xy")
     coords = common.encode(positions, points, common.compute_dtype(choice))
     return common.off_kinks(positions, coords) if off_kinks else coords
+
+
+def _between_kinks(arguments: Arguments) -> Arguments:
+    """Those that were near a kink are on it, by `off_kinks`."""
+    coords = arguments["coords"]
+    with np.errstate(invalid="ignore"):
+        return {
+            **arguments,
+            "coords": np.where(coords % 0.5 == 0, coords + coords.dtype.type(1 / 16), coords),
+        }
 
 
 def _positions(call: Call, size: tuple[int, ...], owners: np.ndarray | None = None) -> Positions:
@@ -174,9 +204,9 @@ def _splat_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> 
     pixels, points = common.arrange(scene, choice["layout"], choice["channels_last"])
     shape = shapes.sample_layout(pixels.shape, points.shape, choice["channels_last"]).result_shape
     return {
-        "values": common.as_pixels(
-            pixels if pixels.shape == shape else rng.uniform(-1, 1, shape), choice["dtype"]
-        ),
+        "values": common.as_pixels(pixels, choice["dtype"])
+        if pixels.shape == shape
+        else common.noise(choice, shape, rng),
         "coords": _encoded(choice, scene, points, off_kinks=True),
         "shape": pixels.shape,
         **_keywords(choice),
@@ -231,22 +261,44 @@ SAMPLE = Operation(
     name="sample",
     positional=("image", "coords"),
     options=(
-        *(MODE, PADDING, NDIM, DTYPE, PREFILTER, FILL, LAYOUT, common.BATCH_SHAPE, MASK),
-        *(INDEXING, CHANNELS_LAST, STRIDES, common.INPUTS),
+        *(
+            MODE,
+            PADDING,
+            NDIM,
+            DTYPE,
+            PREFILTER,
+            FILL,
+            LAYOUT,
+            common.shapes(*sizes.LISTS, base=common.BATCH_SHAPE),
+            MASK,
+        ),
+        *(
+            INDEXING,
+            CHANNELS_LAST,
+            STRIDES,
+            common.INPUTS,
+            PIXELS,
+            POINTS,
+            CALLS,
+            common.BATCH,
+            common.CHANNELS,
+        ),
     ),
     allows=_allows,
     scene=common.sampling_scenes(),
     arguments=_sample_arguments,
     describe=_describe_sample,
     convention=_convention,
+    omissible=_OMISSIBLE,
     run=RunPolicy(
+        stressed=True,
         identities=identities.IDENTITIES,
         on_pictures=_ON_PICTURES,
         every_picture=True,
         in_tensorflow=_NO_SPLINES,
     ),
 )
-_JACOBIAN = replace(SAMPLE.run, identities=(), covered_by_identities=True)
+_JACOBIAN = replace(SAMPLE.run, identities=(), covered_by_identities=True, stressed=False)
 SPATIAL_GRADIENT = replace(
     SAMPLE,
     name="spatial_gradient",
@@ -258,33 +310,57 @@ SPATIAL_GRADIENT = replace(
 TAPS = Operation(
     name="taps",
     positional=("size", "coords"),
-    options=(MODE, PADDING, NDIM, common.WIDE_DTYPE, SHAPE, INDEXING, STRIDES, common.POINT_INPUTS),
+    options=(
+        MODE,
+        PADDING,
+        NDIM,
+        common.WIDE_DTYPE,
+        SHAPE,
+        INDEXING,
+        STRIDES,
+        common.POINT_INPUTS,
+        POINTS,
+        CALLS,
+    ),
+    omissible=_OMISSIBLE,
     allows=_allows,
     scene=common.sampling_scenes(),
     arguments=_taps_arguments,
     describe=_describe_taps,
     align=identities.align_taps,
+    avoid_kinks=_between_kinks,
     run=replace(_JACOBIAN, jacobian_wrt="image", has_kernels=False),
 )
 SPLAT = Operation(
     name="splat",
     positional=("values", "coords", "shape"),
     options=(
-        MODE,
-        PADDING,
-        NDIM,
-        DTYPE,
-        LAYOUT,
-        SHAPE,
-        INDEXING,
-        CHANNELS_LAST,
-        STRIDES,
-        common.POINT_INPUTS,
+        *(
+            MODE,
+            PADDING,
+            NDIM,
+            DTYPE,
+            LAYOUT,
+            common.shapes(*sizes.PLANES, *sizes.LISTS, *sizes.LONG_POINTS, without=["million_points"]),
+        ),
+        *(
+            INDEXING,
+            CHANNELS_LAST,
+            STRIDES,
+            common.POINT_INPUTS,
+            PIXELS,
+            POINTS,
+            CALLS,
+            common.BATCH,
+            common.CHANNELS,
+        ),
     ),
+    omissible=_OMISSIBLE,
     allows=_allows,
     scene=common.sampling_scenes(),
     arguments=_splat_arguments,
     describe=_describe_splat,
+    avoid_kinks=_between_kinks,
     run=RunPolicy(covered_by_identities=True, on_pictures=_ON_PICTURES[2:], in_tensorflow=_NO_SPLINES),
 )
 SPLINE_FILTER = Operation(
@@ -293,7 +369,9 @@ SPLINE_FILTER = Operation(
     options=(
         MODE.restricted(SPLINES),
         Option("padding", (*PERIODIC, "per_axis"), core=len(PERIODIC), primary=True),
-        *(common.NDIM_TO_3, DTYPE, LAYOUT.restricted(LAYOUT.values[:3]), SHAPE, CHANNELS_LAST, STRIDES),
+        *(common.NDIM_TO_3, DTYPE, LAYOUT.restricted(LAYOUT.values[:3])),
+        common.shapes(*sizes.PLANES, without=[*sizes.POINT_COUNTS, "same_size"]),
+        *(CHANNELS_LAST, STRIDES, PIXELS, CALLS),
     ),
     allows=_allows,
     scene=common.sampling_scenes(),

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from math import prod
 
 import numpy as np
 
-from crosscheck._core.dtypes import epsilon
 from crosscheck._core.pictures import Picture
+from crosscheck._core.window import Window
 from crosscheck._operations.options import Choice
+from crosscheck._operations.points import hard_points, in_slabs
+from crosscheck._operations.sizes import Sizes
 
 BATCH, CHANNELS = 2, 3
 _MANY_CHANNELS = 19  # enough to fill a vector of any instruction set and leave a tail
+_FEW_POINTS = 40
 # Per batch item. No two lengths are equal, to each other or to the number of axes.
 _POINT_SHAPES = {1: (17,), 2: (4, 6), 3: (2, 3, 6), 4: (5, 8)}
 # Enough points to fill several of a kernel's blocks and leave a tail.
@@ -21,19 +23,22 @@ MANY_POINTS = {1: (1031,), 2: (29, 37), 3: (7, 11, 13), 4: (29, 37)}
 
 @dataclass(frozen=True)
 class Scene:
-    pixels: np.ndarray  # (N, C, *S) in float64, of magnitude 1 or less
+    pixels: np.ndarray  # (N, C, *S) in float64; for an integer type, of magnitude 1 or less
     points: np.ndarray  # (N, *P, D) in float64, in pixels and in array order
     whole: bool = False  # whether this is a whole picture
+    window: Window | None = None  # if `pixels` holds only some slices of the image
+    is_level: bool = False  # whether each plane is constant as far as the points reach
 
     @property
     def size(self) -> tuple[int, ...]:
-        return self.pixels.shape[2:]
+        return self.window.size if self.window else self.pixels.shape[2:]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SceneRequest:
     choice: Choice
     rng: np.random.Generator
+    sizes_rng: np.random.Generator  # does not change with the options, so a random shape survives shrinking
     pictures: Sequence[Picture] = ()  # to take windows of
     whole: Picture | None = None  # to take whole
     size: tuple[int, ...] | None = None  # in place of the case's own
@@ -56,37 +61,23 @@ def small_scene(
     return Scene(planes.reshape(BATCH, CHANNELS, *size), points.reshape(*shape, len(size)))
 
 
-def hard_points(size: tuple[int, ...], count: int, compute: str, rng: np.random.Generator) -> np.ndarray:
-    """Edges, corners, ties, kinks and points far outside, then random ones up to `count`, shuffled."""
-    last = np.array(size) - 1.0
-    groups = [_on_kinks(size, epsilon(compute), rng)]
-    for axis, length in enumerate(size):
-        # The other axes stay inside, where `zeros` does not hide what this one does.
-        places = _around_an_axis(length)
-        groups.append(rng.uniform(0, last, (len(places), len(size))))
-        groups[-1][:, axis] = places
-    corners = rng.permutation(list(product((0, 1), repeat=len(size))))[:4]
-    groups += [corners * last, corners * (last + 0.75) - 0.375]
-    spare = count - sum(map(len, groups))
-    groups.append(rng.uniform(0, last, ((spare + 1) // 2, len(size))))
-    groups.append(rng.uniform(-2, last + 2, (spare // 2, len(size))))
-    return rng.permutation(np.concatenate(groups))
+def sized_scene(sizes: Sizes, compute: str, rng: np.random.Generator) -> Scene:
+    """Signed noise and `hard_points`."""
+    shape = (sizes.batch, *sizes.points)
+    points = hard_points(sizes.image, prod(shape), compute, rng)
+    if 0 < len(points) < _FEW_POINTS:
+        # So few hard points might all lie outside, where they read nothing.
+        points[::2] = rng.uniform(0, np.array(sizes.image) - 1, points[::2].shape)
+    pixels = rng.uniform(-1, 1, (sizes.batch, sizes.channels, *sizes.image))
+    return Scene(pixels, points.reshape(*shape, len(sizes.image)))
 
 
-def _around_an_axis(n: int) -> list[float]:
-    edges = [0, n - 1, -0.5, n - 0.5, -1, n, -0.3, n - 0.8, -1.5, n + 0.5]
-    # On the second fold of `mirror`, and between one and three images away, in either phase.
-    far = [2 * (n - 1), -n - 1.3, 2 * n + 1.7, -2 * n - 2.5]
-    return [*edges, *far]
-
-
-def _on_kinks(size: tuple[int, ...], eps: float, rng: np.random.Generator) -> np.ndarray:
-    """Inside on every axis: ties beside even and odd pixels, whole pixels, and their closest neighbours."""
-    columns = []
-    for n in size:
-        exact = np.minimum([0.5, 1.5, n - 1.5, 1, n - 2], n - 1).clip(0)
-        columns.append([*rng.permutation(exact), 0.5 - eps * n / 2, -eps / 64])
-    return np.array(columns).T
+def sparse_scene(sizes: Sizes, rng: np.random.Generator, *, is_level: bool) -> Scene:
+    window, points = in_slabs(sizes.image, (sizes.batch, *sizes.points), rng, past_edges=not is_level)
+    pixels = rng.uniform(-1, 1, (sizes.batch, sizes.channels, *map(len, window.kept)))
+    if is_level:
+        pixels[...] = rng.uniform(-1, 1, (sizes.batch, sizes.channels, *[1] * len(sizes.image)))
+    return Scene(pixels, points, window=window, is_level=is_level)
 
 
 def picture_scene(picture: Picture, most_points: int, rng: np.random.Generator) -> Scene:
@@ -112,6 +103,17 @@ def as_single(scene: Scene) -> Scene:
 def with_many_channels(scene: Scene, rng: np.random.Generator) -> Scene:
     more = rng.uniform(-1, 1, (BATCH, _MANY_CHANNELS - CHANNELS, *scene.size))
     return replace(scene, pixels=np.concatenate([scene.pixels, more], axis=1))
+
+
+def with_counts(scene: Scene, rng: np.random.Generator, batch: int = 0, channels: int = 0) -> Scene:
+    """With a batch of one, which takes over all the points, or with another number of channels."""
+    if batch:
+        scene = Scene(scene.pixels[:1], scene.points.reshape(1, -1, *scene.points.shape[2:]))
+    return (
+        replace(scene, pixels=rng.uniform(-1, 1, (len(scene.pixels), channels, *scene.size)))
+        if channels
+        else scene
+    )
 
 
 def with_wild_points(scene: Scene, huge: bool, rng: np.random.Generator) -> Scene:

@@ -98,13 +98,13 @@ def group_failures(outcomes: Sequence[Outcome]) -> list[Failure]:
         passing = [outcome for outcome in row if outcome.status == "passed"]
         for cause in dict.fromkeys(mismatch.cause for outcome in row for mismatch in outcome.mismatches):
             failing = [outcome for outcome in row if any(m.cause == cause for m in outcome.mismatches)]
-            for group in _split(failing, passing):
+            for group, conditions in _groups(failing, passing):
                 mismatch = next(m for m in group[0].mismatches if m.cause == cause)
                 cases = [outcome.case for outcome in group]
                 failures.append(
                     Failure(
                         **key._asdict(),
-                        conditions=_conditions(group, passing),
+                        conditions=conditions,
                         cases=cases,
                         example=group[0],
                         mismatch=mismatch,
@@ -139,6 +139,22 @@ def _within(outcomes: Sequence[Outcome], conditions: Conditions) -> list[Outcome
         o
         for o in outcomes
         if all(o.options.get(name, values[0]) in values for name, values in conditions.items())
+    ]
+
+
+def _groups(failing: list[Outcome], passing: Sequence[Outcome]) -> list[tuple[list[Outcome], Conditions]]:
+    """A stress case may pass for lack of points where the fault is, so the others set the conditions."""
+    plain, stressed = (
+        [outcome for outcome in failing if outcome.is_stress == kind] for kind in (False, True)
+    )
+    groups, witnesses = [], [outcome for outcome in passing if not outcome.is_stress]
+    for group in _split(plain, witnesses) if plain else ():
+        conditions = _conditions(group, witnesses)
+        alike = _within(stressed, conditions)
+        stressed = [outcome for outcome in stressed if not any(outcome is one for one in alike)]
+        groups.append((group + alike, conditions))
+    return groups + [
+        (group, _conditions(group, passing)) for group in (_split(stressed, passing) if stressed else ())
     ]
 
 

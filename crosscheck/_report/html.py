@@ -37,7 +37,9 @@ def as_html(report: Report) -> str:
     body = [
         _tag("h1", report.verdict, "passed" if report.passed else "failed"),
         _tag("p", report.title),
-        _listing("", [*report.inputs, *text.summary(report)]),
+        _listing(
+            "", [*report.inputs, *text.summary(report), *(report.coverage.lines if report.coverage else [])]
+        ),
         _matrix(report),
         _tag("h2", "Failures") if report.failures else "",
         *(_failure(failure, number) for number, failure in enumerate(report.failures)),

@@ -15,8 +15,10 @@ class Outcome:
     subject: str  # the implementation, with its backend
     device: str
     kernels: tuple[str, ...] = ()  # that really ran
+    shape: tuple[int, ...] = ()  # of the image, or else of the first array
     picture: str | None = None  # that was taken whole
     whole_jacobian: str | None = None  # if the result is a whole picture's Jacobian: its argument
+    is_stress: bool = False
     precision: str = "float64"  # float64, float32 or 16-bit
     near_kinks: int = 0
     measurements: list[Measurement] = field(default_factory=list)
@@ -31,4 +33,6 @@ class Outcome:
 
     @property
     def status(self) -> str:
-        return "failed" if self.mismatches else "passed" if self.compared else "unsupported"
+        # A case without points has passed if its result is empty in the right shape.
+        is_empty = bool(self.measurements) and "shape" in self.options
+        return "failed" if self.mismatches else "passed" if self.compared or is_empty else "unsupported"

@@ -8,6 +8,8 @@ from os import PathLike
 from typing import Any
 
 from crosscheck._core.files import jsonable, version, write_atomically
+from crosscheck._judge.findings import EITHER_HINT, OTHER_SIDE
+from crosscheck._report.coverage import Coverage
 from crosscheck._report.diagnosis import Diagnosis
 from crosscheck._report.grouping import (
     Failure,
@@ -63,6 +65,7 @@ class Report:
     settings: dict[str, Any] = field(default_factory=dict)
     # The failures with their snippets and diagnoses, where the outcomes were investigated.
     investigated: list[Failure] | None = field(default=None, kw_only=True)
+    remarks: list[str] = field(default_factory=list, kw_only=True)  # sentences that the verdict ends with
 
     @property
     def passed(self) -> bool:
@@ -98,10 +101,16 @@ class Report:
         omitted = Counter(reason for outcome in self.outcomes for reason in outcome.omitted)
         return [*self.not_checked, *(f"{reason} [{counted(n, 'case')}]" for reason, n in omitted.items())]
 
+    @cached_property
+    def coverage(self) -> Coverage | None:
+        """For a `check`: what was exercised and what was not, by option, and the largest image."""
+        return Coverage.of(self.settings["like"], self.outcomes) if "like" in self.settings else None
+
     @property
     def totals(self) -> dict[str, int]:
         statuses = Counter(outcome.status for outcome in self.outcomes)
-        kinds = Counter(m.kind for outcome in self.outcomes for m in outcome.measurements if m.elements)
+        measured = [m for outcome in self.outcomes for m in outcome.measurements if m.elements]
+        kinds = Counter(m.kind for m in measured if not m.estimated)
         return {
             "cases": len(self.outcomes),
             **{status: statuses[status] for status in ("passed", "failed", "unsupported")},
@@ -111,21 +120,30 @@ class Report:
             "whole_image_jacobians": sum(bool(o.whole_jacobian and o.compared) for o in self.outcomes),
             "forward_derivatives": kinds["forward"],
             "second_derivatives": kinds["second"],
+            "finite_differences": sum(m.estimated for m in measured),
             "points_near_kinks": sum(outcome.near_kinks for outcome in self.outcomes if outcome.compared),
         }
 
     @property
     def verdict(self) -> str:
+        """One line. Its counts are all out of every case, declined ones included."""
+        return ". ".join([self._counts, *(remark.removesuffix(".") for remark in self.remarks)])
+
+    @property
+    def _counts(self) -> str:
         totals, devices = self.totals, " and ".join(self.devices)
         if self.failures:
-            return f"FAILED: {totals['failed']} of {totals['cases']} cases differ on {devices}"
+            sides = all(failure.mismatch.cause == OTHER_SIDE for failure in self.failures)
+            where = f", but only at ties or kinks: {EITHER_HINT}" * sides
+            return f"FAILED: {totals['failed']} of {totals['cases']} cases differ on {devices}{where}"
         if not self.passed:
             return "FAILED: nothing was compared"
         partly = sum(outcome.compared and bool(outcome.unsupported) for outcome in self.outcomes)
-        counts = {"with unsupported derivatives": partly, "more are unsupported": totals["unsupported"]}
-        remarks = "; ".join(f"{count} {words}" for words, count in counts.items() if count)
-        declined = f" ({remarks})" if remarks else ""
-        return f"PASSED: {totals['passed']} of {totals['passed']} cases agree on {devices}{declined}"
+        counts = {"unsupported": totals["unsupported"], "with unsupported derivatives": partly}
+        declined = "; ".join(f"{count} {words}" for words, count in counts.items() if count)
+        largest = "x".join(map(str, self.coverage.largest)) if self.coverage else ""
+        extent = f", on inputs up to {largest}" * bool(largest) + f" ({declined})" * bool(declined)
+        return f"PASSED: {totals['passed']} of {totals['cases']} cases agree on {devices}{extent}"
 
     def raise_if_failed(self) -> None:
         __tracebackhide__ = True
@@ -173,6 +191,7 @@ class Report:
             "settings": self.settings,
             "inputs": self.inputs,
             "totals": self.totals,
+            "coverage": self.coverage and vars(self.coverage),
             "not_checked": self.omissions,
             "rows": [
                 {

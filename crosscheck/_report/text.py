@@ -7,12 +7,13 @@ _PRECISIONS = ("float64", "float32", "16-bit")
 _MOST_FAILURES = 12
 _MOST_ROWS = 10  # that leave the rest of a report room on one screen
 _COUNTED = {
-    "outputs": "outputs",
-    "gradients": "gradients",
-    "dense_jacobians": "dense Jacobians",
-    "whole_image_jacobians": "whole-image Jacobians",
-    "forward_derivatives": "forward-mode derivatives",
-    "second_derivatives": "second derivatives",
+    "outputs": "output",
+    "gradients": "gradient",
+    "dense_jacobians": "dense Jacobian",
+    "whole_image_jacobians": "whole-image Jacobian",
+    "forward_derivatives": "forward-mode derivative",
+    "second_derivatives": "second derivative",
+    "finite_differences": "finite-difference estimate",
 }
 
 
@@ -64,16 +65,13 @@ def table(report: Report, brief: bool) -> list[str]:
 
 def summary(report: Report) -> list[str]:
     totals = report.totals
-    counts = ", ".join(
-        f"{totals[key]:,} {words[: -1 if totals[key] == 1 else None]}"
-        for key, words in _COUNTED.items()
-        if totals[key]
-    )
+    counts = ", ".join(counted(totals[key], noun) for key, noun in _COUNTED.items() if totals[key])
     lines = [f"Compared: {counts}."] if counts else []
     if near := totals["points_near_kinks"]:
-        lines.append(
-            f"{counted(near, 'point')} lay within rounding of a tie or a kink, where either side passes."
-        )
+        where = "on or beside" if report.settings.get("kinks") == "either" else "within rounding of"
+        lines.append(f"{counted(near, 'point')} lay {where} a tie or a kink, where either side passes.")
+    if precision := report.settings.get("precision"):
+        lines.append(f"Precision, as you have set it: {precision}.")
     return lines
 
 
@@ -91,6 +89,7 @@ def as_text(report: Report, verbose: bool) -> str:
         [f"{hidden} more groups of failures are under --verbose, and in the reports."] if hidden > 0 else [],
         [] if brief else _listing("Unsupported:", list(map(str, report.unsupported))),
         _listing("Not checked:", report.omissions),
+        report.coverage.lines if report.coverage else [],
         [report.verdict],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)

@@ -1,12 +1,15 @@
 """What a failure of a user's function is given: its smallest form, ways to see it again, and a diagnosis."""
 
 import shlex
+import time
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from crosscheck._cases.case import Case, parse_id
 from crosscheck._core.errors import SignatureError, UsageError
-from crosscheck._engine.user_function import UserFunction
+from crosscheck._engine.caller import Remote
+from crosscheck._engine.user_function import TIMEOUT, UserFunction
+from crosscheck._judge.findings import OTHER_SIDE
 from crosscheck._report.diagnosis import Diagnosis
 from crosscheck._report.grouping import Failure
 from crosscheck._triage.diagnosis.mistakes import contrast
@@ -15,20 +18,40 @@ from crosscheck._triage.shrink import shrink
 from crosscheck._triage.snippet import write_snippet
 
 MOST_DIAGNOSED = 3  # failures of one check or suite
+LEAST_SECONDS = 2.0  # that shrinking has, however quick the cases were
 
 
-def investigate(user: UserFunction, failure: Failure, seed: int, diagnosed: bool) -> Failure:
-    case = parse_id(failure.example.case, seed)
-    smallest = shrink(user, case, failure.mismatch)
-    return replace(
-        failure,
-        snippet=write_snippet(user, case, smallest),
-        shrunk=smallest.mismatch.message if smallest else "",
-        replay=shlex.join(["crosscheck", "check", user.target, *_replay_options(user, case)])
-        if user.target
-        else "",
-        diagnosis=_diagnose(user, case) if diagnosed and failure.mismatch.index is not None else None,
-    )
+def investigate(
+    user: UserFunction, failures: Sequence[Failure], seconds: float, diagnoses: int = MOST_DIAGNOSED
+) -> list[Failure]:
+    """Shrinks and diagnoses for about so many `seconds`. The largest group is always diagnosed."""
+    end, found = time.monotonic() + seconds, []
+    for rank, failure in enumerate(failures):
+        case, left = parse_id(failure.example.case, user.plan.seed), end - time.monotonic()
+        # Each takes at most half of what is left, so that the next has some too.
+        deadline = end - left / 2 * (rank + 1 < len(failures))
+        smallest = shrink(user, case, failure.mismatch, deadline) if left > 0 else None
+        found.append(
+            replace(
+                failure,
+                snippet=write_snippet(user, case, smallest),
+                shrunk=smallest.mismatch.message if smallest else "",
+                replay=shlex.join(["crosscheck", "check", user.target, *_replay_options(user, case)])
+                if user.target
+                else "",
+            )
+        )
+    wanting = [
+        rank
+        for rank, f in enumerate(found)
+        if f.mismatch.index is not None and not f.mismatch.way and f.mismatch.cause != OTHER_SIDE
+    ]
+    for rank in wanting[:diagnoses]:
+        if rank == wanting[0] or time.monotonic() < end:
+            found[rank] = replace(
+                found[rank], diagnosis=_diagnose(user, parse_id(found[rank].example.case, user.plan.seed))
+            )
+    return found
 
 
 def _replay_options(user: UserFunction, case: Case) -> list[str]:
@@ -42,27 +65,27 @@ def _replay_options(user: UserFunction, case: Case) -> list[str]:
         "order": None if user.order == 1 else user.order,
         "wrt": wrt,
         **vars(user.tolerance),
+        "kinks": None if user.kinks == "exact" else user.kinks,
+        "backward": user.backward_target,
+        "timeout": None if user.timeout == TIMEOUT else user.timeout or "inf",
     }
-    return [
-        word for name, value in options.items() if value is not None for word in (f"--{name}", str(value))
-    ]
+    pairs = [*options.items(), *(("only", f"{name}={values[0]}") for name, values in user.only.items())]
+    return [word for name, value in pairs if value is not None for word in (f"--{name}", str(value))]
 
 
 def _diagnose(user: UserFunction, case: Case) -> Diagnosis | None:
     """The convention that the function follows in 2D, with the failing case's mode and padding."""
-    operation = case.operation
-    kept = {o.name: case.options[o.name] for o in operation.options if o.primary or o.name == "channels_last"}
-    plain = replace(case, options={**operation.defaults, **kept, "ndim": 2})
+    operation, plain = case.operation, replace(case.plain, options={**case.plain.options, "ndim": 2})
     if operation.convention is None or not operation.allows(plain.options):
         return None
-    bound = partial(user.function, **user.as_passed(plain.call()).kwargs)
+    adapter = Remote(user.isolation, user.device, user.as_passed(plain.call()).kwargs)
     try:
-        diagnosis = find_convention(bound, user.framework, user.device, case.seed)
+        diagnosis = find_convention(user.function, adapter, case.seed, has_gradients=user.has_gradients)
     except (UsageError, SignatureError):
-        return None  # it does not work in 2D
+        return None  # It does not work in 2D.
     diagnosis = contrast(diagnosis, operation.convention(plain.options))
     if diagnosis.matches and not diagnosis.notes:
         return diagnosis.noting(
-            "That is as meant, so the fault is a narrow one: of ties or kinks, a shape, a type or precision."
+            "That is as meant on one small 2D image with random points, so the fault is a narrow one."
         )
     return diagnosis

@@ -11,9 +11,10 @@ import numpy as np
 from crosscheck._cases.case import Case
 from crosscheck._core.call import Call
 from crosscheck._core.loading import name_of
-from crosscheck._engine.user_function import UserFunction
+from crosscheck._engine.user_function import TIMEOUT, UserFunction
 from crosscheck._frameworks import NUMPY
 from crosscheck._frameworks.base import Dialect
+from crosscheck._judge.findings import SIDE_EFFECT
 from crosscheck._triage.shrink import Failing
 
 _MOST_NUMBERS = 300
@@ -23,15 +24,18 @@ _OWN_NAMES = ("port", "reference", "weights")
 
 def write_snippet(user: UserFunction, case: Case, failing: Failing | None) -> str:
     name, source = _reference(user.function, user.target)
-    if name in _OWN_NAMES or name in case.call().arrays:
+    if name in _OWN_NAMES or name in case.operation.positional or (failing and name in failing.call.arrays):
         name, source = "checked", f"{source}\nchecked = {name}"
-    if failing is None or case.operation.align or _count(failing.expectation.call) > _MOST_NUMBERS:
-        options = f"like={case.name!r}, framework={user.framework.name!r}, device={user.device!r}"
-        options += f", order={user.order}, seed={case.seed}, cases=[{case.id!r}]"
-        options += _keywords(wrt=user.wrt, **vars(user.tolerance))
-        return f"import crosscheck\n{source}\n\ncrosscheck.check({name}, {options}).raise_if_failed()"
-    call, mismatch = user.as_passed(failing.expectation.call), failing.mismatch
-    kind = "other" if mismatch.raised and mismatch.kind != "output" else mismatch.kind
+    if failing is None or _needs_the_harness(user, failing):
+        return _as_check(user, failing.case if failing else case, name, source)
+    call, mismatch = user.as_passed(failing.call), failing.mismatch
+    kind = (
+        "output"
+        if user.order == 0
+        else "other"
+        if mismatch.raised and mismatch.kind != "output"
+        else mismatch.kind
+    )
     plain = kind == "output" or (kind in ("gradient", "jacobian") and user.framework.dialect.gradient)
     dialect = (user.framework if plain else NUMPY).dialect
 
@@ -41,14 +45,13 @@ def write_snippet(user: UserFunction, case: Case, failing: Failing | None) -> st
         return dialect.array.format(values=values, dtype=array.dtype.name, device=device)
 
     lines = [dialect.imports.format(wide=call.accuracy.compute == "float64"), source, ""]
-    for argument, array in call.arrays.items():
+    for position, (argument, array) in enumerate(call.arrays.items()):
         lines.append(f"{argument} = {literal(array)}")
-        if call.strides in dialect.strides:
-            backwards = tuple(reversed(range(array.ndim)))
-            lines.append(dialect.strides[call.strides].format(name=argument, backwards=backwards))
+        if dialect.strided and (placement := call.memory.place(array, position)):
+            lines.append(dialect.strided.format(name=argument, **placement._asdict()))
     if not plain:
         arrays = ", ".join(call.arrays)
-        right = _expression(f"ref_jax.{case.name}", failing.expectation.call)
+        right = _expression(f"ref_jax.{case.name}", failing.call)
         options = f'frameworks=("jax", {user.framework.name!r}), device={user.device!r}, order={user.order}'
         wrt = None if user.wrt is None else [list(call.arrays).index(a) for a in call.differentiable]
         options += _keywords(wrt=wrt, **vars(user.tolerance))
@@ -61,12 +64,48 @@ def write_snippet(user: UserFunction, case: Case, failing: Failing | None) -> st
     return "\n".join([*lines, *_assertion(failing, _expression(name, call), dialect, literal)])
 
 
+def _needs_the_harness(user: UserFunction, failing: Failing) -> bool:
+    """Whether it takes more to show the failure than one plain call on a few numbers."""
+    call, mismatch = failing.call, failing.mismatch
+    is_derivative = mismatch.kind != "output" and user.order > 0
+    # A cotangent has the image's layout, and NumPy's slices run backwards.
+    in_memory = call.memory.layout == "expanded" or (
+        call.memory.layout != "contiguous"
+        and (is_derivative or (user.framework is NUMPY and call.memory.layout == "sliced"))
+    )
+    return bool(
+        failing.case.operation.align
+        or call.window
+        or not 0 < min(array.size for array in call.arrays.values()) <= _count(call) <= _MOST_NUMBERS
+        or mismatch.way
+        or mismatch.cause == SIDE_EFFECT
+        or (call.varied and not mismatch.raised)
+        or in_memory
+        or (user.backward and is_derivative)
+    )
+
+
+def _as_check(user: UserFunction, case: Case, name: str, source: str) -> str:
+    options = f"like={case.name!r}, framework={user.framework.name!r}, device={user.device!r}"
+    options += f", order={user.order}, seed={case.seed}, cases=[{case.id!r}]"
+    options += _keywords(wrt=user.wrt, **vars(user.tolerance), only=user.only or None)
+    options += f", kinks={user.kinks!r}" * (user.kinks != "exact") + f", timeout={user.timeout!r}" * (
+        user.timeout != TIMEOUT
+    )
+    if user.backward_target:
+        options += f", backward={user.backward_target!r}"
+    elif user.backward:
+        backward, binding = _reference(user.backward, None, "backward")
+        options, source = f"{options}, backward={backward}", f"{source}\n{binding}"
+    return f"import crosscheck\n{source}\n\ncrosscheck.check({name}, {options}).raise_if_failed()"
+
+
 def _assertion(
     failing: Failing, result: str, dialect: Dialect, literal: Callable[[np.ndarray], str]
 ) -> list[str]:
-    mismatch, request = failing.mismatch, failing.expectation.request
+    mismatch, request = failing.mismatch, failing.request
     if mismatch.probe is None or mismatch.index is None:
-        dtype = next(iter(failing.expectation.call.result_dtypes), None)
+        dtype = next(iter(failing.call.result_dtypes), None)
         claims = {
             "wrong shape": f"assert tuple(result.shape) == {request.shapes[0]}, result.shape",
             "wrong dtype": f"assert {dtype!r} in str(result.dtype), result.dtype",
@@ -85,7 +124,7 @@ def _assertion(
         if probe.kind == "jacobian":
             loss, index = f"{result}{list(index[:rank]) or ''}", index[rank:]
         else:
-            like = failing.expectation.call.arrays[probe.argument]
+            like = failing.call.arrays[probe.argument]
             lines.append(f"weights = {literal(cotangent.astype(like.dtype))}")
             loss = dialect.total.format(array=f"{result} * weights")
         lines.append(str(dialect.gradient).format(name=probe.argument, loss=loss))
@@ -113,13 +152,13 @@ def _expression(function: str, call: Call) -> str:
     return f"{function}({', '.join(words)})"
 
 
-def _reference(function: Callable, target: str | None) -> tuple[str, str]:
+def _reference(function: Callable, target: str | None, role: str = "function") -> tuple[str, str]:
     """A name for the function, and the source that binds it."""
     name = name_of(function)
-    name = name if name.isidentifier() and not keyword.iskeyword(name) else "function"
+    name = name if name.isidentifier() and not keyword.iskeyword(name) else role
     if target is not None:
         return name, f"from crosscheck import load\n\n{name} = load({target!r})"
     module = getattr(function, "__module__", None)
     if module not in (None, "__main__") and getattr(sys.modules.get(str(module)), name, None) is function:
         return name, f"from {module} import {name}"
-    return name, f"# `{name}` is the function that was checked"
+    return name, f"# `{name}` is the {role} that was checked"

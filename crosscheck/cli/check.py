@@ -35,6 +35,18 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="The export that TARGET holds results for.")
     ] = None,
     seed: shared.SeedOption = 0,
+    kinks: shared.KinksOption = "exact",
+    backward: Annotated[
+        str | None,
+        typer.Option(metavar="TARGET", help="A hand-written backward(cotangent, *arrays, **options)."),
+    ] = None,
+    search: shared.SearchOption = 0,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For one call; inf for no limit. Default: 120.")
+    ] = None,
+    no_isolate: Annotated[
+        bool, typer.Option("--no-isolate", help="Call the function in this process, as for a debugger.")
+    ] = False,
     json: shared.JsonOption = None,
     report: shared.ReportOption = None,
     quiet: shared.QuietOption = False,
@@ -42,14 +54,34 @@ def command(
 ) -> None:
     """Check your own function, or a file of its results."""
     import crosscheck
+    from crosscheck._engine.user_function import TIMEOUT
 
     shared.check_outputs(
-        json, report, inputs=[target, target.rpartition(":")[0], *([cases] if cases else [])]
+        json,
+        report,
+        inputs=[
+            target,
+            target.rpartition(":")[0],
+            (backward or "").rpartition(":")[0],
+            *([cases] if cases else []),
+        ],
     )
     if cases is None and target.lower().endswith((".json", ".npz")):
         raise UsageError(f"to judge the results in {target}, name the exported file with --cases")
     if cases is not None and any(
-        [only, dtype, wrt, case, order is not None, channels_last, seed, level != "core"]
+        [
+            only,
+            dtype,
+            wrt,
+            case,
+            order is not None,
+            channels_last,
+            seed,
+            level != "core",
+            kinks != "exact",
+            backward,
+            search,
+        ]
     ):
         raise UsageError("with --cases, the exported file fixes what is checked; choose that when you export")
     with shared.progress_bar(quiet) as progress:
@@ -72,6 +104,11 @@ def command(
                 channels_last=channels_last,
                 seed=seed,
                 cases=case or (),
+                kinks=kinks,
+                backward=backward,
+                search=search,
+                timeout=TIMEOUT if timeout is None else timeout,
+                isolate=not no_isolate,
                 progress=progress,
             )
     shared.finish(result, json, report, verbose)

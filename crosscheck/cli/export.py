@@ -28,6 +28,8 @@ def command(
     order: Annotated[int, typer.Option(help="0: outputs. 1: also gradients and Jacobians.")] = 1,
     channels_last: shared.ChannelsLastOption = False,
     seed: shared.SeedOption = 0,
+    kinks: shared.KinksOption = "exact",
+    search: shared.SearchOption = 0,
     quiet: shared.QuietOption = False,
 ) -> None:
     """Write the cases and their right answers, for a port in any language."""
@@ -44,6 +46,8 @@ def command(
             channels_last=channels_last,
             seed=seed,
             onnx=onnx,
+            kinks=kinks,
+            search=search,
             progress=progress,
         )
     what = "ONNX node tests" if onnx else f"cases of {like}"

@@ -27,10 +27,11 @@ def command(
     only: shared.OnlyOption = None,
     case: shared.CaseOption = None,
     full: Annotated[
-        bool, typer.Option("--full", help="Every combination of options, not every pair.")
+        bool, typer.Option("--full", help="Every combination of the main options, on every backend.")
     ] = False,
     order: Annotated[int, typer.Option(help=shared.ORDER_HELP)] = 1,
     seed: shared.SeedOption = 0,
+    search: shared.SearchOption = 0,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, help="Processes. Default: one per core.")
     ] = None,
@@ -54,6 +55,7 @@ def command(
             full=full,
             order=order,
             seed=seed,
+            search=search,
             jobs=jobs,
             progress=progress,
         )

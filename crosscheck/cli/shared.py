@@ -41,6 +41,13 @@ LevelOption = Annotated[
 ChannelsLastOption = Annotated[
     bool, typer.Option("--channels-last", help="Images and results have channels last.")
 ]
+KinksOption = Annotated[
+    str,
+    typer.Option(
+        "--kinks", metavar="NAME", help="exact: the original's side at ties and kinks. either: any."
+    ),
+]
+SearchOption = Annotated[int, typer.Option("--search", metavar="N", help="Add N random cases.")]
 LIKE_HELP = "Which of our functions it implements: grid_sample, map_coordinates, sample, ..."
 FRAMEWORK_HELP = "Whose arrays it takes: jax, torch, tensorflow or numpy."
 ORDER_HELP = "0: values. 1: also gradients and Jacobians. 2: also forward mode and second derivatives."
@@ -92,7 +99,14 @@ def progress_bar(quiet: bool) -> Iterator[Progress]:
         TextColumn("{task.description}", markup=False),
     )
     live = console.is_terminal and not quiet
-    with Bar(*columns, console=console, transient=True, disable=not live, redirect_stdout=False) as bar:
+    with Bar(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not live,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
         task = bar.add_task("starting", total=None)
 
         def update(done: int, total: int, case: str) -> None:

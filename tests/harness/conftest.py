@@ -42,4 +42,4 @@ def refused(command) -> Callable[..., str]:
 @pytest.fixture
 def no_investigation(monkeypatch):
     """Shrinking and diagnosing have their own tests, and take most of a failing check's time."""
-    monkeypatch.setattr("crosscheck._api.check.investigate", lambda user, failure, *args, **kwargs: failure)
+    monkeypatch.setattr("crosscheck._api.check.investigate", lambda user, failures, *args: failures)

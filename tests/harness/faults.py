@@ -142,6 +142,7 @@ class Fault(NamedTuple):
     cause: str = "wrong output"
 
 
+OTHER_SIDE = "another side at ties or kinks"
 BY_GRID, BY_INPUT = "wrong gradient with respect to grid", "wrong gradient with respect to input"
 FAULTS = {
     # Positions.
@@ -156,8 +157,10 @@ FAULTS = {
     "truncation for floor": Fault(partial(plain, floor=torch.trunc)),
     "steps of 1/32": Fault(partial(plain, unnormalize=in_steps)),
     # Kernels and ties.
-    "ties go up": Fault(partial(plain, rounding=lambda p: (p + 0.5).floor())),
-    "ties go away from zero": Fault(partial(plain, rounding=lambda p: (p.abs() + 0.5).floor() * p.sign())),
+    "ties go up": Fault(partial(plain, rounding=lambda p: (p + 0.5).floor()), OTHER_SIDE),
+    "ties go away from zero": Fault(
+        partial(plain, rounding=lambda p: (p.abs() + 0.5).floor() * p.sign()), OTHER_SIDE
+    ),
     "nearest floors": Fault(partial(plain, rounding=torch.floor)),
     "catmull_rom for cubic": Fault(partial(plain, a=-0.5)),
     "cubic overshoot clipped": Fault(
@@ -192,8 +195,8 @@ FAULTS = {
     "gradient with respect to input clipped": Fault(
         around(input=partial(with_backward, change=lambda g: g.clamp(-1, 1))), BY_INPUT
     ),
-    "left slope at kinks": Fault(partial(plain, floor=lambda p: p.ceil() - 1), BY_GRID),
-    "slope on the clamped edge": Fault(partial(plain, clamp=_clamp_with_sloped_ends), BY_GRID),
+    "left slope at kinks": Fault(partial(plain, floor=lambda p: p.ceil() - 1), OTHER_SIDE),
+    "slope on the clamped edge": Fault(partial(plain, clamp=_clamp_with_sloped_ends), OTHER_SIDE),
     "slope keeps its sign when reflected": Fault(
         partial(plain, reflect=lambda p, *rest: p + (_reflect(p, *rest) - p).detach()), BY_GRID
     ),

@@ -4,15 +4,22 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+NO_STRESS = {
+    "shape": ["regular"],
+    "pixels": ["unit"],
+    "points": ["hard"],
+    "strides": ["contiguous", "transposed", "sliced"],
+    "calls": ["usual"],
+}
 # One combination of grid_sample's options, whose compiled oracle the tests share.
 ONE = {
     "mode": ["bilinear"],
     "padding_mode": ["zeros"],
     "align_corners": [False],
     "ndim": [2],
-    "shape": ["regular"],
+    **NO_STRESS,
 }
-ONE_AS_ARGUMENTS = [f"--only={name}={values[0]}" for name, values in ONE.items()]
+ONE_AS_ARGUMENTS = [f"--only={name}={','.join(map(str, values))}" for name, values in ONE.items()]
 
 
 def python(*arguments, cwd=None) -> subprocess.CompletedProcess:

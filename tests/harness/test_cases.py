@@ -17,7 +17,7 @@ each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=O
 @cache
 def cases_of(name, depth="pairs"):
     operation = OPERATIONS[name]
-    return choose(operation, narrow(operation, "strict", {}), "strict", depth, seed=0)
+    return choose(operation, narrow(operation, "strict", {}), operation.allows, depth, seed=0)
 
 
 def pairs_in(choices):
@@ -53,7 +53,12 @@ def test_the_default_holds_every_pair(operation):
     options = operation.options
     rows = np.unique(rng.integers([len(o.values) for o in options], size=(20_000, len(options))), axis=0)
     drawn = [{o.name: o.values[i] for o, i in zip(options, row, strict=True)} for row in rows.tolist()]
-    once = {(option.name, value) for option in operation.options for value in option.once}
+    once = {
+        (option.name, value)
+        for option in operation.options
+        for value in option.once
+        if value in option.values
+    }
     wanted = {p for p in pairs_in(filter(operation.allows, drawn)) if not (p <= exclusive or p & once)}
     held = [case.options for case in cases_of(operation.name)]
     assert wanted <= pairs_in(held) and once <= {item for options in held for item in options.items()}
@@ -92,6 +97,6 @@ def test_a_kink_is_strict_only_where_the_conversion_is_exact():
     assert not near(4, 0.25)  # pixel 2, exactly
     assert near(4, np.nextafter(np.float32(0.25), 1))
     assert near(6, -1 / 6)  # pixel 2, but for rounding
-    assert not near(6, 0.5)  # pixel 4, exactly
+    assert near(6, 0.5)  # pixel 4, but a conversion that divides by 2 / 6 rounds
     assert not near(6, 0.3)
     assert not near(6, np.nan)

@@ -20,9 +20,9 @@ import ref_jax
 import torch_impl
 from crosscheck._operations import OPERATIONS
 from tests.harness.faults import FAULTS, around, with_backward
-from tests.harness.helpers import ONE, ONE_AS_ARGUMENTS
+from tests.harness.helpers import NO_STRESS, ONE, ONE_AS_ARGUMENTS
 
-LINEAR = {"order": [1], "ndim": [2], "shape": ["regular"]}
+LINEAR = {"order": [1], "ndim": [2], **NO_STRESS}
 CASE = "grid_sample-bilinear-zeros-no_align_corners-2d-float64"
 check = partial(crosscheck.check, like="grid_sample", framework="torch", only=ONE)
 
@@ -204,7 +204,7 @@ def test_a_function_with_another_signature_says_so():
     with pytest.raises(
         TypeError, match=r"\(image, coords\) does not have the signature of grid_sample\(input"
     ):
-        check(lambda image, coords: image)
+        check(lambda image, coords: image, only=None)
 
 
 @pytest.mark.parametrize(
@@ -285,7 +285,9 @@ def test_scipy_passes_by_finite_differences():
     report = crosscheck.assert_matches(
         ndimage.map_coordinates, like="map_coordinates", framework="numpy", only=only
     )
-    assert report.totals["dense_jacobians"] == 2 * report.totals["cases"]
+    assert (
+        report.totals["finite_differences"] == 4 * report.totals["cases"] and not report.totals["gradients"]
+    )
     assert report.rows[0].worst("relative") < 1e-5  # though `constant` jumps at the edge
 
 
@@ -301,13 +303,29 @@ def test_an_integer_result_is_a_wrong_type_not_an_error_in_the_harness():
 
 
 def test_jax_means_something_else_by_wrap():
-    only = {**LINEAR, "mode": ["mirror", "wrap", "grid-wrap"]}
+    only = {**LINEAR, "mode": ["mirror", "wrap", "grid-wrap"], "points": ["hard", "inside", "edge"]}
     report = check(
         jax.scipy.ndimage.map_coordinates, like="map_coordinates", framework="jax", only=only, order=0
     )
     assert [failure.conditions for failure in report.failures] == [{"mode": ["wrap"]}]
     assert report.unsupported[0].conditions == {"mode": ["grid-wrap"]}
     assert not jax.config.jax_enable_x64
+
+
+def test_a_diagnosis_says_what_jax_means_by_constant():
+    case = "map_coordinates-order1-constant-2d-float32"
+    report = check(
+        jax.scipy.ndimage.map_coordinates, like="map_coordinates", framework="jax", cases=[case], order=0
+    )
+    assert report.diagnosis.notes == ["That is what SciPy calls grid-constant, where constant is expected."]
+
+
+def test_a_sampler_in_pixels_is_not_told_of_align_corners():
+    def in_pixels(input, grid, **options):
+        return torch_impl.sample(input, grid, indexing="xy")
+
+    notes = check(in_pixels, only={**ONE, "align_corners": [True]}, order=0).diagnosis.notes
+    assert notes == ["Its units are pixel, where normalized is expected."]
 
 
 def test_a_jax_function_that_cannot_be_jitted():
@@ -345,7 +363,7 @@ from shift import SHIFT
 def grid_sample(input, grid, mode, padding_mode, align_corners):
     return F.grid_sample(input, grid + SHIFT, mode, padding_mode, align_corners)
 
-def two(image, coords): ...
+def two(image, coords, flow): ...
 number = 3
 """
 ARGUMENTS = ["--like", "grid_sample", "--framework", "torch", *ONE_AS_ARGUMENTS]
@@ -390,15 +408,15 @@ def test_a_wrong_target_gets_one_line(refused, port, target, words):
     assert words in refused("check", target, *ARGUMENTS)
 
 
-def test_a_function_cannot_spoil_the_inputs_of_the_oracle():
+def test_a_function_that_spoils_its_input_fails_for_that_alone():
     def spoiling(input, coordinates, order, mode, cval=0.0):
         result = ndimage.map_coordinates(input, coordinates, order=order, mode=mode, cval=cval)
         input[...] = np.nan
         return result
 
-    assert check(
-        spoiling, like="map_coordinates", framework="numpy", only={**LINEAR, "mode": ["constant"]}
-    ).passed
+    report = check(spoiling, like="map_coordinates", framework="numpy", only={**LINEAR, "mode": ["constant"]})
+    (failure,) = report.failures
+    assert failure.message.endswith("it changes its argument input in place")
 
 
 @pytest.mark.parametrize("like", ["affine_grid", "taps", "crop", "draw.rectangles"])

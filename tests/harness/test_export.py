@@ -248,7 +248,7 @@ def test_a_javascript_port_end_to_end(command, refused):
     finished = command("check", "results.json", "--cases", "cases.json")
     assert (
         finished.code == 0
-        and "2 of 2 cases agree" in finished.out
+        and "2 of 4 cases agree" in finished.out
         and "bilinear and zeros only" in finished.out
     )
     assert ".json or .npz" in refused("export", "cases.csv")

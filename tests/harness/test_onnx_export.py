@@ -52,7 +52,11 @@ def test_onnx_runtime_passes_the_node_tests(command, tmp_path, options):
 
 @pytest.mark.parametrize("like", ["grid_sample", "affine_grid"])
 def test_a_wrong_attribute_fails_them(tmp_path, like):
-    only = {name: ONE[name] for name in ONE if like == "grid_sample" or "mode" not in name}
+    only = {
+        name: ONE[name]
+        for name in ONE
+        if like == "grid_sample" or name in ("align_corners", "ndim", "shape", "pixels")
+    }
     count = crosscheck.export(tmp_path / "tests", like=like, onnx=True, only=only)
     tests = node_tests(tmp_path / "tests")
     assert len(tests) == count > 0

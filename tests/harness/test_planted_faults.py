@@ -6,14 +6,14 @@ from scipy import ndimage
 
 import crosscheck
 import torch_impl
-from crosscheck._cases.selection import select_cases
+from crosscheck._cases.selection import plan_cases
 from tests.harness.faults import FAULTS, plain
 
 # One process takes these, so that the oracle is compiled once.
 pytestmark = pytest.mark.xdist_group("planted_faults")
 
 OPTIONS = {"like": "grid_sample", "framework": "torch"}
-CORE_2D = [case.id for case in select_cases("grid_sample", only={"ndim": [2]})]
+CORE_2D = [case.id for case in plan_cases("grid_sample", only={"ndim": [2]}).cases if not case.is_stress]
 SEEDS = range(20)
 
 
@@ -21,7 +21,7 @@ SEEDS = range(20)
 def test_a_planted_fault_is_caught(name, no_investigation):
     function, cause = FAULTS[name]
     # A fault in the values shows without the backward passes of the Jacobians.
-    order = int("gradient" in cause)
+    order = int("gradient" in cause or "slope" in name)
     for case in CORE_2D:
         report = crosscheck.check(function, **OPTIONS, cases=[case], order=order)
         causes = {failure.mismatch.cause for failure in report.failures}

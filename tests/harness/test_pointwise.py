@@ -25,8 +25,8 @@ SOME = [
 ]
 PAIRS = [
     pytest.param(case.id, marks=pytest.mark.slow)
-    for name in pointwise.OPERATIONS
-    for case in choose(OPERATIONS[name], narrow(OPERATIONS[name], "strict", {}), "strict", "pairs", seed=0)
+    for operation in map(OPERATIONS.get, pointwise.OPERATIONS)
+    for case in choose(operation, narrow(operation, "strict", {}), operation.allows, "pairs", seed=0)
     if case.id not in SOME
 ]
 

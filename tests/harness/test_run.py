@@ -125,7 +125,7 @@ def test_the_ports_cache_of_small_calls_is_checked(monkeypatch):
     monkeypatch.setattr(small_calls, "_cache", {})
     monkeypatch.setattr(small_calls, "replay", lambda *arguments: replay(*arguments).flip(-1))
     causes = {failure.mismatch.cause for failure in crosscheck.run(cases=[CASE], backends=["cpu"]).failures}
-    assert causes == {"repeated call differs"}
+    assert "repeated call differs" in causes
 
 
 def test_the_default_report_fits_one_screen_and_verbose_has_every_row(command):

@@ -23,7 +23,8 @@ def mine(input, coordinates, order, mode):
     return ndimage.map_coordinates(input, coordinates, order=order, mode="grid-constant")
 
 only = {"order": [1, 3], "mode": ["grid-constant", "nearest", "mirror"], "ndim": [2], "shape": ["regular"],
-        "cval": ["zero"], "strides": ["contiguous"]}
+        "cval": ["zero"], "strides": ["contiguous"], "pixels": ["unit"], "points": ["hard"],
+        "calls": ["usual"]}
 test_mine = crosscheck.suite(
     mine, like="map_coordinates", framework="numpy", only=only, order=0,
     known_failures={"order1*mirror": "later"}
@@ -83,7 +84,7 @@ def test_suite_takes_the_options_of_check():
         return {name: parameter.default for name, parameter in signature(function).parameters.items()}
 
     of_suite, of_check = defaults(crosscheck.suite), defaults(crosscheck.check)
-    del of_suite["known_failures"], of_check["progress"]
+    del of_suite["known_failures"], of_check["progress"], of_check["search"]
     assert of_suite == of_check
 
 

@@ -128,7 +128,9 @@ def test_a_spline_is_unsupported_and_proves_nothing():
 
 def scheduled(backends, operations=()):
     chosen = discovery.discover(backends, ["cpu"]).found
-    tasks = schedule(select_operations(operations, {}), chosen, load_pictures([]), False, 0)
+    tasks = schedule(
+        select_operations(operations, {}), chosen, load_pictures([]), full=False, search=0, seed=0
+    )
     return [task for task in tasks if "tensorflow" in [one.label for one in task.implementations]]
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crosscheck._cases.case import Case
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import is_float
+from crosscheck._core.positions import Positions
 from crosscheck._core.probe import Request, make_request
 from crosscheck._engine.oracle import pointwise
 from crosscheck._engine.oracle.kept import KeptAnswers, OracleFunction, jax_on_cpu
@@ -39,10 +41,20 @@ def evaluate(name: str, **arguments: Any) -> list[np.ndarray]:
     return _answers().run(OracleFunction(name), Call({}, arguments))
 
 
-def expect(case: Case, call: Call, order: int) -> Expectation:
-    return answer(
+class Question(NamedTuple):
+    name: str  # of the operation
+    call: Call
+    request: Request
+
+
+def ask(case: Case, call: Call, order: int) -> Question:
+    return Question(
         case.name, call, make_request(call, result_like(case.name, call), order, case.rng("request"))
     )
+
+
+def expect(case: Case, call: Call, order: int) -> Expectation:
+    return answer(*ask(case, call, order))
 
 
 def result_like(name: str, call: Call) -> list[np.ndarray]:
@@ -62,22 +74,28 @@ def answer(name: str, call: Call, request: Request) -> Expectation:
     if positions is None:
         return Expectation(call, request, observed(wide))
     points, compute = call.arrays[positions.argument], call.accuracy.compute
-    moved = (wide.with_arrays({positions.argument: side}) for side in positions.sides(points, compute))
-    near = int(positions.near_kinks(points, compute).any(axis=1).sum())
-    return Expectation(call, request, observed(wide), near, Sides(map(observed, moved)))
+
+    def sides(positions: Positions) -> Sides:
+        moved = (wide.with_arrays({positions.argument: side}) for side in positions.sides(points, compute))
+        return Sides(np.asarray(positions.near_kinks(points, compute).any(axis=1)), map(observed, moved))
+
+    return Expectation(
+        call, request, observed(wide), sides(positions), sides(replace(positions, either=True))
+    )
 
 
-def expect_all(calls: Sequence[tuple[Case, Call]], order: int) -> Iterator[Expectation]:
-    """`expect` for each, in order. Where each needs its own program, threads compile them side by side."""
-    if len(calls) < 2 or pointwise.serves(calls[0][0].name, calls[0][1]):
-        yield from (expect(case, call, order) for case, call in calls)
+def answer_all(questions: Sequence[Question]) -> Iterator[Expectation]:
+    """In order. Where each needs its own program, threads compile them side by side."""
+    if len(questions) < 2 or pointwise.serves(questions[0].name, questions[0].call):
+        yield from starmap(answer, questions)
         return
     pool = ThreadPoolExecutor(_THREADS)
     try:
         # All are finished first, or each small step of an eager framework would wait for the threads.
-        yield from list(pool.map(partial(expect, order=order), *zip(*calls, strict=True)))
+        found = list(pool.map(answer, *zip(*questions, strict=True)))
     finally:
         pool.shutdown(cancel_futures=True)
+    yield from found
 
 
 def _widened(call: Call) -> Call:
@@ -88,4 +106,9 @@ def _widened(call: Call) -> Call:
         for name, array in call.arrays.items()
         if is_float(array) or (blends and name not in call.indices)
     }
+    if call.window is not None:
+        # Point by point, the oracle needs no more of a huge image than the slices.
+        call = replace(
+            call, kwargs={**call.kwargs, "window": (call.window.size, call.window.kept)}, window=None
+        )
     return replace(call.with_arrays(wide), accuracy=replace(call.accuracy, compute="float64"))

@@ -138,13 +138,15 @@ class Sampling:
     def _points(self) -> _Points:
         coords = np.asarray(self._arguments[self._names.coords], np.float64).ravel()[self._components]
         ndim, places, outside, axes = len(self._size), np.zeros((), int), np.zeros((), bool), []
-        for axis, (length, grown, padding) in enumerate(
-            zip(self._layout.size, self._size, self._paddings, strict=True)
-        ):
-            x = coords[:, axis]
+        size, kept = self._arguments.get("window", (self._layout.size, None))
+        for axis, (length, grown, padding) in enumerate(zip(size, self._size, self._paddings, strict=True)):
+            x, margin = coords[:, axis], (grown - self._layout.size[axis]) // 2
             moved = self._move(x, length) if self._move else Moved(x, np.ones(len(x)), np.zeros(len(x), bool))
-            found = programs.locate_all(moved.position, grown, (grown - length) // 2, self._mode, padding)
-            taps = programs.look_up(found.taps, grown, padding)
+            found = programs.locate_all(moved.position, length + 2 * margin, margin, self._mode, padding)
+            taps = programs.look_up(found.taps, length + 2 * margin, padding)
+            if kept is not None:
+                assert np.isin(taps.pixel[~taps.is_fill], kept[axis]).all(), "a tap lies outside the window"
+                taps = taps._replace(pixel=np.searchsorted(kept[axis], taps.pixel))
             along = (len(x), *(found.taps.shape[1] if other == axis else 1 for other in range(ndim)))
             places, outside = (
                 places * grown + taps.pixel.reshape(along),

@@ -43,10 +43,10 @@ class Store:
     def get(self, key: str) -> dict[str, np.ndarray] | None:
         path = self._path(key)
         try:
-            content = memoryview(path.read_bytes())
+            with path.open("rb", buffering=0) as file:
+                checksum, payload = file.read(_CHECKSUM_BYTES), file.readall()
         except OSError:
             return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if checksum != _checksum(key, payload):
             return None
         with suppress(OSError):
@@ -92,33 +92,36 @@ def _store_in(folder: str) -> Store:
     return Store(Path(folder))
 
 
-def _checksum(key: str, payload: memoryview) -> bytes:
+def _checksum(key: str, payload: bytes) -> bytes:
     """It covers the key too, so that a file under another's name is damaged."""
     digest = hashlib.sha256(key.encode())
     digest.update(payload)
     return digest.digest()
 
 
-def _encode(arrays: dict[str, np.ndarray]) -> memoryview:
-    """A line of JSON, then each array's bits in the `.npy` format. Of a Jacobian, the zeros are left out."""
-    header, body = [], BytesIO()
+def _encode(arrays: dict[str, np.ndarray]) -> bytes:
+    """A line of JSON, then each array's bits. Of a Jacobian, those that are not 0, after their places."""
+    header, body = [], list[np.ndarray]()
     for name, array in arrays.items():
         bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
-        sparse = bool(4 * np.count_nonzero(bits) < bits.size)
-        header.append({"name": name, "dtype": array.dtype.name, "shape": array.shape, "sparse": sparse})
-        for part in ((places := np.flatnonzero(bits)), bits[places]) if sparse else (bits,):
-            np.save(body, part, allow_pickle=False)
-    return memoryview(json.dumps(header).encode() + b"\n" + body.getbuffer())
+        places = np.flatnonzero(bits) if 4 * np.count_nonzero(bits) < bits.size else None
+        header.append([name, array.dtype.name, array.shape, None if places is None else len(places)])
+        body += [bits] if places is None else [places.astype(np.int64), bits[places]]
+    return b"".join([json.dumps(header).encode(), b"\n", *(part.data for part in body)])
 
 
-def _decode(payload: memoryview) -> dict[str, np.ndarray]:
+def _decode(payload: bytes) -> dict[str, np.ndarray]:
     arrays, body = {}, BytesIO(payload)
-    for entry in json.loads(body.readline()):
-        dtype, first = numpy_dtype(entry["dtype"]), np.load(body, allow_pickle=False)
-        if entry["sparse"]:
-            array = np.zeros(entry["shape"], dtype)
-            array.reshape(-1)[first] = np.load(body, allow_pickle=False).view(dtype)
-        else:
-            array = first.view(dtype).reshape(entry["shape"])
-        arrays[entry["name"]] = array
+
+    def read(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        array = np.empty(shape, dtype)
+        body.readinto(array.reshape(-1).view(np.uint8).data)
+        return array
+
+    for name, type_name, shape, count in json.loads(body.readline()):
+        dtype = numpy_dtype(type_name)
+        arrays[name] = read(shape, dtype) if count is None else np.zeros(shape, dtype)
+        if count is not None:
+            places = read((count,), np.dtype(np.int64))
+            arrays[name].reshape(-1)[places] = read((count,), dtype)
     return arrays

@@ -1,7 +1,7 @@
 """JAX. Each call becomes one quickly compiled program, which later calls of the same form reuse."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
@@ -13,7 +13,16 @@ import numpy as np
 
 from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError
-from crosscheck._frameworks.base import Adapter, Arrays, Cotangents, Pullback, reject_result, split_device
+from crosscheck._core.process import heartbeat
+from crosscheck._frameworks.base import (
+    Adapter,
+    Arrays,
+    Cotangents,
+    Pullback,
+    Started,
+    reject_result,
+    split_device,
+)
 
 # Small cases spend their time compiling, not running. These options make that four times quicker.
 _QUICK_COMPILE = {
@@ -23,6 +32,7 @@ _QUICK_COMPILE = {
 }
 _UNOPTIMIZED = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 _WORTH_OPTIMIZING = 1_000_000  # elements
+_EAGER: Any = object()  # in place of a program that cannot be compiled
 
 
 @dataclass
@@ -32,7 +42,7 @@ class _Slot:
 
 
 class JaxAdapter(Adapter):
-    compiles = True
+    compiles = can_start = True
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -45,9 +55,42 @@ class JaxAdapter(Adapter):
         self._slot = lru_cache(maxsize=512)(lambda key: _Slot())
         self._slots_lock = threading.Lock()
 
+    @property
+    def precision(self) -> str:
+        name = "jax_default_matmul_precision"
+        return f"{name} is {jax.config.values[name] or 'the default'}"
+
+    @classmethod
+    def read_settings(cls) -> dict[str, Any]:
+        return {
+            name: value for name, value in jax.config.values.items() if isinstance(value, (str, int, float))
+        }
+
+    @classmethod
+    def apply_settings(cls, settings: Mapping[str, Any]) -> None:
+        for name, value in jax.config.values.items():
+            if settings.get(name, value) != value:
+                jax.config.update(name, settings[name])
+
+    def start(self, function: Callable, call: Call, arguments: dict[str, Any] | None = None) -> Started:
+        with self._context(call):
+            arrays = jax.device_put({name: call.copy_of(name) for name in call.arrays}, self._device)
+            parts, pull = (
+                _linearized(function, call, arrays)
+                if call.differentiable
+                else (_run(function, call, arrays), None)
+            )
+            self.require_unchanged(call, arrays)  # A donated argument is deleted.
+
+        def backward(cotangents: Cotangents) -> dict[str, Any]:
+            with self._context(call):
+                return pull([c if c is None else jnp.asarray(c) for c in cotangents]) if pull else {}
+
+        return Started(arrays, parts, backward)
+
     def shapes(self, function: Callable, call: Call) -> list[np.ndarray]:
         with self._context(call):
-            parts = jax.eval_shape(partial(_run, function, call), call.arrays)
+            parts = jax.eval_shape(partial(_run, function, call), call.whole_arrays)
         return [np.broadcast_to(np.zeros((), part.dtype), part.shape) for part in parts]
 
     def run(self, function: Callable, call: Call) -> list[np.ndarray]:
@@ -71,21 +114,25 @@ class JaxAdapter(Adapter):
     def _context(self, call: Call) -> Iterator[None]:
         # Narrow cases run as users run them, with 64-bit types off.
         wide = call.accuracy.compute == "float64" or any(a.dtype == np.float64 for a in call.arrays.values())
-        with jax.enable_x64(wide), jax.default_device(self._device), jax.default_matmul_precision("highest"):
+        with jax.enable_x64(wide), jax.default_device(self._device):
             yield
 
     def _execute(self, probe: Callable, function: Callable, call: Call, *extras: Any) -> Any:
         bound = partial(probe, function, call)
         with self._context(call):
-            inputs = jax.device_put((call.arrays, *extras), self._device)
+            inputs = jax.device_put((call.whole_arrays, *extras), self._device)
             leaves, structure = jax.tree.flatten(inputs)
             constants = repr(call.with_arrays(dict.fromkeys(call.arrays)).arguments)
             form = (constants, call.differentiable, structure, tuple((a.shape, a.dtype) for a in leaves))
             with self._slots_lock:
-                slot = self._slot((probe, _identity(function), jax.enable_x64.value, form))
+                slot = self._slot((probe, _identity(function), jax.enable_x64.value, self.precision, form))
             with slot.lock:
                 if slot.program is None:
-                    slot.program = self._compile(bound, inputs, sum(a.size for a in call.arrays.values()))
+                    slot.program = self._compile(bound, inputs, sum(a.size for a in inputs[0].values()))
+            if slot.program is _EAGER:
+                found = jax.tree.map(np.asarray, bound(*inputs))
+                self.omitted.append("the function under jit, where it raises")
+                return found
             return jax.tree.map(np.asarray, slot.program(*inputs))
 
     def _compile(self, bound: Callable, inputs: tuple, elements: int) -> Callable:
@@ -97,7 +144,7 @@ class JaxAdapter(Adapter):
             raise
         except Exception:
             # A function need not work under `jit`. If it is at fault itself, it will raise again.
-            return bound
+            return _EAGER
 
 
 def compile_quickly(function: Callable, *inputs: Any, optimize: bool = False) -> Callable:
@@ -138,6 +185,7 @@ def _linearized(function: Callable, call: Call, arrays: dict[str, Any]) -> tuple
     parts, vjp = jax.vjp(lambda varied: _run(function, call, {**arrays, **varied}), varied)
 
     def backward(cotangents: list) -> dict[str, jax.Array]:
+        heartbeat()
         filled = [
             np.zeros(part.shape, jax.dtypes.float0) if cotangent is None else cotangent.astype(part.dtype)
             for part, cotangent in zip(parts, cotangents, strict=True)

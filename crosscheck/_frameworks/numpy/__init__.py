@@ -8,12 +8,11 @@ NUMPY = Framework(
     dialect=Dialect(
         imports="import numpy as np",
         array='np.array({values}, "{dtype}")',
-        strides={
-            "transposed": "{name} = np.asfortranarray({name})",
-            "sliced": "{name} = np.repeat({name}, 2, -1)[..., ::2]",
-        },
+        strided="view = np.ones({length}, {name}.dtype)[{offset}:]\n"
+        "view = np.lib.stride_tricks.as_strided(view, {name}.shape, np.multiply({strides}, view.itemsize))\n"
+        "view[...] = {name}\n{name} = view",
     ),
     has_autodiff=False,
     widens=True,
-    can_crash=True,
+    survives_fork=True,
 )

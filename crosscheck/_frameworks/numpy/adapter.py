@@ -1,13 +1,23 @@
 """NumPy, and anything else without derivatives of its own: finite differences stand in."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import epsilon, finite_magnitudes, is_float, largest
 from crosscheck._core.errors import UsageError
-from crosscheck._frameworks.base import Adapter, Arrays, Cotangents, Pullback, Unaffordable, reject_result
+from crosscheck._frameworks.base import (
+    Adapter,
+    Arrays,
+    Cotangents,
+    Pullback,
+    Started,
+    Unaffordable,
+    reject_result,
+)
 
 # Each element of a differentiable argument takes four calls.
 _MOST_ELEMENTS = 2000
@@ -18,17 +28,28 @@ _ROUNDINGS = 32
 
 
 class NumpyAdapter(Adapter):
+    can_start = is_mutable = True
+
     def __init__(self, device: str) -> None:
         super().__init__(device)
         if device != "cpu":
             raise UsageError(f"NumPy runs on device 'cpu' alone; got {device!r}")
 
     def run(self, function: Callable, call: Call) -> list[np.ndarray]:
-        parts = call.apply(function, {name: _restride(a, call.strides) for name, a in call.arrays.items()})
+        return [np.array(part) for part in self.start(function, call).parts]
+
+    def start(self, function: Callable, call: Call, arguments: dict[str, Any] | None = None) -> Started:
+        arguments = arguments or {name: _placed(call, name, index) for index, name in enumerate(call.arrays)}
+        parts = call.apply(function, arguments)
         for part in parts:
             if not isinstance(part, (np.ndarray, np.generic, float, int)):
                 reject_result(part, "NumPy")
-        return [np.array(part) for part in parts]
+        self.require_unchanged(call, arguments)
+        return Started(arguments, parts, lambda cotangents: {})
+
+    def overwrite(self, array: Any, values: np.ndarray) -> None:
+        if isinstance(array, np.ndarray) and array.flags.writeable:
+            array[...] = values
 
     def pullback(self, function: Callable, call: Call, cotangents: Cotangents) -> Pullback:
         result = Pullback(self.run(function, call), {})
@@ -62,7 +83,7 @@ class NumpyAdapter(Adapter):
 
         At a kink or a jump they disagree by at least the error, so no false alarm comes of it.
         """
-        array = call.arrays[name]
+        array, call = call.arrays[name], replace(call, is_pure=False)  # The first call has shown that.
         narrow = "float32" in (array.dtype.name, call.accuracy.compute)
         precision = "float32" if narrow else "float64"
         jacobian, spread = np.zeros((2, centre.size, array.size))
@@ -92,11 +113,12 @@ def _flatten(parts: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def _restride(array: np.ndarray, strides: str) -> np.ndarray:
-    """A copy, laid out otherwise in memory."""
-    if strides == "sliced" and array.ndim:
-        return np.repeat(array[..., ::-1], 2, axis=-1)[..., ::-2]
-    return np.array(array, order="F" if strides == "transposed" else "C")
+def _placed(call: Call, name: str, position: int) -> np.ndarray:
+    array = call.arrays[name]
+    if call.memory.layout == "sliced" and call.memory.only in (None, position) and array.ndim:
+        return np.repeat(array[..., ::-1], 2, axis=-1)[..., ::-2]  # NumPy alone has negative strides.
+    placement = call.memory.place(array, position)
+    return placement.view(placement.store(array), array.shape) if placement else call.copy_of(name)
 
 
 ADAPTER = NumpyAdapter

@@ -1,7 +1,8 @@
 """TensorFlow, run eagerly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import tensorflow as tf
 
 from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError
+from crosscheck._core.process import heartbeat
 from crosscheck._frameworks.base import (
     Adapter,
     Arrays,
     Cotangents,
     Pullback,
+    Started,
+    Unaffordable,
     count_rows,
     reject_result,
     split_device,
@@ -23,6 +27,8 @@ _MOST_EAGER_ROWS = 30  # of a Jacobian; tracing the backward pass takes about as
 
 
 class TensorFlowAdapter(Adapter):
+    can_start = True
+
     def __init__(self, device: str) -> None:
         super().__init__(device)
         kind, index = split_device(device)
@@ -30,6 +36,50 @@ class TensorFlowAdapter(Adapter):
         if index >= len(found):
             raise UsageError(f"TensorFlow {tf.__version__} has no device {device!r}")
         self._device = found[index].name
+
+    @property
+    def precision(self) -> str:
+        return f"TensorFloat-32 is {'on' if self.read_settings()['tf32'] else 'off'} where the device has it"
+
+    @classmethod
+    def read_settings(cls) -> dict[str, Any]:
+        return {
+            "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
+            "eager": tf.config.functions_run_eagerly(),
+        }
+
+    @classmethod
+    def apply_settings(cls, settings: Mapping[str, Any]) -> None:
+        tf.config.experimental.enable_tensor_float_32_execution(settings["tf32"])
+        tf.config.run_functions_eagerly(settings["eager"])
+
+    def start(self, function: Callable, call: Call, arguments: dict[str, Any] | None = None) -> Started:
+        with tf.device(self._device):
+            tensors = _tensors(call)
+            leaves = {name: tensors[name] for name in call.differentiable}
+            with tf.GradientTape() as tape:
+                tape.watch(leaves)
+                parts = _apply(function, call, tensors)
+
+        def backward(cotangents: Cotangents) -> dict[str, Any]:
+            with tf.device(self._device):
+                return _gradients(tape, parts, leaves, cotangents) if leaves else {}
+
+        return Started(tensors, parts, backward)
+
+    def other_modes(self, function: Callable, call: Call) -> Mapping[str, Callable[[], Pullback]]:
+        def in_graph() -> Pullback:
+            with tf.device(self._device):
+                tensors = _tensors(call)
+                try:
+                    traced = tf.function(
+                        partial(_apply, function, call), autograph=False
+                    ).get_concrete_function(tensors)
+                except Exception as error:
+                    raise Unaffordable("the function in tf.function, where it raises") from error
+                return Pullback([np.asarray(part) for part in traced(tensors)], {})
+
+        return {"in tf.function": in_graph}
 
     def run(self, function: Callable, call: Call) -> list[np.ndarray]:
         with tf.device(self._device):
@@ -87,7 +137,7 @@ def _for_each_row(backward: Callable, stacks: dict, count: int, leaves: dict) ->
 
 
 def _tensors(call: Call) -> dict[str, tf.Tensor]:
-    return {name: tf.identity(array) for name, array in call.arrays.items()}
+    return {name: tf.identity(array) for name, array in call.whole_arrays.items()}
 
 
 def _apply(function: Callable, call: Call, tensors: dict[str, tf.Tensor]) -> list[tf.Tensor]:
@@ -99,6 +149,7 @@ def _apply(function: Callable, call: Call, tensors: dict[str, tf.Tensor]) -> lis
 
 
 def _gradients(tape: Any, parts: list, leaves: dict[str, Any], cotangents: Cotangents) -> dict[str, Any]:
+    heartbeat()
     live = [(part, c) for part, c in zip(parts, cotangents, strict=True) if c is not None]
     found = tape.gradient([part for part, _ in live], leaves, [tf.cast(c, part.dtype) for part, c in live])
     return {name: _or_zeros(found[name], leaf) for name, leaf in leaves.items()}

@@ -10,10 +10,8 @@ TORCH = Framework(
         array="torch.tensor({values}, dtype=torch.{dtype}{device})",
         gradient="{name}.requires_grad_()\nloss = {loss} + 0 * {name}.sum()\n"
         "(gradient,) = torch.autograd.grad(loss, {name})",
-        strides={
-            "transposed": "{name} = {name}.permute({backwards}).contiguous().permute({backwards})",
-            "sliced": "{name} = torch.stack([torch.ones_like({name}), {name}], -1)[..., 1]",
-        },
+        strided="{name} = {name}.new_ones({length})"
+        ".as_strided({name}.shape, {strides}, {offset}).copy_({name})",
     ),
-    can_crash=True,
+    survives_fork=True,
 )

@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 
 from crosscheck._core.call import Call
-from crosscheck._core.errors import SignatureError, UsageError, summarize
+from crosscheck._core.errors import CrashError, HangError, SignatureError, UsageError, summarize
 from crosscheck._core.loading import name_of, signature_of
-from crosscheck._frameworks.base import Adapter, Framework
+from crosscheck._frameworks.base import Adapter
 
 # No two lengths are equal, so the shape of a result tells whether a layout was understood.
 CHANNELS, SIZE, GRID = 3, (29, 41), (24, 43)
@@ -96,9 +96,7 @@ class Sampler:
         raise ValueError("the result has the wrong shape: not one value per point and channel")
 
 
-def find_layout(function: Callable, framework: Framework, device: str) -> Sampler:
-    adapter = framework.adapter(device)
-    _check_signature(function)
+def find_layout(function: Callable, adapter: Adapter) -> Sampler:
     image, points = np.ones((CHANNELS, *SIZE)), np.full((POINTS, 2), 0.25)
     complaints: Counter[str] = Counter()
     # A function of batches may take other points too, but only by broadcasting.
@@ -109,18 +107,20 @@ def find_layout(function: Callable, framework: Framework, device: str) -> Sample
         try:
             with warnings.catch_warnings(action="ignore"):
                 sampler.values(image, points)
+        except (CrashError, HangError) as error:
+            raise UsageError(summarize(error)) from error
         except Exception as error:
             complaints[summarize(error)] += 1
         else:
             return sampler
     raise UsageError(
-        f"{name_of(function)} works in {framework.name} with no image among {', '.join(_IMAGES)} and "
+        f"{name_of(function)} works with no image among {', '.join(_IMAGES)} and "
         f"points among {', '.join(_POINTS)}. Most often: "
         + "; then ".join(complaint for complaint, _ in complaints.most_common(3))
     )
 
 
-def _check_signature(function: Callable) -> None:
+def check_signature(function: Callable) -> None:
     if (signature := signature_of(function)) is None:
         return
     try:

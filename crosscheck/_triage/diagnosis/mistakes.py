@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from crosscheck._operations.dropins import SCIPY_PADDINGS
 from crosscheck._report.diagnosis import Diagnosis
 from crosscheck._triage.diagnosis.convention import Convention
 
@@ -91,15 +92,19 @@ def describe_values(mixing: np.ndarray, bias: np.ndarray) -> str:
 def contrast(diagnosis: Diagnosis, wanted: Mapping[str, Any]) -> Diagnosis:
     """Adds where the diagnosed convention differs from the one that the function should follow."""
     for field, value in wanted.items():
+        if field == "scipy_mode":
+            diagnosis = _against_scipy(diagnosis, value)
+            continue
         found = getattr(diagnosis, field)
         # A departure has its own note, and a convention that is not one of ours has no name to compare.
         if (
             found == value
             or value is None
-            or (field in ("units", "align_corners") and diagnosis.units == "other")
+            or (field == "units" and diagnosis.units == "other")
+            or (field == "align_corners" and diagnosis.units != "normalized")
         ):
             continue
-        difference = f"Its {field} is {found}, where {value} is expected."
+        difference = f"Its {field} {'are' if field == 'units' else 'is'} {found}, where {value} is expected."
         if field == "indexing":
             diagnosis = diagnosis.noting(
                 f"(x, y) and (row, col) are exchanged. {_TRANSPOSE}", mistake=_EXCHANGED_AXES
@@ -116,3 +121,13 @@ def contrast(diagnosis: Diagnosis, wanted: Mapping[str, Any]) -> Diagnosis:
         else:
             diagnosis = diagnosis.noting(difference)
     return diagnosis
+
+
+def _against_scipy(diagnosis: Diagnosis, mode: str | None) -> Diagnosis:
+    """SciPy's `constant` and `wrap` are no padding of ours, so following one of ours is a departure."""
+    followed = {padding: name for name, padding in reversed(SCIPY_PADDINGS.items())}.get(
+        str(diagnosis.padding)
+    )
+    if mode is None or not diagnosis.matches or followed is None:
+        return diagnosis
+    return diagnosis.noting(f"That is what SciPy calls {followed}, where {mode} is expected.")

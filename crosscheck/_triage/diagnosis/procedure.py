@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crosscheck._frameworks import Framework
+from crosscheck._frameworks.base import Adapter
 from crosscheck._report.diagnosis import Diagnosis
 from crosscheck._triage.diagnosis import experiments, mistakes
 from crosscheck._triage.diagnosis.convention import Convention
@@ -12,9 +12,9 @@ from crosscheck._triage.diagnosis.fitting import calibrate, fit
 from crosscheck._triage.diagnosis.layouts import find_layout
 
 
-def find_convention(function: Callable, framework: Framework, device: str, seed: int) -> Diagnosis:
+def find_convention(function: Callable, adapter: Adapter, seed: int, *, has_gradients: bool) -> Diagnosis:
     rng = np.random.default_rng(seed)
-    sampler = calibrate(find_layout(function, framework, device), *rng.spawn(1))
+    sampler = calibrate(find_layout(function, adapter), *rng.spawn(1))
     fitted = fit(sampler, rng)
     convention = fitted or Convention()
     error, departure = experiments.verify(sampler, convention, rng)
@@ -34,12 +34,10 @@ def find_convention(function: Callable, framework: Framework, device: str, seed:
         points_layout=sampler.points_layout,
         prefilter=convention.prefilter,
         ties=ties,
-        gradients=experiments.gradient_flow(sampler, convention, rng)
-        if fitted and framework.has_autodiff
-        else {},
+        gradients=experiments.gradient_flow(sampler, convention, rng) if fitted and has_gradients else {},
         equivalent=convention.source(sampler.image_layout, sampler.points_layout, ties),
         error=error,
-        device=str(device),
+        device=adapter.device,
     )
     if fitted is None:
         note = "What it reads from a ramp is not linear in its coordinates, in any usual units."

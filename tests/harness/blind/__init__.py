@@ -1,0 +1,1 @@
+"""Planted faults, written without sight of the harness's cases. Each batch module has a `FAULTS`."""

@@ -1,0 +1,52 @@
+"""Faults that were written from the description of their kinds, by a model that had not seen the cases."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import crosscheck
+from crosscheck._cases.selection import plan_cases
+from crosscheck._frameworks import find_framework
+
+# One process takes these, so that the oracle is compiled once.
+pytestmark = pytest.mark.xdist_group("planted_faults")
+
+BATCHES = sorted(path.stem for path in (Path(__file__).parent / "blind").glob("batch_*.py"))
+FAULTS = {
+    name: fault
+    for batch in BATCHES
+    for name, fault in import_module(f"tests.harness.blind.{batch}").FAULTS.items()
+}
+# The option that the cases of each kind differ in. They come first, which only saves time.
+LIKELY = {
+    "values": "pixels",
+    "places": "points",
+    "memory": "strides",
+    "side effects": "calls",
+    "ways of calling": "calls",
+}
+
+
+def test_no_fault_is_lost_to_a_name_that_comes_twice():
+    assert len(FAULTS) == 30 * len(BATCHES) > 0
+
+
+@pytest.mark.filterwarnings("ignore:Since version 1.3.0")
+@pytest.mark.usefixtures("no_investigation")
+@pytest.mark.parametrize("name", FAULTS)
+def test_it_is_caught(name):
+    fault = FAULTS[name]
+    options = {"like": fault.like, "framework": fault.framework, "only": fault.only, "isolate": False}
+    if fault.kind == "declining":
+        assert crosscheck.check(fault.function, **options).failures
+        return
+    plan = plan_cases(fault.like, only=fault.only, framework=find_framework(fault.framework))
+    likely = next(option for option in plan.options if option.name == LIKELY.get(fault.kind, "shape"))
+
+    def rank(case):
+        is_costly = any(case.options[option.name] in option.costly for option in plan.options)
+        return case.options[likely.name] == likely.values[0], is_costly != (fault.kind == "size")
+
+    cases = sorted(plan.cases, key=rank)
+    assert any(crosscheck.check(fault.function, **options, cases=[case.id]).failures for case in cases)
