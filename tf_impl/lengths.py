@@ -31,7 +31,9 @@ class RuntimeLength:
 def shape_of(tensor: Tensor) -> Shape:
     if tensor.shape.is_fully_defined():
         return tuple(tensor.shape)
-    return _mixed(tensor.shape, tf.shape(tensor, tf.int64))
+    # The maximum changes nothing. It hides the lengths from tf2onnx, which would write them as "keep this
+    # axis" in a reshape, and then join that with the reshape before it, whose axes are others.
+    return _mixed(tensor.shape, tf.maximum(tf.shape(tensor, tf.int64), 0))
 
 
 def _mixed(known: tf.TensorShape, running: Tensor) -> Shape:

@@ -3,6 +3,7 @@
 A program is made from inputs of one set of shapes and run on another, so a frozen length shows.
 """
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,13 @@ def inputs(lengths, seed=0):
     return Inputs(*map(np.float32, floats), rng.integers(2**24, 2**25, (N, 3, H, W), np.int32))
 
 
+def _new_axis(array, axis):
+    """TFLite cannot index with None where several lengths are unknown."""
+    if hasattr(array, "__tf_tensor__"):
+        return sys.modules["tensorflow"].expand_dims(array, axis)
+    return array[..., None] if axis == -1 else array[(*[slice(None)] * axis, None)]
+
+
 def _grid(x):
     """Normalized positions, none of them near a tie."""
     return x.flow * 0.75
@@ -54,7 +62,7 @@ def _grid(x):
 
 def _solid(x):
     """Positions in three axes."""
-    return x.volume[:, 0][..., None] * x.matrix[:, 0][:, None, None, None]
+    return _new_axis(x.volume[:, 0], -1) * x.matrix[0, 0]
 
 
 def _sample(**keywords):
@@ -73,7 +81,7 @@ def _map_coordinates(order, mode):
 
 def _splat(**keywords):
     return lambda lib, x, shape: lib.splat(
-        x.points[..., 0][:, None], x.points, shape(x.image[:, :1]), **keywords
+        _new_axis(x.points[..., 0], 1), x.points, shape(x.image[:, :1]), **keywords
     )
 
 
@@ -153,7 +161,7 @@ NOT_IN_TENSORFLOW = {
     "splat-spline3": _splat(mode="spline3", padding=("mirror", "border")),
     "spline_filter": lambda lib, x, shape: lib.spline_filter(x.image, 2, mode="spline3", padding="reflect"),
     "paste": lambda lib, x, shape: lib.paste(x.image, x.volume[..., 0], x.matrix[:, :2, 2], alpha=0.5),
-    "assign": lambda lib, x, shape: lib.assign(x.image, x.points, x.points[..., 0][:, None]),
+    "assign": lambda lib, x, shape: lib.assign(x.image, x.points, _new_axis(x.points[..., 0], 1)),
     "forward_warp": lambda lib, x, shape: lib.forward_warp(x.image, x.flow, indexing="xy", fill=1),
     "forward_warp-softmax": lambda lib, x, shape: lib.forward_warp(
         x.image, x.flow, indexing="xy", reduce="softmax", importance=x.image[:, 0]

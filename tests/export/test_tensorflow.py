@@ -127,6 +127,18 @@ def test_finite_input_that_overflows_on_the_way(convert, padding):
 
 @slow
 @each_converter
+def test_positions_that_come_from_a_reshape(convert):
+    def function(image, points):
+        rows = tf.reshape(points, (-1, 2)) + 1
+        return tf_impl.sample(image, tf.reshape(rows, tf.shape(points)))
+
+    x = inputs(RUN)
+    run = convert(function, signature_of(x[:2], AXES, "NHWhw"))
+    assert_allclose(run(*x[:2])[0], ref_jax.sample(x.image, x.points + 1), atol=2e-5)
+
+
+@slow
+@each_converter
 def test_every_short_axis(convert):
     rows, points = [np.arange(n, dtype=np.float32) ** 2 for n in range(1, 10)], np.float32([[-1], [0.5], [9]])
 
