@@ -2,15 +2,17 @@
 
 from collections import Counter
 from os import PathLike
+from pathlib import Path
 
 from crosscheck._cases.case import check_kinks, parse_id
 from crosscheck._core import documents
 from crosscheck._core.errors import UsageError
 from crosscheck._core.probe import check_order
 from crosscheck._core.process import Progress
+from crosscheck._core.text import label
 from crosscheck._engine.exported import read_case
 from crosscheck._engine.pipeline import Label, examine
-from crosscheck._engine.results_file import StoredResult
+from crosscheck._engine.results_file import StoredResult, unknown_keys
 from crosscheck._judge.judge import Judge
 from crosscheck._judge.limits import Tolerance
 from crosscheck._operations import find_operation
@@ -51,7 +53,8 @@ def check_results(
                 f"{results}: case {name!r} " + ("comes twice" if count > 1 else f"is not in {cases}")
             )
 
-    title, device = str(given.get("name") or results), str(given.get("device") or "an unnamed device")
+    title = label(str(given.get("name") or Path(results).name))
+    device = label(str(given.get("device") or "an unnamed device"))
     outcomes, judge = [], Judge(tolerance=tolerance, align=operation.align, widens=True)
     for entry in exported["cases"]:
         case = entry["id"]
@@ -66,6 +69,7 @@ def check_results(
         f"crosscheck check: {results} against {cases}",
         outcomes,
         settings={"like": operation.name, "kinks": kinks},
+        remarks=unknown_keys(given),
     )
 
 

@@ -5,6 +5,8 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+from crosscheck._core.text import one_line
+
 FRAMEWORK_PACKAGES = ("jax", "jaxlib", "numpy", "tensorflow", "torch")
 
 
@@ -31,7 +33,7 @@ class SideEffectError(RuntimeError):
 def summarize(error: BaseException) -> str:
     """An exception as one line."""
     lines = str(error).strip().splitlines()
-    return f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__
+    return one_line(f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__)
 
 
 def is_from_framework(error: BaseException) -> bool:

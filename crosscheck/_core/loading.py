@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from crosscheck._core.errors import SignatureError, UsageError, summarize
+from crosscheck._core.text import one_line
 
 CHECKED_PREFIX = "_checked_"  # of the name of a module that is loaded by its path
 
@@ -78,7 +79,7 @@ def _search(folder: Path) -> None:
 
 
 def name_of(function: Callable) -> str:
-    return str(getattr(function, "__name__", None) or type(function).__name__)
+    return one_line(str(getattr(function, "__name__", None) or type(function).__name__))
 
 
 def signature_of(function: Callable) -> inspect.Signature | None:

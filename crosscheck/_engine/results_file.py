@@ -1,6 +1,7 @@
-"""One case in a file of results, as a subject."""
+"""A file of results: one of its cases as a subject, and the keys that it should not have."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,40 @@ from crosscheck._core.call import Call
 from crosscheck._core.dtypes import numpy_dtype
 from crosscheck._core.errors import UsageError
 from crosscheck._core.probe import Probe, Request
+from crosscheck._core.text import label
 from crosscheck._engine.exported import FIELDS, expected_probes, stored_dtype
 from crosscheck._judge.expectation import Expectation
 from crosscheck._judge.findings import Findings, Mismatch, mismatched
 from crosscheck._judge.observation import Observation
 from gridtruth.dtypes import FLOATS
+
+_FILE_KEYS = ("format", "version", "name", "device", "cases")
+_CASE_KEYS = ("id", "unsupported", *FIELDS.values())
+_ITEM_KEYS = ("part", "by", "value")
+# A port may write its results into a copy of the export.
+_EXPORTED_KEYS = {
+    _FILE_KEYS: ("gridtruth", "operation", "seed", "order", "kinks"),
+    _CASE_KEYS: ("arguments", "output_dtypes", "cotangents", "near_kink"),
+    _ITEM_KEYS: ("rtol", "atol"),
+}
+_LONGEST_REASON = 400
+_MOST_KEYS = 5  # that a verdict names
+
+
+def unknown_keys(results: dict[str, Any]) -> list[str]:
+    """A sentence for the verdict, if the file has keys that are not read: they may be misspelt ones."""
+    cases = results["cases"]
+    lists = [case[field] for case in cases for field in FIELDS.values() if isinstance(case.get(field), list)]
+    items = [item for listed in lists for item in listed if isinstance(item, dict)]
+    found: dict[str, str] = {}
+    for known, objects in ((_CASE_KEYS, cases), (_ITEM_KEYS, items), (_FILE_KEYS, [results])):
+        for key in dict.fromkeys(key for one in objects for key in one):
+            if key not in (*known, *_EXPORTED_KEYS[known]):
+                meant = "".join(f' (did you mean "{word}"?)' for word in get_close_matches(key, known, n=1))
+                found.setdefault(key, f'"{label(key)}"{meant}')
+    named = list(found.values())[:_MOST_KEYS]
+    more = f" and {len(found) - len(named)} more" * (len(found) > len(named))
+    return [f"Unknown keys in the results were ignored: {', '.join(named)}{more}"] if found else []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +59,7 @@ class StoredResult:
             reason = 'the file has no entry for it; to leave a case out, give it "unsupported"'
             return Observation(findings=mismatched("no result", reason))
         if self.answer.get("unsupported"):
-            return Observation(findings=Findings(unsupported=[str(self.answer["unsupported"])]))
+            return Observation(findings=Findings(unsupported=[label(str(self.answer["unsupported"]), _LONGEST_REASON)]))
         seen = _observation(self.answer, self.expectation, self.where)
         wrong = _wrong_shapes(seen, self.expectation)
         return Observation(findings=Findings(mismatches=wrong)) if wrong else seen

@@ -55,7 +55,9 @@ def closest_difference(
             return Closest(best)
     lenient = within(every, between=is_slope)
     if call.positions.either or not lenient.passes:
-        return Closest(lenient, at_kink=True)
+        # That says something only if other points pass, and if what is judged can have sides at all.
+        has_sides = is_slope or call.positions.jumps
+        return Closest(lenient, at_kink=has_sides and not every.points.all())
     # The worst element to show is one that is on its kink exactly, if there is one.
     exact = (best.share > 1) & ~near.points[owners]
     return Closest(

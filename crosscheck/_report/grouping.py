@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from crosscheck._judge.findings import Mismatch
+from crosscheck._core.text import one_line
+from crosscheck._judge.findings import OTHER_SIDE, Mismatch
 from crosscheck._report.diagnosis import Diagnosis
 from crosscheck._report.outcome import Outcome
 
@@ -31,19 +32,19 @@ class Failure:
     @property
     def title(self) -> str:
         extent = _extent(self.cases, self.conditions)
-        return f"{self.operation} ({self.subject}, {self.device}): {self.mismatch.cause} in {extent}"
+        return one_line(f"{self.operation} ({self.subject}, {self.device}): {self.mismatch.cause} in {extent}")
 
     @property
     def message(self) -> str:
-        return f"{self.example.case}: {self.mismatch.message}"
+        return one_line(f"{self.example.case}: {self.mismatch.message}")
 
     @property
     def sections(self) -> dict[str, str]:
         sections = {
             "case": self.message,
-            "shrunk": self.shrunk,
+            "shrunk": one_line(self.shrunk),
             "diagnosis": str(self.diagnosis or ""),
-            "replay": self.replay,
+            "replay": one_line(self.replay),
         }
         return {name: text for name, text in sections.items() if text}
 
@@ -98,7 +99,7 @@ def group_failures(outcomes: Sequence[Outcome]) -> list[Failure]:
         passing = [outcome for outcome in row if outcome.status == "passed"]
         for cause in dict.fromkeys(mismatch.cause for outcome in row for mismatch in outcome.mismatches):
             failing = [outcome for outcome in row if any(m.cause == cause for m in outcome.mismatches)]
-            for group, conditions in _groups(failing, passing):
+            for group, conditions in (_one_group if cause == OTHER_SIDE else _groups)(failing, passing):
                 mismatch = next(m for m in group[0].mismatches if m.cause == cause)
                 cases = [outcome.case for outcome in group]
                 failures.append(
@@ -140,6 +141,14 @@ def _within(outcomes: Sequence[Outcome], conditions: Conditions) -> list[Outcome
         for o in outcomes
         if all(o.options.get(name, values[0]) in values for name, values in conditions.items())
     ]
+
+
+def _one_group(failing: list[Outcome], passing: Sequence[Outcome]) -> list[tuple[list[Outcome], Conditions]]:
+    """Another side is one cause, wherever it shows. The plain cases set the conditions, if any of them fail."""
+    plain = [outcome for outcome in failing if not outcome.is_stress]
+    witnesses = [outcome for outcome in passing if not (plain and outcome.is_stress)]
+    conditions = _conditions(plain or failing, witnesses)
+    return [(failing, conditions if len(_within(failing, conditions)) == len(failing) else {})]
 
 
 def _groups(failing: list[Outcome], passing: Sequence[Outcome]) -> list[tuple[list[Outcome], Conditions]]:

@@ -7,6 +7,7 @@ from io import BytesIO
 import numpy as np
 
 from crosscheck._core.dtypes import largest
+from crosscheck._core.text import one_line
 from crosscheck._report import text
 from crosscheck._report.grouping import Failure, counted
 from crosscheck._report.report import Report, Row
@@ -36,7 +37,7 @@ _NEGATIVE, _POSITIVE, _NOT_FINITE = (33, 102, 172), (178, 24, 43), (0, 0, 0)
 def as_html(report: Report) -> str:
     body = [
         _tag("h1", report.verdict, "passed" if report.passed else "failed"),
-        _tag("p", report.title),
+        _tag("p", one_line(report.title)),
         _listing(
             "", [*report.inputs, *text.summary(report), *(report.coverage.lines if report.coverage else [])]
         ),
@@ -65,7 +66,7 @@ def _tag(name: str, content: str, style: str = "") -> str:
 
 
 def _listing(heading: str, lines: list[str]) -> str:
-    items = "".join(_tag("li", line) for line in lines)
+    items = "".join(_tag("li", one_line(line)) for line in lines)
     return (_tag("h2", heading) if heading else "") + f"<ul>{items}</ul>" if lines else ""
 
 

@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any
 
 from crosscheck._core.files import jsonable, version, write_atomically
+from crosscheck._core.text import one_line
 from crosscheck._judge.findings import EITHER_HINT, OTHER_SIDE
 from crosscheck._report.coverage import Coverage
 from crosscheck._report.diagnosis import Diagnosis
@@ -127,7 +128,7 @@ class Report:
     @property
     def verdict(self) -> str:
         """One line. Its counts are all out of every case, declined ones included."""
-        return ". ".join([self._counts, *(remark.removesuffix(".") for remark in self.remarks)])
+        return one_line(". ".join([self._counts, *(remark.removesuffix(".") for remark in self.remarks)]))
 
     @property
     def _counts(self) -> str:
@@ -160,7 +161,7 @@ class Report:
         return as_text(self, verbose)
 
     def __repr__(self) -> str:
-        return f"<Report of {self.title}: {self.verdict}>"
+        return f"<Report of {one_line(self.title)}: {self.verdict}>"
 
     def __bool__(self) -> bool:
         """`assert check(...)` must not pass by default."""

@@ -1,5 +1,6 @@
 """The report as plain text."""
 
+from crosscheck._core.text import one_line
 from crosscheck._report.grouping import counted
 from crosscheck._report.report import Report, Row
 
@@ -85,14 +86,15 @@ def as_text(report: Report, verbose: bool) -> str:
         [f"{legend} --verbose shows each operation.", *summary(report)[:1]]
         if brief
         else [legend, *summary(report)],
-        *([str(failure)] for failure in report.failures[: None if verbose else _MOST_FAILURES]),
+        *(str(failure).split("\n") for failure in report.failures[: None if verbose else _MOST_FAILURES]),
         [f"{hidden} more groups of failures are under --verbose, and in the reports."] if hidden > 0 else [],
         [] if brief else _listing("Unsupported:", list(map(str, report.unsupported))),
         _listing("Not checked:", report.omissions),
         report.coverage.lines if report.coverage else [],
         [report.verdict],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+    # Names, paths and reasons come from users, and none may add a line or move the cursor.
+    return "\n\n".join("\n".join(map(one_line, lines)) for lines in sections if lines)
 
 
 def _listing(heading: str, lines: list[str]) -> list[str]:

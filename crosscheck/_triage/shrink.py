@@ -110,7 +110,7 @@ class _Shrinker:
     def numbers(self, best: Failing) -> Failing:
         scene = best.scene
         best = self.first(
-            best, (replace(scene, points=np.round(scene.points * k) / k) for k in (1, 2, 4, 8, 64))
+            best, (replace(scene, points=np.round(scene.points * k) / k + 0.0) for k in (1, 2, 4, 8, 64))
         )
         return self.first(
             best, (replace(best.scene, pixels=pixels) for pixels in _plain_pixels(scene.pixels))

@@ -11,6 +11,7 @@ import typer
 from crosscheck._core.errors import UsageError
 from crosscheck._core.files import check_writable
 from crosscheck._core.process import Progress
+from crosscheck._core.text import one_line
 
 if TYPE_CHECKING:
     from crosscheck._report.report import Report
@@ -79,7 +80,7 @@ def check_outputs(*paths: Path | None, inputs: Sequence[str | Path] = ()) -> Non
 
 def printable(text: str) -> str:
     """Text from users' files and exceptions, with nothing that a terminal would act on or fail to encode."""
-    plain = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+    plain = "\n".join(map(one_line, text.split("\n")))
     encoding = sys.stdout.encoding or "utf-8"
     return plain.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -110,7 +111,7 @@ def progress_bar(quiet: bool) -> Iterator[Progress]:
         task = bar.add_task("starting", total=None)
 
         def update(done: int, total: int, case: str) -> None:
-            bar.update(task, completed=done, total=total, description=printable(case)[:44].ljust(44))
+            bar.update(task, completed=done, total=total, description=printable(one_line(case))[:44].ljust(44))
             if not live and not quiet and 5 * done // total != 5 * (done - 1) // total:
                 print(f"{done / total:.0%} done", file=sys.stderr, flush=True)
 

@@ -47,22 +47,29 @@ def _skimage(image, coords, **options):
     return warp(image, coords, clip=False, **options)
 
 
-@cache
-def _session(**attributes):
-    import onnxruntime
-    from onnx import TensorProto, helper
+def onnx_model(dtype, **attributes):
+    from onnx import helper
 
-    image, grid, result = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "XGY")
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    image, grid, result = (helper.make_tensor_value_info(name, element, None) for name in "XGY")
     graph = helper.make_graph(
         [helper.make_node("GridSample", ["X", "G"], ["Y"], **attributes)], "g", [image, grid], [result]
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+
+
+@cache
+def onnx_session(dtype, **attributes):
+    import onnxruntime
+
     onnxruntime.set_default_logger_severity(4)
-    return onnxruntime.InferenceSession(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(onnx_model(dtype, **attributes).SerializeToString(), options)
 
 
 def _onnx(image, grid, **attributes):
-    return _session(**attributes).run(None, {"X": image, "G": grid})[0]
+    return onnx_session("float32", **attributes).run(None, {"X": image, "G": grid})[0]
 
 
 def _peers(name, needs, framework, function, *variants):

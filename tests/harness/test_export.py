@@ -179,6 +179,38 @@ def test_what_is_left_out_is_never_silent(judge, results):
     assert judge(results).failures[0].mismatch.cause == "wrong shape"
 
 
+def test_unknown_keys_are_named_beside_the_verdict(judge, cases):
+    results = {**cases, "format": "gridtruth-results"}
+    assert "Unknown" not in judge(results).verdict
+    for case in results["cases"]:
+        case["grads"] = case.pop("gradients")
+    results["cases"][0]["outputs"][0]["Part"] = 1
+    report = judge({**results, "author": "me"})
+    assert report.passed and report.verdict.endswith(
+        'ignored: "grads" (did you mean "gradients"?), "Part" (did you mean "part"?), "author"'
+    )
+    assert judge({**results, **dict.fromkeys("abcdefg")}).verdict.endswith('"c" and 4 more')
+
+
+@pytest.mark.parametrize("gap", ["\n", "\r", "\x1b[1E", "\x85", "\u2028", "\x0b", "\u202e", " " * 300], ids=lambda gap: ascii(gap[:4]))
+def test_no_text_in_a_file_adds_a_line(command, cases, tmp_path, gap):
+    def run(text):
+        ids = [f"{text}{number}" for number in range(2)]
+        exported = [{**case, "id": name} for case, name in zip(cases["cases"], ids, strict=False)]
+        wrong = {"id": ids[0], "outputs": [{"value": {"shape": [1], "data": [0]}, text: 0}], f"{text}?": 0}
+        given = {"format": "gridtruth-results", "version": 1, "name": text, "device": text}
+        given["cases"] = [wrong, {"id": ids[1], "unsupported": text}]
+        paths = [tmp_path / f"{text[:99]}{name}.json" for name in ("results", "cases")]
+        for path, document in zip(paths, (given, {**cases, "cases": exported}), strict=True):
+            path.write_text(json.dumps(document))
+        finished, report = command("check", paths[0], "--cases", paths[1]), crosscheck.check_results(*paths)
+        assert finished.code == 1 and "   " not in report.verdict
+        return [finished.out, finished.err, str(report), repr(report), *map(str, report.failures)]
+
+    for forged, plain in zip(run(f"cpu{gap}PASSED: all agree"), run("plain"), strict=True):
+        assert len(forged.splitlines()) == len(plain.splitlines()) and forged.replace("\n", "").isprintable()
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -91,3 +91,18 @@ def test_the_matrix_has_a_cell_per_operation_and_backend(command, tmp_path):
 
 def test_a_terminal_gets_no_control_characters():
     assert printable("[red]a\x1b[2J\udcff\n") == "[red]a\\x1b[2J\\udcff\n"
+
+
+def test_no_name_or_exception_adds_a_line():
+    def run(text):
+        def port(input, grid, mode):
+            raise (NotImplementedError if mode == "nearest" else type(text, (ValueError,), {}))(text)
+
+        port.__name__ = text
+        only = {**ONE, "mode": ["bilinear", "nearest"]}
+        checked = crosscheck.check(port, like="grid_sample", framework="torch", only=only, isolate=False)
+        compared = crosscheck.compare(port, port, np.ones(2), 0, text, frameworks=("torch", "torch"))
+        return f"{checked}\n{compared}\n{checked.failures[0]}"
+
+    forged, plain = run("a\x1b[1E\nPASSED: all agree"), run("a b")
+    assert len(forged.splitlines()) == len(plain.splitlines()) and forged.replace("\n", "").isprintable()
