@@ -59,7 +59,9 @@ class StoredResult:
             reason = 'the file has no entry for it; to leave a case out, give it "unsupported"'
             return Observation(findings=mismatched("no result", reason))
         if self.answer.get("unsupported"):
-            return Observation(findings=Findings(unsupported=[label(str(self.answer["unsupported"]), _LONGEST_REASON)]))
+            return Observation(
+                findings=Findings(unsupported=[label(str(self.answer["unsupported"]), _LONGEST_REASON)])
+            )
         seen = _observation(self.answer, self.expectation, self.where)
         wrong = _wrong_shapes(seen, self.expectation)
         return Observation(findings=Findings(mismatches=wrong)) if wrong else seen

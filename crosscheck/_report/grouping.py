@@ -32,7 +32,9 @@ class Failure:
     @property
     def title(self) -> str:
         extent = _extent(self.cases, self.conditions)
-        return one_line(f"{self.operation} ({self.subject}, {self.device}): {self.mismatch.cause} in {extent}")
+        return one_line(
+            f"{self.operation} ({self.subject}, {self.device}): {self.mismatch.cause} in {extent}"
+        )
 
     @property
     def message(self) -> str:
@@ -144,7 +146,7 @@ def _within(outcomes: Sequence[Outcome], conditions: Conditions) -> list[Outcome
 
 
 def _one_group(failing: list[Outcome], passing: Sequence[Outcome]) -> list[tuple[list[Outcome], Conditions]]:
-    """Another side is one cause, wherever it shows. The plain cases set the conditions, if any of them fail."""
+    """Another side is one cause, wherever it shows. If plain cases fail, they set the conditions."""
     plain = [outcome for outcome in failing if not outcome.is_stress]
     witnesses = [outcome for outcome in passing if not (plain and outcome.is_stress)]
     conditions = _conditions(plain or failing, witnesses)

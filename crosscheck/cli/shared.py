@@ -111,7 +111,9 @@ def progress_bar(quiet: bool) -> Iterator[Progress]:
         task = bar.add_task("starting", total=None)
 
         def update(done: int, total: int, case: str) -> None:
-            bar.update(task, completed=done, total=total, description=printable(one_line(case))[:44].ljust(44))
+            bar.update(
+                task, completed=done, total=total, description=printable(one_line(case))[:44].ljust(44)
+            )
             if not live and not quiet and 5 * done // total != 5 * (done - 1) // total:
                 print(f"{done / total:.0%} done", file=sys.stderr, flush=True)
 

@@ -63,7 +63,10 @@ def gather(input, grid, mode="bilinear", padding_mode="zeros", align_corners=Fal
         flat, product = 0, 1
         for index, weight, n in corner:
             flat, product = flat * n + index, product * weight
-        total = total + input.flatten(2).gather(2, flat[:, None].expand(-1, input.shape[1], -1)) * product[:, None]
+        total = (
+            total
+            + input.flatten(2).gather(2, flat[:, None].expand(-1, input.shape[1], -1)) * product[:, None]
+        )
     return total.reshape(*input.shape[:2], *grid.shape[1:-1])
 
 
@@ -112,7 +115,9 @@ def in_place(input, grid, align_corners=False):
         index = low + low.new_tensor(corner)
         values = input[item, :, *index.clamp(0 * size, size - 1).long().unbind(-1)]
         values.masked_fill_(((index < 0) | (index >= size)).any(-1, keepdim=True), 0)
-        result += values * math.prod(t if c else 1 - t for c, t in zip(corner, points.split(1, -1), strict=True))
+        result += values * math.prod(
+            t if c else 1 - t for c, t in zip(corner, points.split(1, -1), strict=True)
+        )
     return result.movedim(-1, 1)
 
 
@@ -146,7 +151,8 @@ def vmapped_map_coordinates(input, grid, mode="bilinear", align_corners=False):
     def plane(pixels, points):
         margin = 0 if align_corners else 0.5
         coordinates = [
-            (0.5 * points[..., -1 - axis] + 0.5) * (n - 1 + 2 * margin) - margin for axis, n in enumerate(pixels.shape)
+            (0.5 * points[..., -1 - axis] + 0.5) * (n - 1 + 2 * margin) - margin
+            for axis, n in enumerate(pixels.shape)
         ]
         # JAX's mirror has a period of 0 on an axis of one pixel.
         pixels = jax.numpy.pad(pixels, [(0, int(n == 1)) for n in pixels.shape], "edge")
@@ -205,7 +211,9 @@ def _sparse_matrix(shape, points, slope_along=None):
         weights[..., slope_along] = 2 * steps[..., slope_along] - 1
     corner, row = np.nonzero(((corners >= 0) & (corners < shape)).all(-1))
     columns = np.ravel_multi_index(corners[corner, row].astype(int).T, shape)
-    return sparse.coo_array((weights.prod(-1)[corner, row], (row, columns)), (len(points), math.prod(shape))).tocsr()
+    return sparse.coo_array(
+        (weights.prod(-1)[corner, row], (row, columns)), (len(points), math.prod(shape))
+    ).tocsr()
 
 
 def _transposed_product(cotangent, input, coordinates):
@@ -215,7 +223,14 @@ def _transposed_product(cotangent, input, coordinates):
     return to_input.reshape(input.shape).astype(input.dtype), to_coordinates.astype(coordinates.dtype)
 
 
-@_sampler("numpy", like="map_coordinates", backward=_transposed_product, order=[1], mode=["grid-constant"], cval=["zero"])
+@_sampler(
+    "numpy",
+    like="map_coordinates",
+    backward=_transposed_product,
+    order=[1],
+    mode=["grid-constant"],
+    cval=["zero"],
+)
 def sparse_product(input, coordinates):
     """One sparse matrix in float64, with a hand-written backward pass."""
     values = _sparse_matrix(input.shape, coordinates) @ input.ravel()

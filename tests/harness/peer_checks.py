@@ -36,7 +36,11 @@ def _evaluator(dtype, **attributes):
 
 
 def _onnx(runner, input, grid, mode="bilinear", padding_mode="zeros", align_corners=False):
-    attributes = {"mode": _ONNX_MODES[mode], "padding_mode": padding_mode, "align_corners": int(align_corners)}
+    attributes = {
+        "mode": _ONNX_MODES[mode],
+        "padding_mode": padding_mode,
+        "align_corners": int(align_corners),
+    }
     return runner(input.dtype.name, **attributes).run(None, {"X": input, "G": grid})[0]
 
 
@@ -76,7 +80,9 @@ def interpol(input, coordinates, order, mode, prefilter=True):
 
     bound = {"grid-constant": "zero", "grid-wrap": "wrap"}.get(mode, mode)
     grid = coordinates.flatten(1).T.reshape(*[1] * (input.ndim - 1), coordinates[0].numel(), input.ndim)
-    return grid_pull(input, grid, order, bound, extrapolate=True, prefilter=prefilter).reshape(coordinates.shape[1:])
+    return grid_pull(input, grid, order, bound, extrapolate=True, prefilter=prefilter).reshape(
+        coordinates.shape[1:]
+    )
 
 
 class Checked(NamedTuple):
@@ -101,10 +107,18 @@ CHECKED = {
     "Keras's `map_coordinates` on PyTorch": _keras("torch"),
     "Keras's `map_coordinates` on TensorFlow": _keras("tensorflow", **_FEW_SHAPES),
     "kornia's `remap`": Checked(
-        "kornia", kornia, "torch", "map_coordinates", {"order": [0, 1], "mode": _PADDINGS[:-1], "cval": ["zero"]}
+        "kornia",
+        kornia,
+        "torch",
+        "map_coordinates",
+        {"order": [0, 1], "mode": _PADDINGS[:-1], "cval": ["zero"]},
     ),
     "dm-pix's `flat_nd_linear_interpolate`": Checked(
-        "dm_pix", dm_pix, "jax", "map_coordinates", {"order": [1], "mode": ["nearest", "constant"], **_FEW_SHAPES}
+        "dm_pix",
+        dm_pix,
+        "jax",
+        "map_coordinates",
+        {"order": [1], "mode": ["nearest", "constant"], **_FEW_SHAPES},
     ),
     "torch-interpol's `grid_pull`": Checked(
         "interpol", interpol, "torch", "map_coordinates", {"mode": _PADDINGS, "cval": ["zero"], **_FEW_SHAPES}

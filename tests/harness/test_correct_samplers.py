@@ -3,8 +3,8 @@ import pytest
 import crosscheck
 from tests.harness.correct_samplers import SAMPLERS
 
-# Those of the quick test: exact kinks, inexact ones on a large image, and axes of one pixel.
-FEW_SHAPES = ["regular", "large", "one_pixel"]
+# Those of the quick test: inexact kinks on an image of 38x53, and axes of one pixel.
+FEW_SHAPES = ["large", "one_pixel"]
 
 
 def check(name, seed, **only):

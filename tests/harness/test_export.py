@@ -192,7 +192,11 @@ def test_unknown_keys_are_named_beside_the_verdict(judge, cases):
     assert judge({**results, **dict.fromkeys("abcdefg")}).verdict.endswith('"c" and 4 more')
 
 
-@pytest.mark.parametrize("gap", ["\n", "\r", "\x1b[1E", "\x85", "\u2028", "\x0b", "\u202e", " " * 300], ids=lambda gap: ascii(gap[:4]))
+@pytest.mark.parametrize(
+    "gap",
+    ["\n", "\r", "\x1b[1E", "\x85", "\u2028", "\x0b", "\u202e", " " * 300],
+    ids=lambda gap: ascii(gap[:4]),
+)
 def test_no_text_in_a_file_adds_a_line(command, cases, tmp_path, gap):
     def run(text):
         ids = [f"{text}{number}" for number in range(2)]

@@ -37,7 +37,9 @@ def test_onnx_runtime_only_takes_another_side():
 
 
 def test_no_choice_of_side_excuses_the_decomposition():
-    report = peers.check(peers.DECOMPOSITION, "either", mode=["bilinear"], padding_mode=["border"], shape=["regular"])
+    report = peers.check(
+        peers.DECOMPOSITION, "either", mode=["bilinear"], padding_mode=["border"], shape=["regular"]
+    )
     assert {failure.mismatch.cause for failure in report.failures} == {"wrong gradient with respect to grid"}
     assert "no choice of side gives that" in report.failures[0].message
 
@@ -60,9 +62,16 @@ def test_the_decomposition_blends_the_last_pixel_with_zero(padding, slope):
     def own_slope(x):
         return gradient(lambda grid: sample(peers.decomposition, grid), x, 0.0)[0]
 
+    assert padding != "border" or own_slope(-1.0) == (3 - 2) * 1.5
     assert own_slope(1.0) == slope and abs(slope) == 13 * 1.5
-    assert (own_slope(0.99), own_slope(1.01)) == pytest.approx(((13 - 7) * 1.5, 0 if padding == "border" else -9))
-    assert sample(F.grid_sample, torch.tensor([1.0, 0])) == sample(peers.decomposition, torch.tensor([1.0, 0])) == 13
+    assert (own_slope(0.99), own_slope(1.01)) == pytest.approx(
+        ((13 - 7) * 1.5, 0 if padding == "border" else -9)
+    )
+    assert (
+        sample(F.grid_sample, torch.tensor([1.0, 0]))
+        == sample(peers.decomposition, torch.tensor([1.0, 0]))
+        == 13
+    )
 
 
 def test_the_findings_in_onnx():
@@ -81,23 +90,31 @@ def test_the_findings_in_onnx():
         peers.onnx_reference(*empty)
 
     tie = {"mode": "nearest", "padding_mode": "reflection", "align_corners": False}
-    assert in_onnx(peers.onnx_runtime, [1, 2], 2, **tie) == in_onnx(peers.onnx_reference, [1, 2], 2, **tie) == 2
+    assert (
+        in_onnx(peers.onnx_runtime, [1, 2], 2, **tie) == in_onnx(peers.onnx_reference, [1, 2], 2, **tie) == 2
+    )
     assert F.grid_sample(torch.tensor([[[[1.0, 2]]]]), torch.tensor([[[[2.0, 0]]]]), **tie) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("backend", "pixels"), [("jax", [3, 13]), ("torch", [2, 7]), ("tensorflow", [2, 7])])
+@pytest.mark.parametrize(
+    ("backend", "pixels"), [("jax", [0, 3, 13]), ("torch", [2, 2, 7]), ("tensorflow", [2, 2, 7])]
+)
 def test_the_ties_of_keras(backend, pixels):
     pytest.importorskip("keras")
-    call = f"keras.ops.image.map_coordinates(np.float32({ROW}), np.float32([[0.5, 2.5]]), 0)"
-    assert peers.with_keras_on(backend, "-c", f"import keras, numpy as np; print([int(v) for v in {call}])") == str(pixels)
+    call = f"keras.ops.image.map_coordinates(np.float32({ROW}), np.float32([[-0.5, 0.5, 2.5]]), 0)"
+    assert peers.with_keras_on(
+        backend, "-c", f"import keras, numpy as np; print([int(v) for v in {call}])"
+    ) == str(pixels)
 
 
 @pytest.mark.slow
 def test_the_tie_of_kornia():
     remap = pytest.importorskip("kornia.geometry.transform").remap
-    found = remap(torch.tensor([[[ROW]]]), torch.tensor([[[0.5, 2.5]]]), torch.zeros(1, 1, 2), "nearest")
-    assert found.ravel().tolist() == [2, 7]
+    found = remap(
+        torch.tensor([[[ROW]]]), torch.tensor([[[-0.5, 0.5, 2.5]]]), torch.zeros(1, 1, 3), "nearest"
+    )
+    assert found.ravel().tolist() == [2, 2, 7]
 
 
 @pytest.mark.slow
@@ -119,9 +136,16 @@ def test_the_findings_in_interpol():
     pixels = torch.tensor(ROW, requires_grad=True)
     result = at_the_pixels(pixels, 3, "mirror")
     assert result.tolist() == pytest.approx(ROW)
-    assert torch.autograd.grad(result[0], pixels)[0].tolist() == pytest.approx([0.84, 0.31, -0.09, 0.04], abs=0.005)
+    assert torch.autograd.grad(result[0], pixels)[0].tolist() == pytest.approx(
+        [0.84, 0.31, -0.09, 0.04], abs=0.005
+    )
     assert at_the_pixels(torch.ones(4), 3, "zero").tolist() == pytest.approx([5 / 6, 1, 1, 5 / 6])
     assert at_the_pixels(pixels, 3, "nearest").tolist() == pytest.approx(ROW)
     assert at_the_pixels(pixels, 5, "nearest")[3].item() == pytest.approx(13.08, abs=0.005)
+    assert grid_pull(pixels, torch.tensor([[-0.5], [0.5], [2.5]]), 0, "zero", extrapolate=True).tolist() == [
+        2,
+        2,
+        7,
+    ]
     with pytest.raises(RuntimeError, match="0 elements"):
         grid_pull(pixels, torch.zeros(0, 1))
