@@ -90,7 +90,9 @@ class Stencil(NamedTuple):
 
     def pixel_weights(self) -> list[Tensor]:
         """The derivative with respect to the pixels."""
-        return list(map(keep, self.on_pixels(), self.weights()))
+        # Weights are finite, so a plain select is safe in any converter, and it is quicker than `keep`.
+        pairs = zip(self.on_pixels(), self.weights(), strict=True)
+        return [tf.where(on_pixel, weight, tf.zeros((), weight.dtype)) for on_pixel, weight in pairs]
 
 
 def period(padding: str, length: Length) -> Length:
