@@ -37,7 +37,7 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     print(f"{cpu_name()}, one thread, torch {torch.__version__}\n")
-    print("| | As it is | Patched | Ratio |\n|---|---|---|---|")
+    print("| | As it is | Patched | Speed-up |\n|---|---|---|---|")
     for name, build in JOBS.items():
         job = build()
         times = race({"before": job, "after": torch_impl.patched()(job)})

@@ -96,6 +96,8 @@ class Case:
             window = replace(window, trailing=int(has_channels and self.options.get("channels_last", False)))
             call = operation.call({**arguments, image: window.embed(arguments[image])})
             call = replace(call.with_arrays({image: arguments[image]}), window=window)
+        if operation.exact(self.options):
+            call = replace(call, accuracy=replace(call.accuracy, exact=True))
         if scene.is_level:
             # A derivative is no less sensitive to the position here than anywhere else.
             call = replace(call, wrt=(), accuracy=replace(call.accuracy, reach=0.0))

@@ -19,6 +19,7 @@ class Accuracy:
     reach: float = 0.0  # the largest position that is converted or folded, in pixels
     magnitude: float | None = None  # the size of a term; None takes the mean size of the expected values
     gains: Mapping[str, float] = field(default_factory=dict)  # a derivative's size over the result's
+    exact: bool = False  # whether the values, though not their derivatives, may not differ at all
 
     @property
     def relative(self) -> float:

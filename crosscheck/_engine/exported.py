@@ -49,6 +49,7 @@ def write_case(case: str, expectation: Expectation) -> dict[str, Any]:
         value, stored = expectation.answers.values[probe], stored_dtype(probe, expectation)
         rtol = (call.accuracy.relative + epsilon(stored)) * bool(epsilon(stored))
         limit = Tolerance().limits(probe, call, expectation.answers, stored).limit * bool(epsilon(stored))
+        rtol *= not (call.accuracy.exact and probe.kind == "output")
         atol = largest(limit - rtol * finite_magnitudes(value))
         by = {"by": probe.argument} if probe.argument else {}
         entry[FIELDS[probe.kind]].append(

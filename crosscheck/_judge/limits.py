@@ -44,6 +44,8 @@ class Tolerance:
         scale = sizes + max(accuracy.term_size(sizes, (probe.argument, *other)) for other in along)
         if probe in expected.magnitudes:
             scale += finite_magnitudes(expected.magnitudes[probe])
+        if self.is_derived and accuracy.exact and probe.kind == "output":
+            return Limits(np.zeros(sizes.shape), scale)
         if self.is_derived:
             return Limits(accuracy.relative * scale + epsilon(stored) * sizes + underflow(stored), scale)
         # Without a given atol, an expected 0 would leave no room for any rounding.

@@ -142,7 +142,15 @@ GRID_SAMPLE = Operation(
 )
 
 
+_ROUNDED_LENGTHS = (6, 14, 41)  # along these, other formulas for the grid round to other bits
+
+
 def _theta(choice: Choice, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if choice["theta"] == "powers_of_two":
+        # Every product is exact, so the grid shows the bits of its base.
+        theta = np.eye(shape[1], shape[2]) * 2.0 ** rng.integers(-2, 3, shape)
+        theta[0] = np.eye(shape[1], shape[2])
+        return common.as_pixels(theta, choice["dtype"])
     if choice["pixels"] == "special":
         # The identity, a shift, and entries that are 0: what shortcuts look for.
         theta = np.eye(shape[1], shape[2]) + rng.integers(-2, 3, shape) / 4
@@ -155,9 +163,10 @@ def _theta(choice: Choice, shape: tuple[int, ...], rng: np.random.Generator) -> 
 
 def _affine_grid_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
     ndim, (batch, channels) = len(scene.size), scene.pixels.shape[:2]
+    size = _ROUNDED_LENGTHS[-ndim:] if choice["theta"] == "powers_of_two" else scene.size
     return {
         "theta": _theta(choice, (batch, ndim, ndim + 1), rng),
-        "size": (batch, *scene.size, channels) if choice["channels_last"] else (batch, channels, *scene.size),
+        "size": (batch, *size, channels) if choice["channels_last"] else (batch, channels, *size),
         "align_corners": choice["align_corners"],
         **common.keywords(choice, CHANNELS_LAST),
     }
@@ -180,6 +189,11 @@ def _describe_affine_grid(call: Call) -> Call:
     )
 
 
+def _allows_affine(choice: Choice) -> bool:
+    plain = choice.get("dtype") not in ("float16", "bfloat16") and choice.get("pixels", "unit") == "unit"
+    return common.allows_stress(choice) and (choice.get("theta") != "powers_of_two" or plain)
+
+
 AFFINE_GRID = Operation(
     name="affine_grid",
     positional=("theta", "size"),
@@ -187,8 +201,11 @@ AFFINE_GRID = Operation(
         *(ALIGN_CORNERS, GRID_NDIM, common.FLOAT_DTYPE),
         common.shapes("channels6", "batch1027", without=[*sizes.POINT_COUNTS, "same_size"]),
         *(CHANNELS_LAST, STRIDES, replace(PIXELS, stress=("special", "negative", "large")), CALLS),
+        Option("theta", ("any",), free=True, stress=("powers_of_two",)),
     ),
-    allows=common.allows_stress,
+    allows=_allows_affine,
+    promised=lambda choice: choice.get("theta") != "powers_of_two",  # PyTorch promises no last bit
+    exact=lambda choice: choice["theta"] == "powers_of_two",
     omissible={"align_corners": False},
     scene=common.sampling_scenes(),
     arguments=_affine_grid_arguments,

@@ -52,6 +52,7 @@ class Operation:
     options: tuple[Option, ...]
     allows: Constraint = lambda choice: True
     promised: Constraint = lambda choice: True  # by the function's original, and so part of level `core`
+    exact: Constraint = lambda choice: False  # whether the values must have the oracle's very bits
     scene: Callable[[SceneRequest], Scene]
     arguments: Callable[[Choice, Scene, np.random.Generator], Arguments]
     # Adds what judging a call takes. It sees the arguments alone, so it serves for those of a file too.

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from numpy.testing import assert_array_equal
 
+import crosscheck
 import ref_jax
 import torch_impl
 from tests.export.models import Model
@@ -82,6 +83,21 @@ def test_scales_flips_and_quarter_turns_of_a_volume(subject):
     theta = np.float32([[[0, -2, 0, 0], [0.25, 0, 0, 0], [0, 0, 8, 0]], np.eye(3, 4) / 2])
     expected = F.affine_grid(torch.from_numpy(theta), (2, 1, 7, 14, 41), False)
     assert_array_equal(SUBJECTS[subject].affine_grid(theta, (2, 1, 7, 14, 41)), expected)
+
+
+def test_the_harness_asks_for_the_bits_beyond_level_core_only():
+    def plain_formula(theta, size, align_corners=False):
+        """Right to within rounding, as any port may be."""
+        axes = [(2 * torch.arange(n, dtype=theta.dtype) + 1) / n - 1 for n in size[2:]]
+        y, x = torch.meshgrid(axes, indexing="ij")
+        return (torch.stack([x, y, torch.ones_like(x)], -1)[..., None, :] * theta[:, None, None]).sum(-1)
+
+    only = {"ndim": [2], "dtype": ["float32"], "align_corners": [False], "shape": ["regular"]}
+    only |= {"strides": ["contiguous"], "pixels": ["unit"], "calls": ["usual"]}
+    options = {"like": "affine_grid", "framework": "torch", "only": only}
+    assert crosscheck.check(plain_formula, **options).passed
+    failures = crosscheck.check(plain_formula, level="strict", **options).failures
+    assert failures and all("powers_of_two" in str(failure) for failure in failures)
 
 
 def test_a_kept_axis_serves_training_after_inference():

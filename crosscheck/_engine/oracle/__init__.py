@@ -13,7 +13,7 @@ from crosscheck._cases.case import Case
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import is_float
 from crosscheck._core.positions import Positions
-from crosscheck._core.probe import Request, make_request
+from crosscheck._core.probe import Probe, Request, make_request
 from crosscheck._engine.oracle import pointwise
 from crosscheck._engine.oracle.kept import KeptAnswers, OracleFunction, jax_on_cpu
 from crosscheck._frameworks.base import Adapter
@@ -71,6 +71,11 @@ def answer(name: str, call: Call, request: Request) -> Expectation:
             raise RuntimeError(f"the oracle failed on a call of {name}") from error
         return seen
 
+    if call.accuracy.exact:
+        # The bits are those of the call's own type.
+        seen, (bits,) = observed(wide), _answers().run(OracleFunction(name), call)
+        seen.values[Probe("output")] = bits.astype(np.float64)
+        return Expectation(call, request, seen)
     if positions is None:
         return Expectation(call, request, observed(wide))
     points, compute = call.arrays[positions.argument], call.accuracy.compute
