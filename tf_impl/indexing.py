@@ -50,8 +50,8 @@ def _average(values: Tensor, before: Length, size: Sequence[Length], after: Leng
     """Averages blocks of `samples` points per axis, where `before` and `after` count the other elements."""
     for axis in range(len(size)):
         rest = prod(length * samples for length in size[axis + 1 :]) * after
-        values = tf.reduce_sum(reshape(values, (before * prod(size[: axis + 1]), samples, rest)), axis=1)
-    return values / samples ** len(size)
+        values = tf.reduce_mean(reshape(values, (before * prod(size[: axis + 1]), samples, rest)), axis=1)
+    return values
 
 
 @public

@@ -52,7 +52,7 @@ def check(names, dynamo):
         assert_as_the_oracle(names, run(*arrays), arrays)
 
 
-@pytest.mark.parametrize("names", in_groups(CALLS, ["sample-linear-mirror"], size=4))
+@pytest.mark.parametrize("names", in_groups(CALLS, ["sample-nearest-mirror"], size=4))
 def test_the_default_exporter_serves_other_shapes(names):
     check(names, dynamo=True)
 

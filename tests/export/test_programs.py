@@ -52,7 +52,7 @@ def run_elsewhere(folder, files, arrays):
     return torch.load(folder / "results")
 
 
-@pytest.mark.parametrize("names", in_groups(CALLS, ["grid_sample-bicubic-border-True", "warp"], size=16))
+@pytest.mark.parametrize("names", in_groups(CALLS, ["grid_sample-bicubic-border-True", "affine_grid"], size=16))
 def test_traced_and_exported_programs_load_without_gridtruth(names, tmp_path):
     model, example, arrays = model_of(names), tensors(inputs(TRACED)), inputs(RUN)
     with torch_impl.exporting():
@@ -66,7 +66,7 @@ def test_traced_and_exported_programs_load_without_gridtruth(names, tmp_path):
 @pytest.mark.parametrize(
     "names",
     [
-        ["grid_sample-bilinear-zeros-False", "sample-nearest-border"],
+        ["grid_sample-last"],
         pytest.param(["affine_grid", "transform", "crop", "splat", "sample-spline3"], marks=pytest.mark.slow),
     ],
     ids=["quick", "more"],
@@ -74,8 +74,9 @@ def test_traced_and_exported_programs_load_without_gridtruth(names, tmp_path):
 def test_an_inductor_package_loads_without_gridtruth(names, tmp_path):
     with torch_impl.exporting():
         program = torch.export.export(model_of(names), tensors(inputs(TRACED)), dynamic_shapes=DYNAMIC_SHAPES)
-    # Neither option changes the program. They spare most of the time that the C++ compiler takes.
+    # These options leave the program as it is. They spare most of the time that the C++ compiler takes.
     options = {"aot_inductor.precompile_headers": False, "cpp.simdlen": 1}
+    options["aot_inductor.compile_wrapper_opt_level"] = "O0"
     torch._inductor.aoti_compile_and_package(
         program, package_path=str(tmp_path / "inductor.pt2"), inductor_configs=options
     )
