@@ -282,3 +282,8 @@ def test_the_parameters_of_a_model_are_said_to_go_unchecked():
 
     report = compare(lambda x, weight, bias: x @ weight.T + bias, stateless, X, W.T, W[0])
     assert report.passed and report.totals["gradients"] == 3 and not report.omissions
+
+
+def test_the_value_of_the_differentiated_call_is_judged():
+    report = compare(torch.sin, lambda x: x.sin() + 100 * x.requires_grad, X, **TORCH)
+    assert causes(report) == ["wrong output with gradients on"]
