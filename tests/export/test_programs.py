@@ -52,7 +52,9 @@ def run_elsewhere(folder, files, arrays):
     return torch.load(folder / "results")
 
 
-@pytest.mark.parametrize("names", in_groups(CALLS, ["grid_sample-bicubic-border-True", "affine_grid"], size=16))
+@pytest.mark.parametrize(
+    "names", in_groups(CALLS, ["grid_sample-bicubic-border-True", "affine_grid"], size=16)
+)
 def test_traced_and_exported_programs_load_without_gridtruth(names, tmp_path):
     model, example, arrays = model_of(names), tensors(inputs(TRACED)), inputs(RUN)
     with torch_impl.exporting():
@@ -145,7 +147,12 @@ def test_the_standard_operators_have_the_values_and_gradients_of_ours(name):
     assert not ran
 
 
-def test_what_has_no_standard_form_names_itself():
+def test_what_has_no_standard_form_names_itself_and_exports_outside_the_block():
+    model, boxes = (
+        Model(lambda boxes: torch_impl.draw.rectangles(boxes, (1, 2))),
+        torch.tensor([[0, 0, 1, 0.5]]),
+    )
+    assert torch.export.export(model, (2 * boxes,)).module()(boxes).tolist() == [[0.5, 0]]
     with torch_impl.exporting(), pytest.raises(NotImplementedError, match=r"torch_impl\.draw cannot be"):
         torch_impl.draw.rectangles(torch.ones(1, 4), (4, 4))
 
