@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gridtruth._kernels.spec import Spec
+from gridtruth._kernels.spec import FOLDS, UNITS, Spec
 from gridtruth._kernels.weights import Table, derivative
-from gridtruth.options import PERIODIC
+from gridtruth.options import PADDINGS, PERIODIC
 
 
 @dataclass(frozen=True)
@@ -50,3 +50,14 @@ def lower(spec: Spec) -> tuple[AxisSpec, ...]:
         )
         for axis, (padding, order) in enumerate(zip(spec.padding, spec.order, strict=True))
     )
+
+
+def encode(spec: Spec) -> list[float]:
+    """Returns the numbers from which `decode_spec` in csrc/sampler.cpp builds the C++ kernels' spec."""
+    positions = 2 if spec.matrix else int(spec.flow)  # as in csrc/call.h
+    numbers: list[float] = [len(spec.padding), spec.width, UNITS.index(spec.units), FOLDS.index(spec.fold)]
+    numbers += [positions, spec.xy, spec.tangent]
+    for axis in lower(spec):
+        numbers += [PADDINGS.index(axis.padding), axis.order, axis.margin, axis.allows_infinity]
+        numbers += [number for row in (*axis.weights, *axis.slopes) for number in row]
+    return [float(number) for number in numbers]

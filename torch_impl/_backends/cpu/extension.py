@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gridtruth._kernels.lowering import lower
-from gridtruth._kernels.spec import FOLDS, UNITS, Spec
+from gridtruth._kernels.lowering import encode
+from gridtruth._kernels.spec import Spec
 from gridtruth.dtypes import PIXELS
-from gridtruth.options import PADDINGS
 from torch_impl._tensors.dtypes import DTYPES
 
 IMPORT_ERROR = None
@@ -27,21 +26,7 @@ def instruction_sets() -> list[str]:
 
 @cache
 def native_spec(spec: Spec) -> Any:
-    axes = [
-        (
-            PADDINGS.index(axis.padding),
-            axis.order,
-            axis.margin,
-            axis.component,
-            axis.allows_infinity,
-            axis.weights,
-            axis.slopes,
-        )
-        for axis in lower(spec)
-    ]
-    units, fold = UNITS.index(spec.units), FOLDS.index(spec.fold)
-    positions = 2 if spec.matrix else int(spec.flow)  # as in csrc/call.h
-    return native.make_spec(spec.width, units, fold, positions, spec.tangent, axes)
+    return native.make_spec(encode(spec))
 
 
 def geometry(tensor: Tensor) -> tuple[int, torch.Size, tuple[int, ...]]:

@@ -1,0 +1,1 @@
+"""What the public functions share: checks, masks and splines."""
