@@ -47,7 +47,8 @@ sanitize: $(VENV)/.dev
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	PYTHONPATH="build/sanitize/site:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py \
-		tests/sampling/test_schedules.py tests/sampling/test_shortcuts.py tests/meshes/test_pictures.py $(ARGS)
+		tests/sampling/test_schedules.py tests/sampling/test_shortcuts.py tests/meshes/test_pictures.py \
+		tests/jax_kernels/test_binding.py tests/jax_kernels/test_batching.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build out

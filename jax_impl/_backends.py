@@ -1,18 +1,19 @@
 """Chooses, while a call is traced, between the C++ kernels and `ref_jax`'s program."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import jax
 from jax import Array
 
-IMPORT_ERROR = None
 try:
     import _gridtruth_cpu as native
 except ImportError as error:
-    native, IMPORT_ERROR = None, str(error)
+    native = None
+    _MISSING = f"its C++ extension is missing ({error}); reinstall with GCC 12 or Clang at hand"
 else:
     for target, handler in native.xla_handlers().items():
         jax.ffi.register_ffi_target(target, handler, platform="cpu")
@@ -79,10 +80,7 @@ def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]
     if name not in ("xla", "cpu"):
         raise ValueError(f"backend must be 'xla' or 'cpu'; got {name!r}")
     if name not in backends():
-        raise BackendError(
-            f"the cpu backend's C++ extension is missing ({IMPORT_ERROR}); "
-            "reinstall with GCC 12 or Clang at hand"
-        )
+        raise BackendError(f"the cpu backend is not usable here: {_MISSING}")
     if instruction_set is not None and (name != "cpu" or instruction_set not in instruction_sets()):
         raise BackendError(
             f"only the cpu backend has instruction sets, and here they are {instruction_sets()}; "
@@ -119,12 +117,19 @@ def record_kernels() -> Iterator[set[str]]:
         ran.update(f"cpu/{name}" for name, old, new in counts if new > old)
 
 
+@cache
+def _warn_once() -> None:
+    warnings.warn(f"jax_impl runs ref_jax's slower programs, as {_MISSING}", stacklevel=4)
+
+
 def _wants_kernels() -> bool:
     name, device = _forced.value[0], jax.default_device.value
     if name is not None:
         return name == "cpu"
     platform = jax.default_backend() if device is None else getattr(device, "platform", device)
-    return native is not None and platform == "cpu"
+    if platform == "cpu" and native is None:
+        _warn_once()
+    return platform == "cpu" and native is not None
 
 
 def choose_kernels(size: Sequence[int], *shapes: Sequence[int]) -> int:

@@ -27,6 +27,15 @@ assert torch_impl.__file__.startswith(sys.prefix) and not {"jax", "tensorflow"} 
 print(*torch_impl.backends())
 """
 USE_THE_ORACLE = "import sys, ref_jax; assert not {'torch', 'tensorflow'} & set(sys.modules)"
+USE_JAX_IMPL = """
+import sys, warnings, numpy, jax_impl
+warnings.simplefilter("always")
+with jax_impl.record_kernels() as ran:
+    for point in 0.5, 0.25:
+        assert jax_impl.sample(numpy.arange(2.0), numpy.array([point])) == point
+assert jax_impl.__file__.startswith(sys.prefix) and not {"torch", "tensorflow"} & set(sys.modules)
+print(*ran)
+"""
 WARNING = "slower portable backend"
 
 pytestmark = [
@@ -69,6 +78,8 @@ class Environment:
         used = self.run("python", "-c", USE_THE_PORT)
         assert "cpu" not in used.stdout.split()
         assert used.stderr.count(WARNING) == 1
+        used = self.run("python", "-c", USE_JAX_IMPL)
+        assert not used.stdout.split() and used.stderr.count("slower programs") == 1
 
     def crosscheck(self, *options):
         done = self.run("crosscheck", "run", "--quiet", "--jobs", "1", *ONE_CASE, *options)
@@ -157,4 +168,5 @@ def test_each_source_installs_with_the_kernels(environment, source, request):
     assert "cpu" in used.stdout.split()
     assert WARNING not in used.stderr
     environment.run("python", "-c", USE_THE_ORACLE)
+    assert environment.run("python", "-c", USE_JAX_IMPL).stdout.startswith("cpu/")
     assert "torch cpu/" in environment.crosscheck()

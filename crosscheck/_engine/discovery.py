@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from crosscheck._core.errors import UsageError
-from crosscheck._engine.implementations import Implementation, RefJax, TfImpl, TorchImpl
+from crosscheck._engine.implementations import Implementation, JaxImpl, RefJax, TfImpl, TorchImpl
 from crosscheck._frameworks.base import split_device
 
-BACKENDS = ("jax", "portable", "cpu", "triton", "tensorflow")
+BACKENDS = ("jax", "jax_impl", "portable", "cpu", "triton", "tensorflow")
 
 
 class Discovery(NamedTuple):
@@ -30,6 +30,7 @@ def discover(backends: Sequence[str] = (), devices: Sequence[str] = ()) -> Disco
         # What is asked for by name is run anew.
         parts = [
             _if_it_starts(RefJax(device, kept=device == "cpu" and not backends)),
+            _jax_kernels(device),
             _torch_backends(device),
         ]
         parts += [_tensorflow(device)] if not backends or "tensorflow" in backends else []
@@ -66,6 +67,17 @@ def _if_it_starts(implementation: Implementation) -> Discovery:
     except UsageError as error:
         return Discovery([], {implementation.framework.name: str(error)})
     return Discovery([implementation], {})
+
+
+def _jax_kernels(device: str) -> Discovery:
+    """On any other device than the CPU, and without its kernels, `jax_impl` is `ref_jax`."""
+    import torch_impl  # It loads the same kernels, and unlike JAX it is loaded already.
+
+    if split_device(device)[0] != "cpu":
+        return Discovery([], {})
+    if not torch_impl.instruction_sets():
+        return Discovery([], {"jax_impl": "jax_impl: without the C++ kernels it is ref_jax"})
+    return Discovery([JaxImpl(device)], {})
 
 
 def _tensorflow(device: str) -> Discovery:

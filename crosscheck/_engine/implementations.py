@@ -123,6 +123,35 @@ def _kept_answers() -> Adapter:
 
 
 @dataclass(frozen=True)
+class JaxImpl(Implementation):
+    package, framework = "jax_impl", JAX
+    # Its other functions are `ref_jax`'s own. They are named here so that scheduling need not import JAX.
+    own: ClassVar[frozenset[str]] = frozenset(
+        ("sample", "spatial_gradient", "splat", "spline_filter", "grid_sample", "map_coordinates")
+    ) | {"crop", "paste", "assign", "transform", "warp", "forward_warp"}
+
+    @property
+    def label(self) -> str:
+        return self.package
+
+    def limits(self, operation: Operation) -> Mapping[str, tuple] | None:
+        return {} if operation.name in self.own else None
+
+    def may_decline(self, case: Case) -> bool:
+        """The kernels are written for up to three axes."""
+        return case.options.get("ndim", 0) > 3
+
+    def observe(self, name: str, call: Call, request: Request) -> Observation:
+        """Forces the C++ kernels, and notes which ones XLA ran."""
+        adapter, function, port = self.adapter(), self.function(name), import_module(self.package)
+        with port.use_backend("cpu"), port.record_kernels() as ran:
+            seen = observe_subject(adapter, function, call, request)
+        # `forward_warp` has no kernel for an importance, nor `spline_filter` for a mode that is no spline.
+        needs_kernel = "importance" not in call.arrays and name != "spline_filter"
+        return _with_kernels(seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel)
+
+
+@dataclass(frozen=True)
 class TfImpl(Implementation):
     package, framework, kernel, traces_jacobians = "tf_impl", TENSORFLOW, "eager", True
 
@@ -182,15 +211,23 @@ class TorchImpl(Implementation):
             seen = observe_subject(adapter, function, call, request)
             if self.backend == "cpu" and seen.outputs:
                 seen.findings += _repeat(adapter, function, call, seen)
-        seen.kernels = tuple(sorted(ran))
-        if isinstance(error := seen.errors.get("output"), port.BackendError):
-            refusal = Findings(unsupported=[str(error).partition("; got")[0]])
-            return Observation(findings=refusal, kernels=seen.kernels)
-        if not ran and OPERATIONS[name].run.has_kernels and any(part.size for part in seen.outputs):
-            seen.findings += mismatched("no kernel", f"asked for {self.label}, but no kernel ran")
-        if any(not kernel.startswith(self.label) for kernel in ran):
-            seen.findings += mismatched("wrong kernel", f"asked for {self.label}, but {sorted(ran)} ran")
-        return seen
+        needs_kernel = OPERATIONS[name].run.has_kernels
+        return _with_kernels(seen, ran, port.BackendError, self.label, needs_kernel=needs_kernel)
+
+
+def _with_kernels(
+    seen: Observation, ran: set[str], refusal: type[Exception], asked: str, *, needs_kernel: bool
+) -> Observation:
+    """Adds the kernels that ran to an observation, and a mismatch unless they were the ones `asked` for."""
+    seen.kernels = tuple(sorted(ran))
+    if isinstance(error := seen.errors.get("output"), refusal):
+        declined = Findings(unsupported=[str(error).partition("; got")[0]])
+        return Observation(findings=declined, kernels=seen.kernels)
+    if not ran and needs_kernel and any(part.size for part in seen.outputs):
+        seen.findings += mismatched("no kernel", f"asked for {asked}, but no kernel ran")
+    if any(not kernel.startswith(asked) for kernel in ran):
+        seen.findings += mismatched("wrong kernel", f"asked for {asked}, but {sorted(ran)} ran")
+    return seen
 
 
 def _repeat(adapter: Adapter, function: Callable, call: Call, first: Observation) -> Findings:

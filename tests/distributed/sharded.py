@@ -1,4 +1,4 @@
-"""Runs `ref_jax` over four host devices. JAX counts its devices once, so this needs a process of its own."""
+"""Runs `ref_jax` and `jax_impl` over four host devices. JAX counts its devices once, so this needs a process."""
 
 import re
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+import jax_impl
 import ref_jax
 from ref_jax import draw, mesh
 
@@ -34,12 +35,12 @@ def by_points(function):
     return Program(function, ((2, *IMAGE), (2, 3, POINTS, 2)), (WHOLE, THIRD), FOURTH)
 
 
-def splat(values, coords):
-    return ref_jax.splat(values, coords, (len(values), *IMAGE))
+def splat(library, values, coords):
+    return library.splat(values, coords, (len(values), *IMAGE))
 
 
-def splat_by_points(values, coords):
-    image = splat(values, coords)
+def splat_by_points(library, values, coords):
+    image = splat(library, values, coords)
     return jax.lax.psum(image, "x") if jax.sharding.get_abstract_mesh().manual_axes else image
 
 
@@ -50,35 +51,50 @@ def render(vertices, colors):
 
 
 IMAGE, COORDS, FLOW = (3, 6, 7), (3, 5, 2), (6, 7, 2)
-SAMPLERS = {
-    "grid_sample": lambda image, coords: ref_jax.grid_sample(image, coords / 3 - 1),
-    "nearest": partial(ref_jax.sample, mode="nearest", fill=(1, 2, 3)),
-    "cubic": partial(ref_jax.sample, mode="cubic", padding="reflect"),
-    "spline": partial(ref_jax.sample, mode="spline3"),
-    "mask": lambda image, coords: ref_jax.sample(image, coords, mask=image[:, 0] > 0),
-    "spatial_gradient": ref_jax.spatial_gradient,
-}
-PROGRAMS = {
-    **{f"{name} by batch": by_batch(function, IMAGE, COORDS) for name, function in SAMPLERS.items()},
-    **{f"{name} by points": by_points(function) for name, function in SAMPLERS.items()},
-    "shared coords by batch": Program(ref_jax.sample, ((BATCH, *IMAGE), (5, 2)), (FIRST, WHOLE), FIRST),
-    "map_coordinates by points": Program(
-        ref_jax.map_coordinates, ((6, 7), (2, 3, POINTS)), (WHOLE, THIRD), SECOND
-    ),
-    "taps by points": Program(lambda at: ref_jax.taps((6, 7), at)[1], ((3, POINTS, 2),), (SECOND,), SECOND),
-    "splat by batch": by_batch(splat, (3, 3, 5), COORDS),
-    "splat by points": Program(splat_by_points, ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE),
-    "affine_grid by batch": by_batch(lambda theta: ref_jax.affine_grid(theta, (len(theta), *IMAGE)), (2, 3)),
-    "crop by batch": by_batch(partial(ref_jax.crop, size=(2, 3), samples=2), IMAGE, (2, 4)),
-    "paste by batch": by_batch(ref_jax.paste, IMAGE, (3, 2, 2), (2,)),
-    "assign by batch": by_batch(partial(ref_jax.assign, values=1.0), IMAGE, COORDS),
-    "warp by batch": by_batch(partial(ref_jax.warp, indexing="xy"), IMAGE, FLOW),
-    "forward_warp by batch": by_batch(
-        lambda image, flow, importance: ref_jax.forward_warp(
-            image, flow, indexing="xy", reduce="softmax", importance=importance
+
+
+def programs(library):
+    samplers = {
+        "grid_sample": lambda image, coords: library.grid_sample(image, coords / 3 - 1),
+        "nearest": partial(library.sample, mode="nearest", fill=(1, 2, 3)),
+        "cubic": partial(library.sample, mode="cubic", padding="reflect"),
+        "spline": partial(library.sample, mode="spline3"),
+        "mask": lambda image, coords: library.sample(image, coords, mask=image[:, 0] > 0),
+        "spatial_gradient": library.spatial_gradient,
+    }
+    return {
+        **{f"{name} by batch": by_batch(function, IMAGE, COORDS) for name, function in samplers.items()},
+        **{f"{name} by points": by_points(function) for name, function in samplers.items()},
+        "shared coords by batch": Program(library.sample, ((BATCH, *IMAGE), (5, 2)), (FIRST, WHOLE), FIRST),
+        "map_coordinates by points": Program(
+            library.map_coordinates, ((6, 7), (2, 3, POINTS)), (WHOLE, THIRD), SECOND
         ),
-        *(IMAGE, FLOW, (6, 7)),
-    ),
+        "splat by batch": by_batch(partial(splat, library), (3, 3, 5), COORDS),
+        "splat by points": Program(partial(splat_by_points, library), ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE),
+        "crop by batch": by_batch(partial(library.crop, size=(2, 3), samples=2), IMAGE, (2, 4)),
+        "paste by batch": by_batch(library.paste, IMAGE, (3, 2, 2), (2,)),
+        "assign by batch": by_batch(partial(library.assign, values=1.0), IMAGE, COORDS),
+        "warp by batch": by_batch(partial(library.warp, indexing="xy"), IMAGE, FLOW),
+        "forward_warp by batch": by_batch(
+            lambda image, flow, importance: library.forward_warp(
+                image, flow, indexing="xy", reduce="softmax", importance=importance
+            ),
+            *(IMAGE, FLOW, (6, 7)),
+        ),
+        "mean forward_warp by batch": by_batch(partial(library.forward_warp, indexing="xy"), IMAGE, FLOW),
+        "transform by batch": by_batch(library.transform, IMAGE, (2, 3)),
+        "spline splat by batch": by_batch(
+            lambda values, coords: library.splat(values, coords, (len(values), *IMAGE), mode="spline3"), (3, 3, 5), COORDS
+        ),
+        "vmap by batch": by_batch(jax.vmap(library.sample), IMAGE, COORDS),
+    }
+
+
+PROGRAMS = {
+    **programs(ref_jax),
+    **{f"jax_impl {name}": program for name, program in programs(jax_impl).items()},
+    "taps by points": Program(lambda at: ref_jax.taps((6, 7), at)[1], ((3, POINTS, 2),), (SECOND,), SECOND),
+    "affine_grid by batch": by_batch(lambda theta: ref_jax.affine_grid(theta, (len(theta), *IMAGE)), (2, 3)),
     "rectangles by batch": by_batch(partial(draw.rectangles, size=(6, 7), colors=(1, 0, 1)), (2, 4)),
     "polygons by batch": by_batch(partial(draw.polygons, size=(6, 7)), (2, 3, 2)),
     "ellipses by batch": by_batch(partial(draw.ellipses, size=(6, 7)), (2, 2), (2, 2)),
@@ -110,8 +126,8 @@ def _with_gradients(function, **options):
 
 @cache
 def on_one_device(name):
-    """The result, then the gradient with respect to each argument."""
-    program = PROGRAMS[name]
+    """The result, then the gradient with respect to each argument, from the oracle."""
+    program = PROGRAMS[name.removeprefix("jax_impl ")]
     return jax.device_get(_with_gradients(program.function)(*_arguments(program)))
 
 
@@ -134,10 +150,12 @@ def result_spec(name, style):
 
 
 def on_all_devices(name, style):
-    """What `on_one_device` gives; then one device's collectives, and the lengths of its arrays' axes."""
+    """What `on_one_device` gives; then one device's collectives, its arrays' lengths, and our kernels."""
     lowered, arguments = _lowered(name, style)
     compiled = lowered.compile()
     text = compiled.as_text()
     collectives = re.findall(r" (all-gather|all-reduce|all-to-all|collective-\w+|reduce-scatter)[-(]", text)
     lengths = {int(n) for shape in re.findall(r"\w\[([\d,]+)\]\{", text) for n in shape.split(",")}
-    return jax.device_get(compiled(*arguments)), set(collectives), lengths
+    with jax_impl.record_kernels() as ran:
+        found = jax.device_get(compiled(*arguments))
+    return found, set(collectives), lengths, ran

@@ -1,4 +1,4 @@
-"""`ref_jax` split over devices gives what one device does, and never gathers the split axis."""
+"""A JAX program that is split over devices gives what one device does, and never gathers the split axis."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -23,7 +23,9 @@ def run():
     "name", [pytest.param(name, marks=() if "grid_sample" in name else pytest.mark.slow) for name in PROGRAMS]
 )
 def test_values_and_gradients_without_a_gather(run, name, style):
-    found, collectives, lengths = run(sharded.on_all_devices, name, style)
+    found, collectives, lengths, ran = run(sharded.on_all_devices, name, style)
+    # `forward_warp` has no kernel for an importance.
+    assert bool(ran) == (name.startswith("jax_impl") and name != "jax_impl forward_warp by batch")
     for part, expected in zip(found, run(sharded.on_one_device, name), strict=True):
         assert_allclose(part, expected, rtol=1e-11, atol=1e-11)
     # What every device holds whole is summed over them. Nothing else is sent.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+import jax_impl
 import ref_jax
 import torch_impl
 
@@ -25,6 +26,9 @@ def _is_float(value):
 
 
 class Jax:
+    def __init__(self, library):
+        self._library = library
+
     def _bind(self, name, args, options):
         """The call as a function of its floating arrays, and those arrays. One `jit` compiles it all."""
         given = {**dict(enumerate(args)), **options}
@@ -33,7 +37,7 @@ class Jax:
         def function(arrays):
             now = {key: arrays.get(str(key), value) for key, value in given.items()}
             positional = [now.pop(index) for index in range(len(args))]
-            return attrgetter(name)(ref_jax)(*positional, **now)
+            return attrgetter(name)(self._library)(*positional, **now)
 
         return function, arrays
 
@@ -91,9 +95,9 @@ class TensorFlow:
         return {key: value.numpy() for key, value in found.items()}
 
 
-JAX, TORCH = Jax(), Torch("cpu")
+JAX, JAX_IMPL, TORCH = Jax(ref_jax), Jax(jax_impl), Torch("cpu")
 _CUDA = pytest.param(Torch("cuda"), id="cuda", marks=pytest.mark.cuda)
-_LIBRARIES = [pytest.param(JAX, id="jax"), pytest.param(TORCH, id="torch"), _CUDA]
+_LIBRARIES = [pytest.param(JAX, id="jax"), pytest.param(JAX_IMPL, id="jax_impl"), pytest.param(TORCH, id="torch"), _CUDA]
 each_library = pytest.mark.parametrize("lib", _LIBRARIES)
 each_library_and_tensorflow = pytest.mark.parametrize(
     "lib", [*_LIBRARIES, pytest.param(TensorFlow(), id="tensorflow")]
@@ -114,8 +118,8 @@ def right_hand_slopes(function, at, step=1e-7):
 
 def assert_same_error(kind, words, name, *args, **options):
     messages = []
-    for lib, framework in ((JAX, "JAX or NumPy"), (TORCH, "PyTorch (a torch.Tensor)")):
+    for lib, framework in ((JAX, "JAX or NumPy"), (JAX_IMPL, "JAX or NumPy"), (TORCH, "PyTorch (a torch.Tensor)")):
         with pytest.raises(kind, match=words) as caught:
             lib(name, *args, **options)
         messages.append(str(caught.value).replace(framework, "the framework"))
-    assert messages[0] == messages[1]
+    assert len(set(messages)) == 1

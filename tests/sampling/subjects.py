@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+import jax_impl
 import ref_jax
 import torch_impl
 
@@ -45,14 +46,17 @@ class Subject:
 
 
 class Jax(Subject):
+    def __init__(self, library):
+        self._library = library
+
     def call(self, name, *args, **options):
         with jax.enable_x64(True):
-            return to_numpy(getattr(ref_jax, name)(*args, **options))
+            return to_numpy(getattr(self._library, name)(*args, **options))
 
     def gradients(self, function, *arrays, cotangent=None):
         """Of `function(library, *arrays)`, by each array."""
         with jax.enable_x64(True):
-            result, pullback = jax.vjp(partial(function, ref_jax), *arrays)
+            result, pullback = jax.vjp(partial(function, self._library), *arrays)
             cotangent = np.ones(result.shape) if cotangent is None else cotangent
             return to_numpy(pullback(jnp.asarray(cotangent, result.dtype)))
 
@@ -112,6 +116,6 @@ def _tf_impl():
         pytest.skip("tf_impl has no splines")
 
 
-SUBJECTS = {"jax": Jax(), "portable": Torch("portable"), "cpu": Torch("cpu")}
+SUBJECTS = {"jax": Jax(ref_jax), "jax_impl": Jax(jax_impl), "portable": Torch("portable"), "cpu": Torch("cpu")}
 if find_spec("tensorflow"):
     SUBJECTS["tensorflow"] = TensorFlow()

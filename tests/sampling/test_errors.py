@@ -114,7 +114,7 @@ def test_same_error_everywhere(name, args, options, kind, words):
 
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_what_is_no_array_is_told_the_framework(name):
-    framework = {"jax": "JAX", "tensorflow": "TensorFlow"}.get(name, "PyTorch")
+    framework = {"jax": "JAX", "jax_impl": "JAX", "tensorflow": "TensorFlow"}.get(name, "PyTorch")
     with pytest.raises(TypeError, match=f"must be an array of {framework}.*; got Fraction from fractions"):
         SUBJECTS[name].sample(Fraction(1), COORDS)
 
