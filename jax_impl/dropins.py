@@ -29,7 +29,9 @@ def grid_sample(
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.grid_sample_layout(image.shape, grid.shape, channels_last)
     corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
-    spec = grid_sample_spec(mode, padding_mode, len(layout.size), corners=corners, channels_last=channels_last)
+    spec = grid_sample_spec(
+        mode, padding_mode, len(layout.size), corners=corners, channels_last=channels_last
+    )
     return read(image, grid, None, None, make_call(image, grid, layout, spec, exact=mode == "nearest"))
 
 
@@ -50,7 +52,9 @@ def map_coordinates(
     coordinates = as_array("coordinates", coordinates, dtypes.POSITIONS)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
     kernel = options.check_map_coordinates_options(order, mode)
-    spec = map_coordinates_spec(kernel, mode, image.ndim, prefilter=options.check_flag("prefilter", prefilter))
+    spec = map_coordinates_spec(
+        kernel, mode, image.ndim, prefilter=options.check_flag("prefilter", prefilter)
+    )
     call = make_call(image, coordinates, layout, spec, exact=kernel == "nearest")
     call = call._replace(plan=call.plan._replace(components_first=True))
     return read(image, coordinates, check_fill("cval", cval, call), None, call)

@@ -34,7 +34,9 @@ def sample(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    return sample_points(*_checked(image, coords, channels_last), mode, padding, fill, mask, prefilter, indexing)
+    return sample_points(
+        *_checked(image, coords, channels_last), mode, padding, fill, mask, prefilter, indexing
+    )
 
 
 @in_place_of(ref_jax.spatial_gradient)

@@ -76,7 +76,13 @@ def forward_warp(
     if importance is not None:
         # Each destination has its own largest importance, so a weight depends on the tap and `push` cannot serve.
         return ref_jax.forward_warp(
-            image, flow, indexing=indexing, reduce=reduce, importance=importance, fill=fill, channels_last=channels_last
+            image,
+            flow,
+            indexing=indexing,
+            reduce=reduce,
+            importance=importance,
+            fill=fill,
+            channels_last=channels_last,
         )
     image, flow, layout = _checked(image, flow, channels_last)
     rules.check_reduce(reduce, False)
@@ -92,7 +98,10 @@ def _forward_warp(image: Array, flow: Array, fill: Array, call: Call, reduce: st
     flows, plan = plain_if_split((flow if layout.batched_coords else flow[None]).astype(plan.compute), plan)
     weight = _ops.push(jnp.ones((1, 1, *layout.size), plan.compute), flows, plan)
     total = _ops.push(to_batch(image, layout), flows, plan)
-    hole, fill = weight <= rules.NEGLIGIBLE_WEIGHT[plan.compute], jnp.expand_dims(fill, range(1, total.ndim - 1))
+    hole, fill = (
+        weight <= rules.NEGLIGIBLE_WEIGHT[plan.compute],
+        jnp.expand_dims(fill, range(1, total.ndim - 1)),
+    )
     if reduce == "sum":
         warped = total + jnp.where(hole, fill, 0)  # a hole that is about to be reached keeps that slope
     else:

@@ -28,7 +28,9 @@ def exported(module):
 
 
 PUBLIC = dict(
-    pair for package in ["crosscheck", "ref_jax", "jax_impl", *PORTS] for pair in exported(import_module(package))
+    pair
+    for package in ["crosscheck", "ref_jax", "jax_impl", *PORTS]
+    for pair in exported(import_module(package))
 )
 FUNCTIONS = [name for name, value in PUBLIC.items() if not inspect.isclass(value)]
 RECORDS = [name for name, value in PUBLIC.items() if hasattr(value, "_fields")]

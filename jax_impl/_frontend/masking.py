@@ -18,7 +18,8 @@ def pull(images: Array, coords: Array, fills: Array | None, masks: Array, plan: 
         shares = jnp.where(masks != 0, masks.astype(plan.compute), 0)
         weighted = shares * jnp.where(masks != 0, images.astype(plan.compute), 0)
         total, divisor = (
-            _ops.pull(planes, coords, None, plan.but(tangent=True), plan.compute) for planes in (weighted, shares)
+            _ops.pull(planes, coords, None, plan.but(tangent=True), plan.compute)
+            for planes in (weighted, shares)
         )
         covered = divisor != 0
         values = total / jnp.where(covered, divisor, 1)

@@ -43,7 +43,9 @@ def check_fill(name: str, fill: Fill, call: Call) -> Array | None:
     """Returns `(C,)`, or None for the number 0, which the kernels serve faster."""
     if isinstance(fill, (int, float)) and fill == 0 and math.copysign(1, fill) > 0:
         return None
-    return as_fill(name, fill, call.layout, call.plan.compute if call.result in dtypes.FLOATS else call.result)
+    return as_fill(
+        name, fill, call.layout, call.plan.compute if call.result in dtypes.FLOATS else call.result
+    )
 
 
 def sample_points(
@@ -75,7 +77,9 @@ def sample_points(
 def _batched(positions: Array, call: Call) -> Array:
     plan = call.plan
     # As in `ref_jax`, only coords in pixels can be integers too large for the compute type.
-    exact = plan.spec.units == "pixels" and not (plan.spec.flow or plan.components_first or plan.spec.gradient)
+    exact = plan.spec.units == "pixels" and not (
+        plan.spec.flow or plan.components_first or plan.spec.gradient
+    )
     if plan.spec.matrix or (positions.dtype.kind in "iu" and not exact):
         positions = positions.astype(plan.compute)
     positions = jnp.moveaxis(positions, 0, -1) if plan.components_first else positions

@@ -25,7 +25,9 @@ def _attributes(**numbers: Any) -> dict[str, np.ndarray]:
     return {name: np.array(value, np.float64, ndmin=1) for name, value in numbers.items()}
 
 
-def _call(target: str, operands: Sequence[Array | None], results: Sequence[Any], plan: Plan, **flags: bool) -> Any:
+def _call(
+    target: str, operands: Sequence[Array | None], results: Sequence[Any], plan: Plan, **flags: bool
+) -> Any:
     attributes = _attributes(
         spec=encode(plan.spec),
         instruction_set=plan.instruction_set,
@@ -34,7 +36,9 @@ def _call(target: str, operands: Sequence[Array | None], results: Sequence[Any],
         components_first=plan.components_first,
         **flags,
     )
-    return jax.ffi.ffi_call(target, results)(*(array for array in operands if array is not None), **attributes)
+    return jax.ffi.ffi_call(target, results)(
+        *(array for array in operands if array is not None), **attributes
+    )
 
 
 def _stored(planes: Array, plan: Plan) -> Array:
@@ -93,7 +97,9 @@ def gradients(
             image = _image(image, values.shape, plan)
         operands = _stored(values, plan), _coords(coords, precision, plan), image, fill
         flags = {"has_fill": fill is not None, "to_image": to_image, "to_coords": image is not None}
-        found = [part.astype(plan.compute) for part in _call("gridtruth_backward", operands, rooms, plan, **flags)]
+        found = [
+            part.astype(plan.compute) for part in _call("gridtruth_backward", operands, rooms, plan, **flags)
+        ]
     return [_restored(found[0], plan), *found[1:]] if to_image else found
 
 
@@ -104,6 +110,8 @@ def push(values: Array, coords: Array, *, plan: Plan) -> list[Array]:
 def prefilter(image: Array, *, axis: int, mode: str, padding: str, instruction_set: int) -> list[Array]:
     lines = image.reshape(math.prod(image.shape[:axis]), image.shape[axis], -1)
     room = jax.ShapeDtypeStruct(lines.shape, lines.dtype)
-    attributes = _attributes(poles=POLES[mode], padding=PADDINGS.index(padding), instruction_set=instruction_set)
+    attributes = _attributes(
+        poles=POLES[mode], padding=PADDINGS.index(padding), instruction_set=instruction_set
+    )
     filtered = jax.ffi.ffi_call("gridtruth_prefilter", room, input_output_aliases={0: 0})(lines, **attributes)
     return [filtered.reshape(image.shape)]

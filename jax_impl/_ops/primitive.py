@@ -78,7 +78,9 @@ class Operation:
 
         def rule(primals: Sequence[Array | None], tangents: Sequence[Array | None], **params: Any) -> Any:
             def of_varied(varied: Sequence[Array | None]) -> Sequence[Array]:
-                return program(*(p if v is None else v for p, v in zip(primals, varied, strict=True)), **params)
+                return program(
+                    *(p if v is None else v for p, v in zip(primals, varied, strict=True)), **params
+                )
 
             varied = [None if t is None else p for p, t in zip(primals, tangents, strict=True)]
             return jax.jvp(of_varied, (varied,), (list(tangents),))

@@ -85,7 +85,12 @@ def push(values: Array, coords: Array, *, plan: Plan) -> list[Array]:
     spec, values = plan.spec, values.astype(plan.compute)
     coords, plan = as_coords(coords, plan), plan.with_coords()
     summed = [axis for axis, is_summed in enumerate(plan.summed) if is_summed]
-    if spec.units == "pixels" and spec.fold == "none" and not any(spec.order) and spec.mode not in options.SPLINES:
+    if (
+        spec.units == "pixels"
+        and spec.fold == "none"
+        and not any(spec.order)
+        and spec.mode not in options.SPLINES
+    ):
         # `splat` has a rule of its own for values that are not finite.
         def splat_item(values: Array, coords: Array) -> Array:
             p = as_positions(coords[..., ::-1] if spec.xy else coords, plan.compute)
@@ -94,7 +99,9 @@ def push(values: Array, coords: Array, *, plan: Plan) -> list[Array]:
         return [_over_batch(splat_item, plan)(values, coords).sum(summed, keepdims=True)]
     apart = plan._replace(summed=(False,) * plan.batch_axes)
     blank = jnp.zeros(signatures.of_push(values, coords, plan=apart).results[0].shape, plan.compute)
-    sampled, pull_back = jax.vjp(lambda image: pull(image, coords, None, plan=plan, dtype=plan.compute)[0], blank)
+    sampled, pull_back = jax.vjp(
+        lambda image: pull(image, coords, None, plan=plan, dtype=plan.compute)[0], blank
+    )
     return [pull_back(jnp.broadcast_to(values, sampled.shape))[0].sum(summed, keepdims=True)]
 
 

@@ -37,7 +37,9 @@ def pull(image: Array, coords: Array, fill: Array | None, plan: Plan, dtype: str
     A fill of None is 0. If `dtype` is not floating, pixels are copied, and the image and the fill have it.
     """
     if plan.spec.vanishes:
-        return jnp.zeros(signatures.of_pull(image, coords, fill, plan=plan, dtype=dtype).results[0].shape, dtype)
+        return jnp.zeros(
+            signatures.of_pull(image, coords, fill, plan=plan, dtype=dtype).results[0].shape, dtype
+        )
     return _PULL(image, coords, fill, plan=plan, dtype=dtype)[0]
 
 
@@ -137,7 +139,9 @@ def _onto(image: Any, plan: Plan) -> Plan:
     return plan._replace(summed=tuple(n == 1 for n in image.aval.shape[: plan.batch_axes]))
 
 
-def _pull_transpose(cotangents: Sequence[Array], image: Any, coords: Array, _: Any, *, plan: Plan, dtype: str) -> Any:
+def _pull_transpose(
+    cotangents: Sequence[Array], image: Any, coords: Array, _: Any, *, plan: Plan, dtype: str
+) -> Any:
     return [push(cotangents[0], coords, _onto(image, plan))]
 
 
@@ -146,7 +150,15 @@ def _push_transpose(cotangents: Sequence[Array], _: Any, coords: Array, *, plan:
 
 
 def _tangent_transpose(
-    cotangents: Sequence[Array], image: Array, coords: Array, fill: Any, d_image: Any, d_coords: Any, *, plan: Plan, dtype: str
+    cotangents: Sequence[Array],
+    image: Array,
+    coords: Array,
+    fill: Any,
+    d_image: Any,
+    d_coords: Any,
+    *,
+    plan: Plan,
+    dtype: str,
 ) -> Any:
     to_image = ad.is_undefined_primal(d_image)
     plan = _onto(d_image, plan) if to_image else plan
@@ -165,7 +177,9 @@ def _gradients_transpose(
     return _TANGENT(image, coords, fill, d_image, d_coords, plan=plan, dtype=plan.compute)
 
 
-def _with_one_more_axis(operation: Operation, *operands: Array | None, plan: Plan, **params: Any) -> list[Array]:
+def _with_one_more_axis(
+    operation: Operation, *operands: Array | None, plan: Plan, **params: Any
+) -> list[Array]:
     return operation(*operands, plan=plan._replace(summed=(False, *plan.summed)), **params)
 
 

@@ -143,5 +143,7 @@ def _automatically(local: Local, signature: Signature) -> Local:
     ]
     count = len(signature.operands)
     program = custom_partitioning(lambda *arrays: list(local(*arrays)))
-    program.def_partition(partition, sharding_rule=f"{', '.join(terms[:count])} -> {', '.join(terms[count:])}")
+    program.def_partition(
+        partition, sharding_rule=f"{', '.join(terms[:count])} -> {', '.join(terms[count:])}"
+    )
     return program

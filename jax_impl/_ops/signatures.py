@@ -22,17 +22,27 @@ def _names(role: str, shape: Shape, plan: Plan) -> Names:
     return (*batch, *points, None) if role == "coords" else (*batch, "channels", *points)
 
 
-def _signature(plan: Plan, operands: list[tuple[str, Any]], results: list[tuple[str, Shape, str]]) -> Signature:
+def _signature(
+    plan: Plan, operands: list[tuple[str, Any]], results: list[tuple[str, Shape, str]]
+) -> Signature:
     return Signature(
         [_names(role, array.shape, plan) for role, array in operands if array is not None],
         [Result(shape, dtype, _names(role, shape, plan)) for role, shape, dtype in results],
     )
 
 
-def of_tangent(image: Any, coords: Any, fill: Any, d_image: Any, d_coords: Any, *, plan: Plan, dtype: str) -> Signature:
+def of_tangent(
+    image: Any, coords: Any, fill: Any, d_image: Any, d_coords: Any, *, plan: Plan, dtype: str
+) -> Signature:
     points = plan.grid if plan.spec.matrix else coords.shape[plan.batch_axes : -1]
     shape = (*_batch(plan, image, coords, fill, d_image, d_coords), image.shape[plan.batch_axes], *points)
-    operands = [("image", image), ("coords", coords), ("fill", fill), ("image", d_image), ("coords", d_coords)]
+    operands = [
+        ("image", image),
+        ("coords", coords),
+        ("fill", fill),
+        ("image", d_image),
+        ("coords", d_coords),
+    ]
     return _signature(plan, operands, [("values", shape, dtype)])
 
 

@@ -70,7 +70,9 @@ def programs(library):
             library.map_coordinates, ((6, 7), (2, 3, POINTS)), (WHOLE, THIRD), SECOND
         ),
         "splat by batch": by_batch(partial(splat, library), (3, 3, 5), COORDS),
-        "splat by points": Program(partial(splat_by_points, library), ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE),
+        "splat by points": Program(
+            partial(splat_by_points, library), ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE
+        ),
         "crop by batch": by_batch(partial(library.crop, size=(2, 3), samples=2), IMAGE, (2, 4)),
         "paste by batch": by_batch(library.paste, IMAGE, (3, 2, 2), (2,)),
         "assign by batch": by_batch(partial(library.assign, values=1.0), IMAGE, COORDS),
@@ -84,7 +86,9 @@ def programs(library):
         "mean forward_warp by batch": by_batch(partial(library.forward_warp, indexing="xy"), IMAGE, FLOW),
         "transform by batch": by_batch(library.transform, IMAGE, (2, 3)),
         "spline splat by batch": by_batch(
-            lambda values, coords: library.splat(values, coords, (len(values), *IMAGE), mode="spline3"), (3, 3, 5), COORDS
+            lambda values, coords: library.splat(values, coords, (len(values), *IMAGE), mode="spline3"),
+            (3, 3, 5),
+            COORDS,
         ),
         "vmap by batch": by_batch(jax.vmap(library.sample), IMAGE, COORDS),
     }

@@ -97,7 +97,12 @@ class TensorFlow:
 
 JAX, JAX_IMPL, TORCH = Jax(ref_jax), Jax(jax_impl), Torch("cpu")
 _CUDA = pytest.param(Torch("cuda"), id="cuda", marks=pytest.mark.cuda)
-_LIBRARIES = [pytest.param(JAX, id="jax"), pytest.param(JAX_IMPL, id="jax_impl"), pytest.param(TORCH, id="torch"), _CUDA]
+_LIBRARIES = [
+    pytest.param(JAX, id="jax"),
+    pytest.param(JAX_IMPL, id="jax_impl"),
+    pytest.param(TORCH, id="torch"),
+    _CUDA,
+]
 each_library = pytest.mark.parametrize("lib", _LIBRARIES)
 each_library_and_tensorflow = pytest.mark.parametrize(
     "lib", [*_LIBRARIES, pytest.param(TensorFlow(), id="tensorflow")]
@@ -118,7 +123,11 @@ def right_hand_slopes(function, at, step=1e-7):
 
 def assert_same_error(kind, words, name, *args, **options):
     messages = []
-    for lib, framework in ((JAX, "JAX or NumPy"), (JAX_IMPL, "JAX or NumPy"), (TORCH, "PyTorch (a torch.Tensor)")):
+    for lib, framework in (
+        (JAX, "JAX or NumPy"),
+        (JAX_IMPL, "JAX or NumPy"),
+        (TORCH, "PyTorch (a torch.Tensor)"),
+    ):
         with pytest.raises(kind, match=words) as caught:
             lib(name, *args, **options)
         messages.append(str(caught.value).replace(framework, "the framework"))

@@ -21,21 +21,39 @@ LAST = {"channels_last": True}
 # Each is a function of a library and of arrays, and then those arrays.
 CALLS = {
     "linear": (lambda lib, image, at, fill: lib.sample(image, at, fill=fill), IMAGE, COORDS, FILL),
-    "cubic": (lambda lib, *a: lib.sample(*a, mode="cubic", padding="wrap", indexing="xy", **LAST), IMAGE, COORDS),
+    "cubic": (
+        lambda lib, *a: lib.sample(*a, mode="cubic", padding="wrap", indexing="xy", **LAST),
+        IMAGE,
+        COORDS,
+    ),
     "spline": (
-        lambda lib, image, at, fill: lib.sample(image, at, mode="spline3", padding=("zeros", "border"), fill=fill),
+        lambda lib, image, at, fill: lib.sample(
+            image, at, mode="spline3", padding=("zeros", "border"), fill=fill
+        ),
         *(IMAGE, COORDS, FILL),
     ),
     "nearest": (lambda lib, *arrays: lib.sample(*arrays, mode="nearest"), IMAGE, COORDS),
-    "mask": (lambda lib, image, at, mask: lib.sample(image, at, mask=mask), IMAGE, COORDS, uniform(4, 5, low=1)),
+    "mask": (
+        lambda lib, image, at, mask: lib.sample(image, at, mask=mask),
+        IMAGE,
+        COORDS,
+        uniform(4, 5, low=1),
+    ),
     "spatial_gradient": (lambda lib, *arrays: lib.spatial_gradient(*arrays, mode="cubic"), IMAGE, COORDS),
     "splat": (lambda lib, *arrays: lib.splat(*arrays, IMAGE.shape), uniform(2, 3, 3), COORDS),
     "spline splat": (
         lambda lib, *arrays: lib.splat(*arrays, (2, 4, 5, 3), mode="spline2", padding="mirror", **LAST),
         *(uniform(2, 3, 3), COORDS[:1]),
     ),
-    "spline_filter": (lambda lib, image: lib.spline_filter(image, 2, mode="spline4", padding="mirror"), IMAGE),
-    "grid_sample": (lambda lib, *arrays: lib.grid_sample(*arrays, padding_mode="reflection"), IMAGE[:1], 2 * FLOW),
+    "spline_filter": (
+        lambda lib, image: lib.spline_filter(image, 2, mode="spline4", padding="mirror"),
+        IMAGE,
+    ),
+    "grid_sample": (
+        lambda lib, *arrays: lib.grid_sample(*arrays, padding_mode="reflection"),
+        IMAGE[:1],
+        2 * FLOW,
+    ),
     "map_coordinates": (
         lambda lib, image, at, fill: lib.map_coordinates(image, at, 2, cval=fill),
         *(IMAGE[0, 0], uniform(2, 9, high=4), FILL[0]),

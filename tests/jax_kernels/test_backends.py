@@ -7,7 +7,6 @@ from functools import partial
 from operator import attrgetter
 
 import jax
-import numpy as np
 import pytest
 from jax import export
 
@@ -50,7 +49,10 @@ def test_a_jitted_function_follows_the_backend():
 
 
 def test_a_wrong_backend_is_refused():
-    with pytest.raises(ValueError, match="must be 'xla' or 'cpu'; got 'triton'"), jax_impl.use_backend("triton"):
+    with (
+        pytest.raises(ValueError, match="must be 'xla' or 'cpu'; got 'triton'"),
+        jax_impl.use_backend("triton"),
+    ):
         pass
     with pytest.raises(jax_impl.BackendError, match="got 'neon'"), jax_impl.use_backend("cpu", "neon"):
         pass
@@ -79,7 +81,9 @@ def test_a_program_for_another_device_holds_no_kernel(platform):
 QUICK = ("grid_sample", "splat", "spline_filter")
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in CALLS])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in CALLS]
+)
 def test_an_exported_program_needs_no_kernel(name):
     """It is traced and run first, as the export then finds the trace in JAX's cache."""
     function, *arrays = CALLS[name]

@@ -18,7 +18,10 @@ from tests.jax_kernels.calls import assert_as_the_oracle, uniform, with_gradient
 STRUCTURES = {
     "Version": ("Api_Version", "major=major_version minor=minor_version"),
     "Metadata": ("Metadata", "version=api_version traits state_type=state_type_id"),
-    "MetadataExtension": ("Metadata_Extension", "base.type=extension_base.type base.next=extension_base.next metadata"),
+    "MetadataExtension": (
+        "Metadata_Extension",
+        "base.type=extension_base.type base.next=extension_base.next metadata",
+    ),
     "Buffer": ("Buffer", "type=dtype data rank shape=dims"),
     "Buffers": ("Args", "count=size kinds=types items=args"),
     "Text": ("ByteSpan", "data=ptr length=len"),
@@ -79,7 +82,9 @@ GOOD = {
     "backward": {
         "arguments": [VALUES, COORDS, IMAGE],
         "results": [IMAGE, COORDS],
-        **{"to_image": 1, "to_coords": 1, **SHARED},
+        "to_image": 1,
+        "to_coords": 1,
+        **SHARED,
     },
     "prefilter": {"arguments": [VALUES], "results": [VALUES], "poles": [-0.25], "padding": 3},
 }

@@ -9,7 +9,15 @@ import pytest
 
 import jax_impl
 import ref_jax
-from tests.jax_kernels.calls import CALLS, COORDS, FLOW, IMAGE, assert_as_the_oracle, assert_close, with_gradients
+from tests.jax_kernels.calls import (
+    CALLS,
+    COORDS,
+    FLOW,
+    IMAGE,
+    assert_as_the_oracle,
+    assert_close,
+    with_gradients,
+)
 
 
 def _loss(function):
@@ -22,7 +30,9 @@ def _forward(loss):
 
 
 def _reverse(loss):
-    return lambda arrays: sum(jnp.sum(jnp.cos(a) * g) for a, g in zip(arrays, jax.grad(loss)(arrays), strict=True))
+    return lambda arrays: sum(
+        jnp.sum(jnp.cos(a) * g) for a, g in zip(arrays, jax.grad(loss)(arrays), strict=True)
+    )
 
 
 def _of_loss(*transforms):
@@ -97,7 +107,9 @@ def test_narrow_types_keep_their_type_in_both_modes(dtype, tolerance):
 
     with jax.enable_x64(False):
         arrays = jnp.asarray(IMAGE, dtype), jnp.asarray(COORDS, dtype)
-        assert_as_the_oracle(lambda lib, *a: lib.sample(*a), *arrays, transform=both_modes, tolerance=tolerance)
+        assert_as_the_oracle(
+            lambda lib, *a: lib.sample(*a), *arrays, transform=both_modes, tolerance=tolerance
+        )
 
 
 def test_integer_coords_stay_exact_without_64_bit_types():

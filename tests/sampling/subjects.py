@@ -116,6 +116,11 @@ def _tf_impl():
         pytest.skip("tf_impl has no splines")
 
 
-SUBJECTS = {"jax": Jax(ref_jax), "jax_impl": Jax(jax_impl), "portable": Torch("portable"), "cpu": Torch("cpu")}
+SUBJECTS = {
+    "jax": Jax(ref_jax),
+    "jax_impl": Jax(jax_impl),
+    "portable": Torch("portable"),
+    "cpu": Torch("cpu"),
+}
 if find_spec("tensorflow"):
     SUBJECTS["tensorflow"] = TensorFlow()
