@@ -33,6 +33,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.drawing)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.meshes)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.jax_sampler)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.tf_sampler)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.harness)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.growth)

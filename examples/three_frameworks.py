@@ -15,7 +15,7 @@ import tensorflow as tf
 import torch
 from skimage import data, transform
 
-import ref_jax
+import jax_impl
 import tf_impl
 import torch_impl
 
@@ -51,7 +51,7 @@ def loss(lib: Any, ops: Any, array: Callable, mean: Callable, weights: list) -> 
 
 
 def in_jax() -> Iterator[float]:
-    step = jax.jit(jax.value_and_grad(lambda weights: loss(ref_jax, jnp, jnp.asarray, jnp.mean, weights)))
+    step = jax.jit(jax.value_and_grad(lambda weights: loss(jax_impl, jnp, jnp.asarray, jnp.mean, weights)))
     weights = [jnp.asarray(weight) for weight in WEIGHTS]
     while True:
         value, gradients = step(weights)

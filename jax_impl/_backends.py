@@ -107,7 +107,7 @@ def record_kernels() -> Iterator[set[str]]:
         >>> ran
         set()
     """
-    count = list if native is None else native.xla_calls
+    count: Callable[[], list[int]] = list if native is None else native.xla_calls
     ran: set[str] = set()
     before = count()
     try:

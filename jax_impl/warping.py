@@ -74,7 +74,7 @@ def forward_warp(
     channels_last: bool = False,
 ) -> Array:
     if importance is not None:
-        # Each destination has its own largest importance, so a weight depends on the tap and `push` cannot serve.
+        # Each destination has its own largest importance, so `push` cannot give the weights.
         return ref_jax.forward_warp(
             image,
             flow,

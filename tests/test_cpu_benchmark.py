@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import cpu
+from benchmarks import cpu, jax_sampler
 from benchmarks.__main__ import by_group, chart, table
 from benchmarks.workloads import Workload
 
@@ -29,3 +29,10 @@ def test_every_section_measures_something(tmp_path):
 def test_wrong_results_stop_it(wrong):
     with pytest.raises(SystemExit):
         cpu.check("case", wrong, [1, 2])
+
+
+def test_jax_is_compared_with_every_peer():
+    workload = Workload((2, 3, 12, 10), "flow", channels_last=True)
+    measured = dict(jax_sampler.measure(workload, jax_sampler.PEERS, 0))
+    assert tuple(measured) == jax_sampler.PASSES
+    assert all(figures[peer] > 0 for figures in measured.values() for peer in jax_sampler.PEERS)

@@ -39,8 +39,8 @@ def run(
     Args:
         images: paths of PNG, JPEG, TIFF or `.npy` files; by default, built-in pictures.
         operations: only these functions, such as `["grid_sample"]`.
-        backends: only these, out of `"jax"`, `"jax_impl"`, `"portable"`, `"cpu"`, `"triton"` and `"tensorflow"`, or one
-            instruction set, as in `"cpu/avx2"`.
+        backends: only these, out of `"jax"`, `"jax_impl"`, `"portable"`, `"cpu"`, `"triton"` and
+            `"tensorflow"`, or one instruction set, as in `"cpu/avx2"`.
         devices: only these, such as `["cuda:1"]`.
         only: the values to keep, by option: `{"mode": ["linear"], "ndim": [2]}`.
         cases: ids of cases to run in place of those that the other arguments choose.

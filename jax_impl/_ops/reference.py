@@ -1,4 +1,4 @@
-"""The primitives in `ref_jax`'s terms, for a traced program that is then exported or sent to another device."""
+"""The primitives in `ref_jax`'s terms, for a traced program that is exported or sent to another device."""
 
 from collections.abc import Callable
 from functools import partial

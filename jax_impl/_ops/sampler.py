@@ -121,7 +121,7 @@ def _push_jvp(primals: Sequence[Any], tangents: Sequence[Array | None], *, plan:
 def _gradients(
     values: Array, coords: Array, image: Array, fill: Array | None, *, plan: Plan, to_image: bool
 ) -> list[Array]:
-    """Returns the gradients of `sum(values * pull(image, coords))`: the image's, if asked, and the coords'."""
+    """Differentiates `sum(values * pull(image, coords))` with respect to the image, if asked, and coords."""
     shape = signatures.of_gradients(values, coords, image, fill, plan=plan, to_image=False).results[0].shape
     values = jnp.broadcast_to(values, shape[: plan.batch_axes] + values.shape[plan.batch_axes :])
     points, plain, pull_back = coords, plan, None
@@ -173,7 +173,7 @@ def _gradients_transpose(
 ) -> Any:
     d_image, d_coords = cotangents if to_image else (None, *cotangents)
     if d_coords is None:
-        return _push_transpose([d_image], None, coords, plan=plan)
+        return _push_transpose(cotangents, None, coords, plan=plan)
     return _TANGENT(image, coords, fill, d_image, d_coords, plan=plan, dtype=plan.compute)
 
 

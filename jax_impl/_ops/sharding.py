@@ -87,7 +87,7 @@ def lower_with_devices(primitive: Any) -> None:
 
 
 def on_each_device(local: Local, signature: Signature, context: Any) -> Local | None:
-    """Returns a program of the whole arrays, or None under a mesh whose axes are of mixed types."""
+    """Returns a program of the whole arrays, or None if the mesh allows none, as one of mixed axes does."""
     devices, mesh = context.module_context.axis_context, _mesh_of(context.avals_in)
     if hasattr(devices, "manual_axes"):
         whole = all(n == 1 or axis in devices.manual_axes for axis, n in devices.mesh.shape.items())
@@ -97,7 +97,8 @@ def on_each_device(local: Local, signature: Signature, context: Any) -> Local | 
     if mesh.explicit_axes:
         return None if mesh.auto_axes else _explicitly(local, signature, context.avals_in)
     named = devices.device_assignment is not None and devices.abstract_mesh is not None
-    return _automatically(local, signature) if named and jax.config.jax_use_shardy_partitioner else None
+    shardy = getattr(jax.config, "jax_use_shardy_partitioner", True)  # the older partitioner reads no rule
+    return _automatically(local, signature) if named and shardy else None
 
 
 def _summing(local: Local, signature: Signature, split: Split) -> Local:

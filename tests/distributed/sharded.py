@@ -1,4 +1,4 @@
-"""Runs `ref_jax` and `jax_impl` over four host devices. JAX counts its devices once, so this needs a process."""
+"""Runs JAX programs on four host devices. JAX counts its devices once, so this needs a process of its own."""
 
 import re
 from collections.abc import Callable
