@@ -61,10 +61,12 @@ def _in_torch(*arrays: Array, channels_last: bool) -> Callable[[], Any]:
     return step
 
 
-def measure(workload: Workload, peers: Sequence[str], seconds: float) -> Iterator[tuple[str, dict[str, float]]]:
+def measure(
+    workload: Workload, peers: Sequence[str], seconds: float
+) -> Iterator[tuple[str, dict[str, float]]]:
     """Yields for each pass the peers' times over ours, to run and to compile, once their results agree."""
     planes, points = workload.build()
-    last = {"channels_last": workload.channels_last}
+    last: dict[str, Any] = {"channels_last": workload.channels_last}
     image = jnp.asarray((planes.movedim(1, -1) if workload.channels_last else planes).numpy())
     grid, rows = jnp.asarray(points.numpy()), jnp.asarray(pixel_coordinates(planes, points))
     functions = {
@@ -89,7 +91,7 @@ def measure(workload: Workload, peers: Sequence[str], seconds: float) -> Iterato
             for our_part, their_part in zip(compared, contenders[peer](), strict=False):
                 check(f"{workload.name}, {peer}", our_part, their_part, ties=1e-3)
         # The slow peers empty the caches and the allocator for whoever follows, so the fast one races alone.
-        ratios = {}
+        ratios: dict[str, float] = {}
         for group in ([peer for peer in peers if peer != "torch_impl"], {"torch_impl"} & set(peers)):
             if group:
                 times = race({key: contenders[key] for key in ("ours", *group)}, seconds, rounds=3)
@@ -118,7 +120,8 @@ def main() -> None:
     options = parser.parse_args()
     _pin(options.cores)
     jax.config.update("jax_platforms", "cpu")
-    print(f"{cpu_name()}, JAX {jax.__version__}, float32, {options.cores} core(s). Peers' times over ours:")
+    print(f"{cpu_name()}, JAX {jax.__version__}, float32, {options.cores} core(s). Ratios are over our time.")
+    print("Means are geometric.")
     for section, workloads in {"workloads": WORKLOADS, "models": MODEL_CALLS}.items():
         found: dict[tuple[str, str], list[float]] = {}
         for workload in workloads if options.section in (None, section) else ():
@@ -133,7 +136,7 @@ def main() -> None:
                     found.setdefault((name, key), []).append(value)
         for (name, key), values in found.items():
             mean = statistics.geometric_mean(values)
-            print(f"{section}, {name}, {key}: geometric mean {mean:.2f} ({min(values):.2f} to {max(values):.2f})")
+            print(f"{section}, {name}, {key}: mean {mean:.2f} ({min(values):.2f} to {max(values):.2f})")
 
 
 if __name__ == "__main__":
