@@ -35,6 +35,8 @@ class Implementation:
     kernel: ClassVar[str]
     # True where each dense Jacobian is traced anew, so that a default run takes those of one case alone.
     traces_jacobians: ClassVar[bool] = False
+    # True if it compiles every case, for kernels that another runs too: a default run spares it the stress.
+    borrows_kernels: ClassVar[bool] = False
 
     device: str
     # If it is slow, or has another's source, a default run gives it each value and not each pair.
@@ -124,7 +126,7 @@ def _kept_answers() -> Adapter:
 
 @dataclass(frozen=True)
 class JaxImpl(Implementation):
-    package, framework = "jax_impl", JAX
+    package, framework, borrows_kernels = "jax_impl", JAX, True
     # Its other functions are `ref_jax`'s own. They are named here so that scheduling need not import JAX.
     own: ClassVar[frozenset[str]] = frozenset(
         ("sample", "spatial_gradient", "splat", "spline_filter", "grid_sample", "map_coordinates")
@@ -146,8 +148,9 @@ class JaxImpl(Implementation):
         adapter, function, port = self.adapter(), self.function(name), import_module(self.package)
         with port.use_backend("cpu"), port.record_kernels() as ran:
             seen = observe_subject(adapter, function, call, request)
-        # `forward_warp` has no kernel for an importance, nor `spline_filter` for a mode that is no spline.
-        needs_kernel = "importance" not in call.arrays and name != "spline_filter"
+        # There is no kernel for an importance, for slopes that are all 0, or for filtering a single pixel.
+        flat = name == "spatial_gradient" and call.kwargs.get("mode") == "nearest"
+        needs_kernel = not (flat or "importance" in call.arrays or name == "spline_filter")
         return _with_kernels(seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel)
 
 

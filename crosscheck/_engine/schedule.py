@@ -113,6 +113,8 @@ def _usual(options: Sequence[Option]) -> list[Option]:
 def _bears(implementation: Implementation, case: Case, everything: bool) -> bool:
     """Whether it faces a stress case. Each would be a new compilation of the oracle's own source."""
     is_costly = any(case.options[option.name] in option.costly for option in case.operation.options)
+    if implementation.borrows_kernels and not everything:
+        return False
     if implementation.is_oracle and (not everything or _is_trivial(implementation, case)):
         return False
     return implementation.takes(case) and not (is_costly and implementation.interpreted)

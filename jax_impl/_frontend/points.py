@@ -76,7 +76,7 @@ def sample_points(
 
 def _batched(positions: Array, call: Call) -> Array:
     plan = call.plan
-    # As in `ref_jax`, only coords in pixels can be integers too large for the compute type.
+    # As in `ref_jax`, only `sample`'s own coords can be integers that the compute type would round.
     exact = plan.spec.units == "pixels" and not (
         plan.spec.flow or plan.components_first or plan.spec.gradient
     )
@@ -102,6 +102,11 @@ def read(image: Array, positions: Array, fill: Array | None, mask: Array | None,
     coords, plan = plain_if_split(coords, plan.but(gradient=False))
     if mask is not None:
         coords, plan = as_coords(coords, plan), plan.with_coords()
+    # What several pulls read is widened first, so that their gradients are summed in the compute type.
+    if (gradient or mask is not None) and coords.dtype.name in dtypes.FLOATS:
+        coords = coords.astype(plan.compute)
+    if gradient and images.dtype.name in dtypes.FLOATS:
+        images = images.astype(plan.compute)
     if plan.spec.grown:
         images = splines.coefficients(images.astype(plan.compute), fills, plan)
         plan = splines.grown(plan).but(channels_last=False)
@@ -115,7 +120,6 @@ def read(image: Array, positions: Array, fill: Array | None, mask: Array | None,
         if not gradient:
             return from_batch(masking.pull(images, coords, fills, masks, plan, result), layout)
         masked = partial(masking.pull, images, fills=fills, masks=masks, plan=plan, dtype=plan.compute)
-        coords = coords.astype(plan.compute)
         steps = [jnp.zeros_like(coords) + unit for unit in jnp.eye(len(plan.size), dtype=plan.compute)]
         parts = [jax.jvp(masked, (coords,), (step,))[1].astype(result) for step in steps]
     return from_batch(jnp.stack(parts, axis=-1), layout, channel_axis=-2)

@@ -52,6 +52,14 @@ def _sum(terms: Sequence[Array], dtype: str) -> Array | None:
     return reduce(jnp.add, terms).astype(dtype) if terms else None
 
 
+def _widened(arrays: Sequence[Any], plan: Plan) -> list[Any]:
+    """A rule uses an array in several terms, whose cotangents must not be summed in a narrow type."""
+    is_float = [array is not None and array.dtype.name in dtypes.FLOATS for array in arrays]
+    return [
+        array.astype(plan.compute) if cast else array for array, cast in zip(arrays, is_float, strict=True)
+    ]
+
+
 def _sloped(plan: Plan) -> list[int]:
     """Lists the components with respect to which one more derivative is not 0."""
     return [index for index in range(len(plan.size)) if not plan.spec.derivative(index).vanishes]
@@ -63,7 +71,7 @@ def _steps(coords: Array, d_coords: Array, plan: Plan) -> tuple[Array, list[tupl
         both = jnp.broadcast_arrays(coords, d_coords)
         d_coords = jax.jvp(partial(as_coords, plan=plan), both[:1], both[1:])[1]
         coords, plan = as_coords(coords, plan), plan.with_coords()
-    defined, steps = is_defined(coords, plan), jnp.expand_dims(d_coords.astype(plan.compute), plan.batch_axes)
+    defined, steps = is_defined(coords, plan), jnp.expand_dims(d_coords, plan.batch_axes)
     return coords, [(plan.derivative(e), jnp.where(defined, steps[..., e], 0)) for e in _sloped(plan)]
 
 
@@ -93,10 +101,10 @@ def _fill_tangent(coords: Array, d_fill: Array, plan: Plan) -> Array:
 
 
 def _pull_jvp(primals: Sequence[Any], tangents: Sequence[Array | None], *, plan: Plan, dtype: str) -> Any:
-    (image, coords, fill), (d_image, d_coords, d_fill) = primals, tangents
-    values, terms = _PULL(*primals, plan=plan, dtype=dtype), []
     if dtype not in dtypes.FLOATS:
-        return values, [None]
+        return _PULL(*primals, plan=plan, dtype=dtype), [None]
+    (image, coords, fill), (d_image, d_coords, d_fill) = _widened(primals, plan), _widened(tangents, plan)
+    values, terms = _PULL(image, coords, fill, plan=plan, dtype=dtype), []
     plan, term_type = plan.but(tangent=True), dtype if d_fill is None else plan.compute
     if d_coords is not None and _sloped(plan):
         tangent: Callable[..., list[Any]] = _tangent if any(plan.spec.order) else _TANGENT
@@ -110,7 +118,7 @@ def _pull_jvp(primals: Sequence[Any], tangents: Sequence[Array | None], *, plan:
 
 
 def _push_jvp(primals: Sequence[Any], tangents: Sequence[Array | None], *, plan: Plan) -> Any:
-    (values, coords), (d_values, d_coords) = primals, tangents
+    (values, coords), (d_values, d_coords) = _widened(primals, plan), _widened(tangents, plan)
     terms = [] if d_values is None else [push(d_values, coords, plan)]
     if d_coords is not None:
         points, steps = _steps(coords, d_coords, plan)

@@ -112,6 +112,23 @@ def test_narrow_types_keep_their_type_in_both_modes(dtype, tolerance):
         )
 
 
+@pytest.mark.parametrize("name", ["sample", "spatial_gradient"])
+def test_the_terms_of_a_half_gradient_are_summed_before_they_are_rounded(name):
+    def gradient(image, coords):
+        def values(image, coords):
+            return getattr(jax_impl, name)(image, coords, mode="cubic")
+
+        def slopes(image):
+            return jax.jvp(partial(values, image), (coords,), (jnp.ones_like(coords),))[1]
+
+        result, pull_back = jax.vjp(slopes, image)
+        return pull_back(jnp.ones_like(result))[0]
+
+    arrays = IMAGE.astype(np.float16), COORDS.astype(np.float16)
+    exact = jax.jit(gradient)(*(array.astype(np.float64) for array in arrays))
+    np.testing.assert_allclose(jax.jit(gradient)(*arrays), exact, rtol=2**-11, atol=1e-5)
+
+
 def test_integer_coords_stay_exact_without_64_bit_types():
     with jax.enable_x64(False):
         line, at = jnp.arange(4.0), jnp.array([[2**24 + 1]], jnp.int32)
