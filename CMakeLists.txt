@@ -34,7 +34,8 @@ endif()
 nanobind_add_module(_gridtruth_cpu NB_STATIC NOMINSIZE ${keep_symbols}
   csrc/module.cpp csrc/schedule.cpp csrc/interleaving.cpp csrc/passes.cpp csrc/shortcut.cpp
   csrc/sampler.cpp csrc/xla/frame.cpp csrc/xla/handlers.cpp
-  csrc/threads.cpp csrc/mesh/bindings.cpp csrc/mesh/schedule.cpp)
+  csrc/threads.cpp csrc/mesh/bindings.cpp csrc/mesh/schedule.cpp
+  csrc/resize/bindings.cpp csrc/resize/plan.cpp)
 target_link_libraries(_gridtruth_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 function(add_kernels name real sources)
@@ -46,7 +47,7 @@ function(add_kernels name real sources)
 endfunction()
 
 function(add_instruction_set name)
-  set(sources csrc/kernels/kernels.cpp csrc/mesh/kernels.cpp)
+  set(sources csrc/kernels/kernels.cpp csrc/mesh/kernels.cpp csrc/resize/kernels.cpp)
   add_kernels(${name}_float float "${sources}" ${ARGN})
   # In float64 the sampler gains too little from AVX-512 to repay compiling it, and uses its AVX2 kernels.
   if(name STREQUAL avx512)

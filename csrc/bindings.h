@@ -31,5 +31,8 @@ struct Buffer : View {
 namespace mesh {
 void bind(nb::module_& module);
 }
+namespace resize {
+void bind(nb::module_& module);
+}
 
 }  // namespace gridtruth

@@ -60,6 +60,7 @@ NB_MODULE(_gridtruth_cpu, module) {
   module.def("xla_handlers", xla_handlers);
   module.def("xla_calls", xla::count_calls);
   mesh::bind(module);
+  resize::bind(module);
   module.def("instruction_sets", [] {
     std::vector<std::string> names;
     for (const InstructionSet& set : instruction_sets()) names.push_back(set.name);

@@ -32,7 +32,7 @@ MAP_COORDINATES_MODES = (
 SPLINE_MARGIN = 12
 
 # Other libraries' words for each option, and how to say the same here.
-_MODE_HINTS = {
+MODE_HINTS = {
     "bilinear": "'linear'",
     "trilinear": "'linear'",
     "bicubic": "'cubic'",
@@ -46,7 +46,7 @@ _MODE_HINTS = {
     "spline0": "'nearest'",
     "spline1": "'linear'",
 }
-_PADDING_HINTS = {
+PADDING_HINTS = {
     "zero": "'zeros'",
     "fill": "'zeros'",
     "grid-constant": "'zeros'",
@@ -123,7 +123,7 @@ def check_indexing(indexing: Any) -> bool:
 
 def check_rule(mode: Any, padding: Any, ndim: int) -> tuple[str, ...]:
     """Checks a mode and a padding together, and returns the padding of each axis."""
-    check_choice("mode", mode, MODES, _MODE_HINTS)
+    check_choice("mode", mode, MODES, MODE_HINTS)
     if isinstance(padding, (tuple, list)):
         if len(padding) != ndim:
             raise ValueError(
@@ -140,7 +140,7 @@ def check_rule(mode: Any, padding: Any, ndim: int) -> tuple[str, ...]:
 def _check_padding(name: Any) -> str:
     if isinstance(name, str) and name == "constant":
         return "zeros"
-    return check_choice("padding", name, PADDINGS, _PADDING_HINTS)
+    return check_choice("padding", name, PADDINGS, PADDING_HINTS)
 
 
 def check_mask_rule(mode: str, paddings: Sequence[str]) -> None:

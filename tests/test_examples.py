@@ -2,12 +2,13 @@
 
 from importlib import import_module
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 from torch.nn.functional import mse_loss
 
-from examples import find_crop, fit_strokes, place_patch, predict_rectangles, register_images
+from examples import find_crop, fit_strokes, place_patch, predict_rectangles, register_images, zone_plate
 from torch_impl import forward_warp, warp
 
 
@@ -48,3 +49,10 @@ def test_each_writes_its_picture(name, tmp_path):
     import_module(f"examples.{name}").main(tmp_path / "new" / "picture.png", steps=1)
     with Image.open(tmp_path / "new" / "picture.png") as picture:
         assert picture.convert("L").getextrema()[0] < 128
+
+
+def test_antialiasing_turns_the_finest_rings_grey(tmp_path):
+    zone_plate.main(tmp_path / "plate.png")
+    with Image.open(tmp_path / "plate.png") as picture:
+        band = np.asarray(picture)[8:40]
+    assert band[:, 8:248].std() > 50 and band[:, -248:-8].std() < 2

@@ -5,6 +5,7 @@ from tf_impl.dropins import affine_grid, grid_sample, map_coordinates
 from tf_impl.grids import inside, pixel_grid, to_normalized, to_pixels
 from tf_impl.indexing import crop
 from tf_impl.kernels import NoSplinesError
+from tf_impl.resizing import interpolate, resize
 from tf_impl.sampling import Taps, sample, spatial_gradient, splat, taps
 from tf_impl.warping import transform, warp
 
@@ -15,9 +16,11 @@ __all__ = [
     "crop",
     "grid_sample",
     "inside",
+    "interpolate",
     "layers",
     "map_coordinates",
     "pixel_grid",
+    "resize",
     "sample",
     "spatial_gradient",
     "splat",

@@ -7,6 +7,7 @@ from torch_impl.dropins import affine_grid, grid_sample, map_coordinates
 from torch_impl.grids import inside, pixel_grid, to_normalized, to_pixels
 from torch_impl.indexing import assign, crop, paste
 from torch_impl.mesh.rendering import Rendering, soft_rasterize
+from torch_impl.resizing import interpolate, resize
 from torch_impl.sampling import Taps, sample, spatial_gradient, splat, spline_filter, taps
 from torch_impl.warping import forward_warp, transform, warp
 
@@ -24,12 +25,14 @@ __all__ = [
     "grid_sample",
     "inside",
     "instruction_sets",
+    "interpolate",
     "map_coordinates",
     "mesh",
     "paste",
     "patched",
     "pixel_grid",
     "record_kernels",
+    "resize",
     "sample",
     "soft_rasterize",
     "spatial_gradient",

@@ -8,8 +8,13 @@ from torch.nn import functional
 from torch_impl._ops.exporting import state
 from torch_impl._ops.patching import Rerouting
 from torch_impl.dropins import affine_grid, grid_sample
+from torch_impl.resizing import interpolate
 
-_ROUTES: dict[Callable, Callable] = {functional.grid_sample: grid_sample, functional.affine_grid: affine_grid}
+_ROUTES: dict[Callable, Callable] = {
+    functional.grid_sample: grid_sample,
+    functional.affine_grid: affine_grid,
+    functional.interpolate: interpolate,
+}
 
 
 @contextmanager
@@ -42,10 +47,11 @@ def exporting() -> Iterator[None]:
 
 @contextmanager
 def patched() -> Iterator[None]:
-    """Sends this thread's calls of `F.grid_sample` and `F.affine_grid` to ours, in anyone's code.
+    """Sends this thread's calls of `F.grid_sample`, `F.affine_grid` and `F.interpolate` to ours.
 
-    That includes names bound by `from ... import`, and code under `torch.compile`, but not TorchScript.
-    Every other PyTorch call in the block takes a few microseconds longer.
+    That holds in anyone's code: in `nn.Upsample`, for names bound by `from ... import`, and under
+    `torch.compile`, but not in TorchScript. Every other PyTorch call in the block takes a few
+    microseconds longer.
 
     Example:
         >>> import torch

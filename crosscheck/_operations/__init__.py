@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from crosscheck._core.errors import UsageError
-from crosscheck._operations import drawing, dropins, geometry, indexing, meshes, sampling
+from crosscheck._operations import drawing, dropins, geometry, indexing, meshes, resizing, sampling
 from crosscheck._operations.operation import Operation
 
 OPERATIONS = {
@@ -21,6 +21,8 @@ OPERATIONS = {
         dropins.GRID_SAMPLE,
         dropins.AFFINE_GRID,
         dropins.MAP_COORDINATES,
+        resizing.RESIZE,
+        resizing.INTERPOLATE,
         *indexing.OPERATIONS,
         *drawing.OPERATIONS,
         *meshes.OPERATIONS,

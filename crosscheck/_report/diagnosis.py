@@ -30,9 +30,27 @@ class Diagnosis:
     equivalent: str = ""  # the call of ours that does the same, or comes closest
     error: float = 0.0  # what is left unexplained by the fields and notes, on pixels of magnitude 1
     device: str = "cpu"
+    kind: str = "points"  # or "resize"
+    ndim: int = 2
+    options: dict[str, Any] = field(default_factory=dict)  # for a resizer: the keywords of our `resize`
+
+    @property
+    def _resizer_facts(self) -> dict[str, str]:
+        order = "width first" if self.indexing == "xy" else "in array order"
+        return {
+            "layout": f"image {self.image_layout}, size {order}",
+            "alignment": self.options["align"],
+            "kernel": self.mode,
+            "antialias": "yes" if self.options["antialias"] else "no",
+            "edge": self.options["padding"],
+            **({"rounding": self.options["rounding"]} if self.mode == "nearest" else {}),
+            "equivalent" if self.matches else "closest": self.equivalent,
+        }
 
     @property
     def facts(self) -> dict[str, str]:
+        if self.kind == "resize":
+            return self._resizer_facts
         order = "(x, y): column first" if self.indexing == "xy" else "(row, col)"
         units = {
             "pixel": "pixels, with the centre of pixel i at i",

@@ -11,15 +11,20 @@ def command(
         str, typer.Argument(metavar="TARGET", help="FILE.py:NAME or MODULE:NAME of fn(image, coords).")
     ],
     framework: Annotated[str, typer.Option(metavar="NAME", help=shared.FRAMEWORK_HELP)],
+    kind: Annotated[
+        str, typer.Option("--kind", metavar="KIND", help="points, or resize for fn(image, size).")
+    ] = "points",
     device: shared.DeviceOption = "cpu",
     seed: shared.SeedOption = 0,
     json: shared.JsonOption = None,
 ) -> None:
-    """Find out which convention a 2D sampler follows. Exits 1 if none fits, or on a known mistake."""
+    """Find out which convention a sampler or resizer follows. Exits 1 if none fits, or on a known mistake."""
     import crosscheck
 
     shared.check_outputs(json, inputs=[target.rpartition(":")[0]])
-    diagnosis = crosscheck.diagnose(crosscheck.load(target), framework=framework, device=device, seed=seed)
+    diagnosis = crosscheck.diagnose(
+        crosscheck.load(target), framework=framework, device=device, seed=seed, kind=kind
+    )
     typer.echo(shared.printable(str(diagnosis)))
     if json:
         write_atomically(json, diagnosis.to_json().encode())

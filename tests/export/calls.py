@@ -79,6 +79,10 @@ def _map_coordinates(order, mode):
     )
 
 
+def _interpolate(**keywords):
+    return lambda lib, x, shape: lib.interpolate(x.image, shape(x.points)[1:3], **keywords)
+
+
 def _splat(**keywords):
     return lambda lib, x, shape: lib.splat(
         _new_axis(x.points[..., 0], 1), x.points, shape(x.image[:, :1]), **keywords
@@ -147,6 +151,26 @@ EVERYWHERE = {
     "warp-shared": lambda lib, x, shape: lib.warp(x.image, x.flow[0], indexing="ij"),
     "crop": lambda lib, x, shape: lib.crop(x.image, x.boxes, (3, 4)),
     "crop-samples": lambda lib, x, shape: lib.crop(x.image[0], x.boxes[0], shape(x.points)[1:3], samples=2),
+    "resize": lambda lib, x, shape: lib.resize(x.image, shape(x.points)[1:3], padding=("wrap", "zeros")),
+    "resize-antialias": lambda lib, x, shape: lib.resize(
+        x.flow, (3, 4), mode="lanczos3", antialias=True, padding=("mirror", "renormalize"), channels_last=True
+    ),
+    "resize-area": lambda lib, x, shape: lib.resize(
+        x.volume, (2, 9, 3), mode="area", align="corners", padding="reflect"
+    ),
+    "resize-labels": lambda lib, x, shape: lib.resize(x.labels, (9, 4), mode="nearest", scale=(1.3, 0.4)),
+    **{
+        f"interpolate-{mode}{suffix}": _interpolate(mode=mode, **keywords)
+        for suffix, keywords, modes in [
+            ("", {}, ("nearest", "nearest-exact", "bilinear", "bicubic", "area")),
+            ("-corners", {"align_corners": True}, ("bilinear", "bicubic")),
+            ("-antialias", {"antialias": True}, ("bilinear", "bicubic", "lanczos")),
+        ]
+        for mode in modes
+    },
+    "interpolate-twice": lambda lib, x, shape: lib.interpolate(x.image, scale_factor=2),
+    "interpolate-1d": lambda lib, x, shape: lib.interpolate(x.image[:, 0], scale_factor=2.5, mode="linear"),
+    "interpolate-3d": lambda lib, x, shape: lib.interpolate(x.volume, (3, 9, 4), mode="trilinear"),
     "inside": lambda lib, x, shape: lib.inside(x.points, shape(x.image)[2:]),
     "pixel_grid": lambda lib, x, shape: lib.pixel_grid(shape(x.image)[2:], indexing="xy"),
     "to_pixels": lambda lib, x, shape: lib.to_pixels(x.flow, shape(x.image)[2:], False),
@@ -160,6 +184,7 @@ NOT_IN_TENSORFLOW = {
     "map_coordinates-5-grid-constant": _map_coordinates(5, "grid-constant"),
     "splat-spline3": _splat(mode="spline3", padding=("mirror", "border")),
     "spline_filter": lambda lib, x, shape: lib.spline_filter(x.image, 2, mode="spline3", padding="reflect"),
+    "resize-spline3": lambda lib, x, shape: lib.resize(x.image, (9, 4), mode="spline3"),
     "paste": lambda lib, x, shape: lib.paste(x.image, x.volume[..., 0], x.matrix[:, :2, 2], alpha=0.5),
     "assign": lambda lib, x, shape: lib.assign(x.image, x.points, _new_axis(x.points[..., 0], 1)),
     "forward_warp": lambda lib, x, shape: lib.forward_warp(x.image, x.flow, indexing="xy", fill=1),

@@ -1,12 +1,14 @@
 """Defines what a backend provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
+from gridtruth.resizing import Rule
+from torch_impl._backends import gathered_resize
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
 
@@ -55,6 +57,17 @@ class Backend(ABC):
     @abstractmethod
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         """Filters contiguous float32 or float64 `(A, n, B)` in place along `n`, under a periodic padding."""
+
+    def resize(
+        self, result: Tensor, images: Tensor, rule: Rule, axes: Sequence[int], transposed: bool
+    ) -> None:
+        """Resizes these spatial axes of `images` to those of `result`, or applies the adjoint of the way
+        back.
+
+        Both are float32 or float64, or under `nearest` wide signed integers. `result` is dense, with its
+        channels first or last in memory. Tensor operations serve a backend that has no kernel for this.
+        """
+        gathered_resize.resize(result, images, rule, axes, transposed)
 
     def bind_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec

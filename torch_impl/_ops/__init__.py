@@ -10,22 +10,25 @@ import torch
 from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
-from torch_impl._ops import autodiff, batching, execute, standard, transforming
+from torch_impl._ops import autodiff, batching, execute, resizing, standard, transforming
 from torch_impl._ops.exporting import exportable, fx_node, is_exporting, scripts_as
-from torch_impl._ops.library import LIBRARY, OPS, frozen, is_plain
+from torch_impl._ops.library import LIBRARY, OPS, frozen, is_eager, is_plain
 from torch_impl._ops.painting import paint
 from torch_impl._ops.rasterizing import rasterize
+from torch_impl._ops.resizing import resize
 from torch_impl._ops.transforming import transform
 
 __all__ = [
     "exportable",
     "fx_node",
+    "is_eager",
     "is_plain",
     "paint",
     "prefilter",
     "pull",
     "push",
     "rasterize",
+    "resize",
     "scripts_as",
     "transform",
 ]
@@ -34,6 +37,7 @@ execute.register(LIBRARY)
 autodiff.register(LIBRARY)
 batching.register(LIBRARY)
 transforming.register(LIBRARY)
+resizing.register(LIBRARY)
 
 
 def pull(image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:

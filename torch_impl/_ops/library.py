@@ -18,6 +18,8 @@ for _schema in (
     " bool by_coords) -> (Tensor, Tensor)",
     "transform(Tensor image, Tensor matrices, Tensor? fill, str spec, ScalarType dtype, SymInt[] size)"
     " -> Tensor",
+    "resize(Tensor image, SymInt[] size, str rule, float[]? scale, bool interleaved, bool transposed) -> "
+    "Tensor",
     "prefilter(Tensor image, str mode, str paddings, bool transposed) -> Tensor",
 ):
     LIBRARY.define(_schema, tags=(torch.Tag.pt2_compliant_tag,))

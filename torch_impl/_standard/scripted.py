@@ -1,6 +1,7 @@
 """Holds the drop-ins as `torch.jit.script` compiles them. A script learns its options only as it runs."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -121,3 +122,53 @@ def map_coordinates(
     rule = Rule(kernel, [padding] * ndim, [0] * ndim, [margin] * ndim, "pixels", fold, False)
     coords = rows.movedim(0, rows.ndim - 1).unsqueeze(0)
     return pull(image, coords, fill, rule, _result_dtype(input, rows, kernel), math.nan)[0, 0]
+
+
+def _lengths(size: Any, ndim: int) -> list[int] | None:
+    """A script narrows `Any` to one type at a time."""
+    if isinstance(size, int):
+        return [size] * ndim
+    if torch.jit.isinstance(size, list[int]):
+        return size
+    if torch.jit.isinstance(size, tuple[int]):
+        return [size[0]]
+    if torch.jit.isinstance(size, tuple[int, int]):
+        return [size[0], size[1]]
+    if torch.jit.isinstance(size, tuple[int, int, int]):
+        return [size[0], size[1], size[2]]
+    return None
+
+
+def _factors(scale: Any, ndim: int) -> list[float] | None:
+    if isinstance(scale, float):
+        return [scale] * ndim
+    if torch.jit.isinstance(scale, list[float]):
+        return scale
+    if torch.jit.isinstance(scale, tuple[float]):
+        return [scale[0]]
+    if torch.jit.isinstance(scale, tuple[float, float]):
+        return [scale[0], scale[1]]
+    if torch.jit.isinstance(scale, tuple[float, float, float]):
+        return [scale[0], scale[1], scale[2]]
+    whole = _lengths(scale, ndim)
+    if whole is None:
+        return None
+    return [float(factor) for factor in whole]
+
+
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+    channels_last: bool = False,
+) -> Tensor:
+    image = input.movedim(input.ndim - 1, 1) if channels_last else input
+    lengths, factors = _lengths(size, input.ndim - 2), _factors(scale_factor, input.ndim - 2)
+    values = torch.nn.functional.interpolate(
+        image, lengths, factors, mode, align_corners, recompute_scale_factor, antialias
+    )
+    return values.movedim(1, input.ndim - 1) if channels_last else values

@@ -120,13 +120,13 @@ def find_layout(function: Callable, adapter: Adapter) -> Sampler:
     )
 
 
-def check_signature(function: Callable) -> None:
+def check_signature(function: Callable, second: str = "coords") -> None:
     if (signature := signature_of(function)) is None:
         return
     try:
         signature.bind(None, None)
     except TypeError as error:
         raise SignatureError(
-            f"{name_of(function)}{signature} does not have the signature fn(image, coords): {error}. "
+            f"{name_of(function)}{signature} does not have the signature fn(image, {second}): {error}. "
             "Fix its other arguments with functools.partial"
         ) from None

@@ -1,6 +1,7 @@
 """Implements the primitives as calls of the C++ kernels."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 
 from gridtruth._kernels.spec import Spec
 from gridtruth.options import PADDINGS
-from torch_impl._backends.cpu import mesh
+from gridtruth.resizing import Rule
+from torch_impl._backends.cpu import mesh, resizing
 from torch_impl._backends.cpu.extension import (
     IMPORT_ERROR,
     buffer,
@@ -135,6 +137,14 @@ class Cpu(Backend):
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         threads = torch.get_num_threads()
         native.prefilter(self.instruction_set, threads, buffer(lines), poles, PADDINGS.index(padding))
+
+    def resize(
+        self, result: Tensor, images: Tensor, rule: Rule, axes: Sequence[int], transposed: bool
+    ) -> None:
+        if images.is_floating_point():
+            resizing.resize(self.instruction_set, result, images, rule, axes, transposed)
+        else:
+            super().resize(result, images, rule, axes, transposed)
 
     def rasterize(
         self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings

@@ -17,7 +17,7 @@ try:
 except ImportError as error:
     native, IMPORT_ERROR = None, str(error)
 
-_DTYPE_CODES = {DTYPES[name]: code for code, name in enumerate(PIXELS)}
+DTYPE_CODES = {DTYPES[name]: code for code, name in enumerate(PIXELS)}
 
 
 def instruction_sets() -> list[str]:
@@ -30,7 +30,7 @@ def native_spec(spec: Spec) -> Any:
 
 
 def geometry(tensor: Tensor) -> tuple[int, torch.Size, tuple[int, ...]]:
-    return _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
+    return DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
 
 
 def buffer(tensor: Tensor | None) -> tuple[Any, ...] | None:
@@ -38,4 +38,4 @@ def buffer(tensor: Tensor | None) -> tuple[Any, ...] | None:
         return None
     if not tensor.is_cpu:
         raise ValueError(f"all tensors must be on the CPU, as the first is; got one on {tensor.device}")
-    return tensor.data_ptr(), _DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
+    return tensor.data_ptr(), DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()

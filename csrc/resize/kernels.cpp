@@ -1,0 +1,255 @@
+// The resizing kernels for one instruction set and type. They load whole runs, so they use the widest vectors.
+#include <cstring>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "call.h"
+
+namespace gridtruth::resize {
+namespace {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+using Real = REAL;
+typedef Real Reals __attribute__((vector_size(kVectorBytes)));
+typedef int32_t Ints __attribute__((vector_size(kVectorBytes)));
+constexpr int kLanes = kVectorBytes / sizeof(Real);
+constexpr bool kShuffles = kVectorBytes > 16 && sizeof(Real) == 4;
+constexpr int kGroup = 4;  // slabs that are read side by side
+
+template <class V = Reals>
+inline V load(const void* from) {
+  V value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+inline void store(Real* to, Reals value) { std::memcpy(to, &value, sizeof value); }
+
+// `load_some` and `store_some` touch only the first `count` lanes, of 0 to kLanes.
+#if defined(__AVX512F__)
+static_assert(sizeof(Real) == 4, "float64 uses the AVX2 kernels");
+inline Reals load_some(const Real* from, int count) { return _mm512_maskz_loadu_ps((1u << count) - 1, from); }
+inline void store_some(Real* to, Reals value, int count) { _mm512_mask_storeu_ps(to, (1u << count) - 1, value); }
+inline Reals multiply_add(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, c); }
+inline Reals pick(Reals from, Ints index) { return _mm512_maskz_permutexvar_ps(0xffff, __m512i(index), from); }
+inline Reals pick(Reals low, Reals high, Ints index) { return _mm512_permutex2var_ps(low, __m512i(index), high); }
+#elif defined(__AVX2__)
+inline __m256i first_lanes(int count) { return __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count * (8 / kLanes)); }
+inline Reals load_some(const Real* from, int count) {
+  return Reals(_mm256_maskload_ps(reinterpret_cast<const float*>(from), first_lanes(count)));
+}
+inline void store_some(Real* to, Reals value, int count) {
+  _mm256_maskstore_ps(reinterpret_cast<float*>(to), first_lanes(count), __m256(value));
+}
+inline Reals multiply_add(Reals a, Reals b, Reals c) {
+  if constexpr (sizeof(Real) == 4) return Reals(_mm256_fmadd_ps(__m256(a), __m256(b), __m256(c)));
+  return Reals(_mm256_fmadd_pd(__m256d(a), __m256d(b), __m256d(c)));
+}
+inline Reals pick(Reals from, Ints index) { return Reals(_mm256_permutevar8x32_ps(__m256(from), __m256i(index))); }
+inline Reals pick(Reals low, Reals high, Ints index) {
+  return Reals(_mm256_blendv_ps(__m256(pick(low, index)), __m256(pick(high, index)), __m256(index << 28)));
+}
+#else
+inline Reals load_some(const Real* from, int count) {
+  Reals value{};
+  for (int lane = 0; lane < kLanes - 1; ++lane) value[lane] = lane < count ? from[lane] : 0;
+  return value;
+}
+inline void store_some(Real* to, Reals value, int count) {
+  for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) to[lane] = value[lane];
+  }
+}
+inline Reals multiply_add(Reals a, Reals b, Reals c) { return a * b + c; }
+#endif
+
+// Slab k lies at `data + (k & mask) * length`.
+struct Slabs {
+  const Real* data;
+  int64_t length;
+  int32_t mask;
+};
+
+template <int kTaps, bool kAdds>
+inline void sum_group(Real* to, const Slabs& slabs, const int32_t* pixels, const Real* weights) {
+  const int64_t length = slabs.length;
+  const Real* from[kTaps];
+  Reals factors[kTaps];
+  for (int tap = 0; tap < kTaps; ++tap) {
+    from[tap] = slabs.data + (pixels[tap] & slabs.mask) * length;
+    factors[tap] = weights[tap] - Reals{};
+  }
+  auto sum = [&](int64_t at, auto read) {
+    Reals total = kAdds ? multiply_add(factors[0], read(from[0] + at), read(to + at)) : factors[0] * read(from[0] + at);
+    for (int tap = 1; tap < kTaps; ++tap) total = multiply_add(factors[tap], read(from[tap] + at), total);
+    return total;
+  };
+  int64_t at = 0;
+  for (; at + kLanes <= length; at += kLanes) store(to + at, sum(at, [](const Real* p) { return load(p); }));
+  if (const int rest = int(length - at))
+    store_some(to + at, sum(at, [rest](const Real* p) { return load_some(p, rest); }), rest);
+}
+
+// Writes the weighted sum of the slabs that one row of the matrix names.
+inline void sum_slabs(Real* to, const Slabs& slabs, const Stage& stage, int64_t row) {
+  const int64_t count = stage.starts[row + 1] - stage.starts[row];
+  const int32_t* pixels = stage.pixels + stage.starts[row];
+  const Real* weights = static_cast<const Real*>(stage.weights) + stage.starts[row];
+  if (!count) return void(std::memset(to, 0, slabs.length * sizeof(Real)));
+  const int first = (count - 1) % kGroup + 1;
+  switch (first) {
+    case 1: sum_group<1, false>(to, slabs, pixels, weights); break;
+    case 2: sum_group<2, false>(to, slabs, pixels, weights); break;
+    case 3: sum_group<3, false>(to, slabs, pixels, weights); break;
+    default: sum_group<4, false>(to, slabs, pixels, weights);
+  }
+  for (int64_t tap = first; tap < count; tap += kGroup) sum_group<kGroup, true>(to, slabs, pixels + tap, weights + tap);
+}
+
+// Sums `kVectors` vectors of each pixel of a line in registers. Unless `kWhole`, it is one of `last` lanes.
+template <int kVectors, bool kWhole>
+inline void sum_pixels(Real* to, const Real* line, const Stage& stage, int64_t begin, int64_t end, int last) {
+  const int64_t inner = stage.source_slab, *starts = stage.starts;
+  const int32_t* pixels = stage.pixels;
+  const Real* weights = static_cast<const Real*>(stage.weights);
+  for (int64_t row = begin, tap = starts[begin]; row < end; ++row) {
+    const int64_t stop = starts[row + 1];
+    Reals totals[kVectors];
+    for (Reals& total : totals) total = tap < stop ? -Reals{} : Reals{};
+    for (; tap < stop; ++tap) {
+      const Real* from = line + pixels[tap] * inner;
+      const Reals weight = weights[tap] - Reals{};
+      for (int at = 0; at < kVectors; ++at)
+        totals[at] = multiply_add(weight, kWhole ? load(from + at * kLanes) : load_some(from, last), totals[at]);
+    }
+    for (int at = 0; at < kVectors; ++at)
+      kWhole ? store(to + row * inner + at * kLanes, totals[at]) : store_some(to + row * inner, totals[at], last);
+  }
+}
+
+// For pixels of many channels. It takes a few pixels at a time, so that memory is still met in order.
+void sum_line(Real* to, const Real* line, const Stage& stage) {
+  const int64_t inner = stage.source_slab, step = inner <= 4 * kLanes ? 32 : 4;
+  for (int64_t begin = 0; begin < stage.m; begin += step) {
+    const int64_t end = begin + step < stage.m ? begin + step : stage.m;
+    int64_t at = 0;
+    for (; at + 4 * kLanes <= inner; at += 4 * kLanes) sum_pixels<4, true>(to + at, line + at, stage, begin, end, 0);
+    for (; at + 2 * kLanes <= inner; at += 2 * kLanes) sum_pixels<2, true>(to + at, line + at, stage, begin, end, 0);
+    for (; at + kLanes <= inner; at += kLanes) sum_pixels<1, true>(to + at, line + at, stage, begin, end, 0);
+    if (at < inner) sum_pixels<1, false>(to + at, line + at, stage, begin, end, int(inner - at));
+  }
+}
+
+// One row of the matrix times a line of single elements.
+inline Real dot(const Real* line, const Stage& stage, int64_t row) {
+  const int64_t count = stage.starts[row + 1] - stage.starts[row];
+  const int32_t* pixels = stage.pixels + stage.starts[row];
+  const Real* weights = static_cast<const Real*>(stage.weights) + stage.starts[row];
+  Real total = count ? -0.0 : 0.0;  // Adding to -0 changes no bit.
+  int64_t tap = 0;
+  if (count >= kLanes && pixels[count - 1] - pixels[0] == count - 1) {
+    Reals totals{};
+    for (; tap + kLanes <= count; tap += kLanes)
+      totals = multiply_add(load(weights + tap), load(line + pixels[0] + tap), totals);
+    for (int lane = 0; lane < kLanes; ++lane) total += totals[lane];
+  }
+  for (; tap < count; ++tap) total += weights[tap] * line[pixels[tap]];
+  return total;
+}
+
+#ifdef __AVX2__
+template <class Window>
+inline void run_steps(const Shuffles program, Real* to, int64_t length, Window window) {
+  const int64_t* start = program.starts;
+  for (int64_t at = 0; at < length; at += kLanes, ++start) {
+    Reals total = -Reals{};
+    for (int64_t step = start[0], stop = start[1]; step < stop; ++step) {
+      const char* fields = program.steps + step * 2 * kVectorBytes;
+      const Reals weights = load(fields + kVectorBytes), taps = window(program.bases[step], load<Ints>(fields));
+      total = multiply_add(weights, weights != 0 ? taps : Reals{}, total);
+    }
+    at + kLanes <= length ? store(to + at, total) : store_some(to + at, total, int(length - at));
+  }
+}
+
+void shuffle_line(const Shuffles& program, const Real* line, int64_t n, Real* to, int64_t m) {
+  if (n <= kLanes) {
+    const Reals all = load_some(line, int(n));
+    run_steps(program, to, m, [=](int32_t, Ints index) { return pick(all, index); });
+  } else if (n <= program.window) {
+    const Reals low = load(line), high = load_some(line + kLanes, int(n - kLanes));
+    run_steps(program, to, m, [=](int32_t, Ints index) { return pick(low, high, index); });
+  } else if (program.window == kLanes) {
+    run_steps(program, to, m, [=](int32_t base, Ints index) { return pick(load(line + base), index); });
+  } else {
+    run_steps(program, to, m,
+              [=](int32_t base, Ints index) { return pick(load(line + base), load(line + base + kLanes), index); });
+  }
+}
+#endif
+
+void resize_line(const Call& call, const Real* line, Real* to) {
+  const Stage& stage = call.stages[call.axes - 1];
+  const int64_t inner = stage.source_slab;
+#ifdef __AVX2__
+  if (kShuffles && call.shuffles.window) return shuffle_line(call.shuffles, line, stage.n * inner, to, stage.m * inner);
+#endif
+  if (inner == 1) {
+    for (int64_t row = 0; row < stage.m; ++row) to[row] = dot(line, stage, row);
+  } else {
+    sum_line(to, line, stage);
+  }
+}
+
+void resize_slabs(const Call& call, int axis, const Real* source, Real* result, int64_t begin, int64_t end,
+                  Real* scratch) {
+  const Stage& stage = call.stages[axis];
+  Real* own = scratch + stage.scratch;
+  auto later_axes = [&](const Real* from, Real* to) {
+    if (axis + 2 == call.axes) return resize_line(call, from, to);
+    resize_slabs(call, axis + 1, from, to, 0, call.stages[axis + 1].m, scratch);
+  };
+  int32_t held[kMostRing];  // which slab each place of the ring holds
+  for (int place = 0; place < stage.ring; ++place) held[place] = -1;
+  for (int64_t row = begin; row < end; ++row) {
+    Real* to = result + row * stage.result_slab;
+    const int64_t first = stage.starts[row], stop = stage.starts[row + 1];
+    if (first == stop) {
+      std::memset(to, 0, stage.result_slab * sizeof(Real));
+    } else if (stage.ring) {
+      for (int64_t tap = first; tap < stop; ++tap) {
+        const int32_t pixel = stage.pixels[tap], place = pixel & (stage.ring - 1);
+        if (held[place] != pixel) later_axes(source + pixel * stage.source_slab, own + place * stage.result_slab);
+        held[place] = pixel;
+      }
+      sum_slabs(to, {own, stage.result_slab, stage.ring - 1}, stage, row);
+    } else if (stop == first + 1 && static_cast<const Real*>(stage.weights)[first] == 1) {
+      later_axes(source + stage.pixels[first] * stage.source_slab, to);
+    } else {
+      sum_slabs(own, {source, stage.source_slab, -1}, stage, row);
+      later_axes(own, to);
+    }
+  }
+}
+
+void run(const Call& call, const char* source_, char* result_, int64_t begin, int64_t end, char* scratch) {
+  const Real* source = reinterpret_cast<const Real*>(source_);
+  Real* result = reinterpret_cast<Real*>(result_);
+  if (call.axes == 1) return resize_line(call, source, result);
+  resize_slabs(call, 0, source, result, begin, end, reinterpret_cast<Real*>(scratch));
+}
+
+}  // namespace
+
+const Kernels KERNELS{sizeof(Real), kVectorBytes, kShuffles ? kLanes : 0, run};
+
+}  // namespace gridtruth::resize
