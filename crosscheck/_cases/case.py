@@ -13,7 +13,7 @@ from crosscheck._cases.covering import cover
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import dtype_name
 from crosscheck._core.errors import UsageError
-from crosscheck._core.memory import Memory
+from crosscheck._core.memory import REPEATING, Memory, repeated
 from crosscheck._core.pictures import Picture
 from crosscheck._operations import find_operation
 from crosscheck._operations.operation import Operation
@@ -88,7 +88,11 @@ class Case:
         if either and operation.avoid_kinks:
             arguments = operation.avoid_kinks(arguments)
         if strides == "expanded":
-            arguments = {name: _repeated(value, scene) for name, value in arguments.items()}
+            arguments = {name: _one_item(value, scene) for name, value in arguments.items()}
+        if strides == "expanded_channels" and isinstance(
+            first := arguments[operation.positional[0]], np.ndarray
+        ):
+            arguments = {**arguments, operation.positional[0]: repeated(first, REPEATING[strides])}
         if window is None:
             call = operation.call(arguments)
         else:
@@ -107,16 +111,17 @@ class Case:
             dense=call.dense and not scene.whole and (dense or not self.is_stress),
             is_pure=True,
             varied=self.options.get("calls") == "varied",
+            concurrent=self.options.get("calls") == "concurrent",
             omissible=tuple(
                 name for name, value in operation.omissible.items() if call.kwargs[name] == value
             ),
         )
 
 
-def _repeated(value: Any, scene: Scene) -> Any:
+def _one_item(value: Any, scene: Scene) -> Any:
     """A batch of one item many times over, which can be an expanded view."""
     batched = isinstance(value, np.ndarray) and value.ndim > 2 and len(value) == len(scene.pixels)
-    return np.repeat(value[-1:], len(value), axis=0) if batched else value
+    return repeated(value, slice(1)) if batched else value
 
 
 def parse_id(text: str, seed: int = 0) -> Case:

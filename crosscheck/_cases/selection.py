@@ -116,6 +116,20 @@ class Plan:
             self.seed,
         )
 
+    def unlike(self, case: Case) -> Case:
+        """A case in the same axes and type, which otherwise differs from that one as far as this plan allows."""
+        other = self.plain(case)
+        for option in self.options:
+            is_kernels = option.primary and option.name not in ("ndim", "dtype")
+            values = option.values if is_kernels else [v for v in option.all_values if v == "portrait"]
+            changed = (
+                replace(other, options={**other.options, option.name: v})
+                for v in values
+                if v != case.options[option.name]
+            )
+            other = next(filter(self.allows, changed), other)
+        return other
+
     def taken_apart(self, case: Case) -> list[Case]:
         """For a declined case with several unusual options: one case for each of them."""
         first = self.plain(case).options
@@ -219,7 +233,7 @@ def storable_cases(like: str, **selection: Any) -> list[Case]:
         case
         for case in [*(c for c in listed.cases if not c.is_stress), *(c for c in sparing if c.is_stress)]
         if case.options.get("strides", "contiguous") == "contiguous"
-        and case.options.get("calls") != "varied"
+        and case.options.get("calls", "usual") == "usual"
         and not any(case.options[name] == value for name, value in costly)
     ]
     if not cases:

@@ -8,6 +8,15 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 COTANGENT = -1
+# The layouts with strides of 0, and the axes along which each repeats a cotangent: as `sum()` sends it, a sum
+# over the channels, and pooling.
+REPEATING = {"expanded": slice(None), "expanded_channels": slice(1, 2), "pooled": slice(2, None)}
+
+
+def repeated(array: np.ndarray, axes: slice) -> np.ndarray:
+    """The array's last slice along those axes, in its whole shape."""
+    last = tuple(slice(-1 if axis in range(array.ndim)[axes] else None, None) for axis in range(array.ndim))
+    return np.broadcast_to(array[last], array.shape).copy()
 
 
 class Placement(NamedTuple):
@@ -50,16 +59,23 @@ class Memory:
             order.reverse()
         elif layout == "sliced":
             steps[-1], gaps[-1], offset = 2, 3, 1
-        elif layout == "channels_last_memory" and position == 0 and rank > 2:
+        elif layout in ("channels_last_memory", "some_channels") and position == 0 and rank > 2:
             order.append(order.pop(1))
+            gaps[1] = offset = int(layout == "some_channels")  # This is how the RGB of ARGB lies.
+        elif layout == "some_channels":
+            gaps[-1] = 1  # So do the first components of homogeneous points.
         elif layout == "planar_points" and position > 0 and rank > 1:
             order.insert(int(rank > 2), order.pop())  # This is how a flow lies after `permute`.
+        elif layout == "last_axes_swapped":
+            order[-2:] = order[-2:][::-1]
+        elif layout == "first_axes_swapped":
+            order[:2] = order[:2][::-1]
         elif layout == "offset":
             offset = 2 * position + 5
         elif layout == "cropped":
             # A window of a larger image. The components of a point stay together.
             gaps, offset = [2] * (rank - 1) + [3 * (position == 0)], 4
-        elif layout == "expanded":
+        elif layout in REPEATING:
             steps = [int(not (array == array.take([0], axis)).all()) for axis in range(rank)]
         elif layout == "random_strides":
             rng = np.random.default_rng([self.seed, position])

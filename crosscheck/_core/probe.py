@@ -10,6 +10,7 @@ import numpy as np
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import is_float
 from crosscheck._core.errors import UsageError
+from crosscheck._core.memory import REPEATING, repeated
 
 KINDS = ("output", "gradient", "jacobian", "forward", "second")
 _WORDS = {"jacobian": "Jacobian", "forward": "forward-mode derivative", "second": "second derivative"}
@@ -64,9 +65,8 @@ def make_request(call: Call, outputs: Sequence[np.ndarray], order: int, rng: np.
         return np.asarray(rng.integers(8, 33, shape) * rng.choice([-1, 1], shape) / 32)
 
     cotangents = [direction(part.shape) if is_float(part) else None for part in outputs]
-    if call.memory.layout == "expanded":
-        # This is what `sum().backward()` sends.
-        cotangents = [c if c is None else np.ones_like(c) for c in cotangents]
+    if axes := REPEATING.get(call.memory.layout):
+        cotangents = [c if c is None else repeated(c, axes) for c in cotangents]
     order = min(order, 1) if call.window else order
     # The oracle widens an integer image to floats, but must not move what the port cannot.
     moved = call.wrt if order > 1 else ()

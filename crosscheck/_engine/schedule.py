@@ -13,6 +13,7 @@ from crosscheck._engine.implementations import Implementation
 from crosscheck._operations import OPERATIONS, find_operation
 from crosscheck._operations.operation import Operation
 from crosscheck._operations.options import Choice, Option
+from crosscheck._operations.sizes import SEAMS
 
 
 class Task(NamedTuple):
@@ -112,7 +113,9 @@ def _usual(options: Sequence[Option]) -> list[Option]:
 
 def _bears(implementation: Implementation, case: Case, everything: bool) -> bool:
     """Whether it faces a stress case. Each would be a new compilation of the oracle's own source."""
-    is_costly = any(case.options[option.name] in option.costly for option in case.operation.options)
+    is_costly = case.options.get("shape") in SEAMS or any(
+        case.options[o.name] in o.costly for o in case.operation.options
+    )
     if implementation.borrows_kernels and not everything:
         return False
     if implementation.is_oracle and (not everything or _is_trivial(implementation, case)):

@@ -1,11 +1,14 @@
 """A function under test, called in each of the ways that programs call it. All must give the same answers."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
-from functools import partial
-from itertools import chain
+from functools import cached_property, partial
+from inspect import Signature
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from crosscheck._judge.observation import Observation, observe
 
 # Loss scaling multiplies a cotangent, and a mean over a large batch divides it. Powers of two round nothing.
 _SCALES = {"large": 2.0**16, "small": 2.0**-30}
+_LATER_CALLS = 8  # A function may take its results from a ring of buffers.
 _WITHOUT_DEFAULTS = "with its defaults left out"
 
 
@@ -29,13 +33,12 @@ def observe_subject(adapter: Adapter, function: Callable, call: Call, request: R
         with suppress(Exception):
             adapter.run(function, _decoy(call))
     seen = observe(adapter, function, call, replace(request, magnitudes=False))
-    is_strided = adapter.is_mutable and call.memory.layout != "contiguous"
-    if not (call.varied or is_strided) or [part.shape for part in seen.outputs] != request.shapes:
+    if [part.shape for part in seen.outputs] != request.shapes:
         return seen
     # Finite differences are not the function's own gradients, so other ways of taking them show nothing.
     has_gradients = any(probe.kind == "gradient" for probe in seen.values) and not seen.uncertainty
     ways = _Ways(adapter, function, call if has_gradients else replace(call, wrt=()), request)
-    for words, way in chain(ways.each() if call.varied else (), ways.each_strided() if is_strided else ()):
+    for words, way in ways.each():
         try:
             # What the function has to say, it has said in the usual way of calling.
             with warnings.catch_warnings(action="ignore"):
@@ -64,9 +67,22 @@ class _Ways:
         self._cotangents = [
             c if c is None else c * (i == self.part) for i, c in enumerate(request.cotangents)
         ]
-        self._signature = signature_of(function)
+
+    @cached_property
+    def _signature(self) -> Signature | None:
+        return signature_of(self._function)
 
     def each(self) -> Iterator[tuple[str, Callable[[], Pullback]]]:
+        adapter, call = self._adapter, self._call
+        if call.varied:
+            yield from self._each_varied()
+        if adapter.is_mutable and call.memory.layout != "contiguous":
+            yield from self._each_strided()
+        # Triton's interpreter keeps its state in globals.
+        if adapter.is_mutable and call.concurrent and os.environ.get("TRITON_INTERPRET") != "1":
+            yield "while another thread calls it", self._concurrent
+
+    def _each_varied(self) -> Iterator[tuple[str, Callable[[], Pullback]]]:
         adapter, call, wrt = self._adapter, self._call, self._call.differentiable
         if adapter.compiles and wrt:
             yield "with gradients off", partial(self._pull, self._values)
@@ -99,7 +115,7 @@ class _Ways:
             yield "when its arguments are overwritten after the call", self._aliased
             yield "when an earlier result was overwritten", self._scribbled
 
-    def each_strided(self) -> Iterator[tuple[str, Callable[[], Pullback]]]:
+    def _each_strided(self) -> Iterator[tuple[str, Callable[[], Pullback]]]:
         """A kernel may look at one array's strides, and take them for those of all."""
         call = self._call
         names = dict(enumerate(call.arrays)) | ({COTANGENT: "the cotangent"} if call.differentiable else {})
@@ -144,9 +160,23 @@ class _Ways:
     def _overlapped(self, call: Call) -> Pullback:
         """As in a model that samples twice: forward, forward, backward, backward, and only then a look."""
         first, second = self._start(call), self._start(_decoy(call))
+        if call.other is not None and not self._adapter.compiles:
+            with suppress(Exception):  # It has a case of its own.
+                self._start(replace(call.other, wrt=call.wrt))
         gradients = first.backward(self._cotangents)
         second.backward(_flipped(self._cotangents))
+        for _ in range(_LATER_CALLS * self._adapter.is_mutable):
+            self._start(_decoy(call)).backward(_flipped(self._cotangents))
         return self._read(first, gradients)
+
+    def _concurrent(self) -> Pullback:
+        """The first of several results that differs from an undisturbed one, if any does."""
+        with ThreadPoolExecutor(1) as pool:
+            for _ in range(_LATER_CALLS):
+                pool.submit(copy_context().run, self._start, _decoy(self._values))
+            each = [self._read(self._start(self._values)) for _ in range(_LATER_CALLS)]
+        alone = self._read(self._start(self._values))
+        return next((one for one in each if not all(map(np.array_equal, one.outputs, alone.outputs))), alone)
 
     def _updated(self) -> Pullback:
         """As after an optimizer's step."""

@@ -30,9 +30,18 @@ SHAPE = Option(
     "shape",
     ("regular", "thin", "large"),
     exclusive=("large",),
-    once=("long_column", "million_points", "plateau", "huge_batch", "tall_strip", "deep_strip", *sizes.SEAMS),
+    once=(
+        "long_column",
+        "million_points",
+        "plateau",
+        "megapixel",
+        "huge_batch",
+        "tall_strip",
+        "deep_strip",
+        *sizes.SEAMS,
+    ),
     stress=(*sizes.PROPORTIONS, *sizes.POINT_COUNTS, *sizes.TILES, *sizes.SEAMS, *sizes.BIG, "random"),
-    costly=(*sizes.BIG, *sizes.LONG_POINTS, *sizes.SPARSE),
+    costly=(*sizes.BIG, *sizes.FILTERED, *sizes.LONG_POINTS, *sizes.SPARSE),
 )
 
 
@@ -52,15 +61,36 @@ BATCH = Option("batch", ("any",), label="batch_of{}", free=True, spare=(1,))
 CHANNELS = Option("channels", ("any",), label="channels_of{}", free=True, spare=(1, 3, 4, 8, 16, 32, 64, 2))
 PIXELS = Option("pixels", ("unit",), label="{}_pixels", free=True, stress=ranges.RANGES)
 POINTS = Option("points", ("hard",), label="{}_points", free=True, stress=places.PLACES)
-CALLS = Option("calls", ("usual",), label="{}_calls", free=True, stress=("varied",))
+CALLS = Option(
+    "calls",
+    ("usual", "concurrent"),
+    core=1,
+    label="{}_calls",
+    free=True,
+    once=("concurrent",),
+    stress=("varied",),
+)
 INDEXING = Option("indexing", ("ij", "xy"), core=1)
 CHANNELS_LAST = Option("channels_last", (False, True), core=1)
 STRIDES = Option(
     "strides",
     ("contiguous", "transposed", "sliced"),
     free=True,
-    stress=("channels_last_memory", "planar_points", "offset", "cropped", "expanded", "random_strides"),
+    stress=(
+        "channels_last_memory",
+        "some_channels",
+        "planar_points",
+        "last_axes_swapped",
+        "first_axes_swapped",
+        "offset",
+        "cropped",
+        "expanded",
+        "pooled",
+        "random_strides",
+    ),
 )
+# For samplers, whose first argument has channels that may be one grey plane.
+IMAGE_STRIDES = replace(STRIDES, stress=(*STRIDES.stress, "expanded_channels"))
 INPUTS = Option(
     "inputs", ("finite", "wild_points", "nan_pixels"), core=1, free=True, exclusive=("nan_pixels",)
 )
@@ -97,6 +127,8 @@ def allows_stress(choice: Choice, mode: str | None = None) -> bool:
         return False
     if ndim == 4 and (shape == "random" or choice.get("points", "hard") != "hard"):
         return False
+    if choice.get("strides") == "expanded_channels" and (choice.get("mask") or not plain_inputs):
+        return False
     if shape not in sizes.STRESS_SIZES:
         return True
     if ndim not in (None, *sizes.STRESS_SIZES[shape]) or (shape in sizes.POINT_COUNTS and not plain_inputs):
@@ -110,6 +142,8 @@ def allows_stress(choice: Choice, mode: str | None = None) -> bool:
         3,
         4,
     ):
+        return False
+    if shape in sizes.FILTERED and (mode not in (None, *SPLINES) or choice.get("prefilter") is False):
         return False
     if shape == "million_points" and mode not in (None, "nearest", "linear"):
         return False
@@ -180,11 +214,10 @@ def sampling_scenes(
             stressed(request) if choice.get("shape") in (*sizes.STRESS_SIZES, "random") else usual(request)
         )
         scene = replace(scene, pixels=ranges.in_range(choice.get("pixels", "unit"), scene.pixels, rng))
-        if choice.get("points", "hard") != "hard":
+        where = "inside" if choice.get("shape") in sizes.FILTERED else choice.get("points", "hard")
+        if where != "hard":
             shape = scene.points.shape[:-1]
-            scene = replace(
-                scene, points=places.placed(choice["points"], scene.size, shape, saturates(choice), rng)
-            )
+            scene = replace(scene, points=places.placed(where, scene.size, shape, saturates(choice), rng))
         if choice.get("inputs") == "wild_points":
             return scenes.with_wild_points(scene, saturates(choice), rng)
         return scenes.with_wild_pixels(scene, rng) if choice.get("inputs") == "nan_pixels" else scene

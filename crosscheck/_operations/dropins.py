@@ -117,7 +117,16 @@ GRID_SAMPLE = Operation(
         *(ALIGN_CORNERS, GRID_NDIM, DTYPE),
         replace(BATCH_SHAPE, values=(*BATCH_SHAPE.values, "inexact"), core=len(BATCH_SHAPE.values)),
         Option("layout", ("batch", "shared_grid", "shared_image"), core=1),
-        *(CHANNELS_LAST, STRIDES, common.INPUTS, PIXELS, POINTS, CALLS, common.BATCH, common.CHANNELS),
+        *(
+            CHANNELS_LAST,
+            common.IMAGE_STRIDES,
+            common.INPUTS,
+            PIXELS,
+            POINTS,
+            CALLS,
+            common.BATCH,
+            common.CHANNELS,
+        ),
     ),
     allows=_allows_grid,
     promised=lambda choice: not (choice.get("mode") == "bicubic" and choice.get("ndim") == 3),
@@ -291,7 +300,9 @@ MAP_COORDINATES = Operation(
         Option("order", (1, 0, 2, 3, 4, 5), label="order{}", primary=True),
         Option("mode", MAP_COORDINATES_MODES, primary=True),
         *(common.NDIM_TO_3, DTYPE, PREFILTER),
-        common.shapes(*sizes.LISTS, *sizes.LONG_POINTS, *sizes.SPARSE, without=["huge_batch"]),
+        common.shapes(
+            *sizes.LISTS, *sizes.FILTERED, *sizes.LONG_POINTS, *sizes.SPARSE, without=["huge_batch"]
+        ),
         Option("cval", ("zero", "scalar"), label="cval_{}"),
         *(STRIDES, common.INPUTS, PIXELS, POINTS, CALLS),
     ),

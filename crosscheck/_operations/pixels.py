@@ -2,8 +2,8 @@
 
 import numpy as np
 
-RANGES = ("byte", "fraction", "negative", "special", "large", "vast", "tiny")
-PAST_FLOAT16 = ("large", "vast", "tiny")
+RANGES = ("byte", "fraction", "negative", "binary", "labels", "raised", "special", "large", "vast", "tiny")
+PAST_FLOAT16 = ("labels", "large", "vast", "tiny")
 _SPECIAL = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 127.0, 128.0, 255.0, -255.0, 256.0)
 _NO_DATA = (-9999.0, -32768.0, 32767.0, 65535.0, -999.0, 1e6)
 
@@ -25,6 +25,9 @@ def in_range(name: str, noise: np.ndarray, rng: np.random.Generator) -> np.ndarr
         "byte": np.round(np.abs(noise) * 255),
         "fraction": np.abs(noise),
         "negative": noise * 3 - 5,
+        "binary": (noise > 0.2) * 1.0,
+        "labels": np.round(noise * 2.0 ** np.resize([4, 9, 17, 23], noise.shape)),
+        "raised": noise + 280,
         "vast": noise * 1e15,
         "tiny": noise * 1e-15,
     }

@@ -32,6 +32,11 @@ PROPORTIONS = {
     "portrait": _by_axes(3, 2, ((11,), (37,)), ((9, 4), (13, 5)), ((7, 5, 3), (7, 4, 3))),
     "turned": _by_axes(2, 5, ((5, 9), (9, 5)), ((3, 6, 4), (4, 6, 3))),
     "square": _by_axes(2, 4, ((4,), (33,)), ((6, 6), (7, 7)), ((4, 4, 4), (5, 5, 5))),
+    # In a volume, two lengths alone can be equal.
+    "square_slices": _by_axes(2, 3, ((3, 5, 5), (2, 4, 4))),
+    "square_rows": _by_axes(2, 3, ((5, 3, 5), (4, 2, 4))),
+    "square_columns": _by_axes(2, 3, ((5, 5, 3), (4, 4, 2))),
+    "magnified": _by_axes(2, 2, ((3,), (29,)), ((3, 4), (13, 17)), ((2, 3, 2), (9, 13, 8))),
     "same_size": _by_axes(2, 3, ((33,), (33,)), ((6, 9), (6, 9)), ((3, 4, 6), (3, 4, 6))),
     # Nothing tells one axis from another, or from the components of a point.
     "all_equal": {n: Sizes(max(n, 2), max(n, 2), (max(n, 2),) * n, (max(n, 2),) * n) for n in (1, 2, 3)},
@@ -78,6 +83,8 @@ LONG_POINTS = {
     "long_row": _by_axes(1, 1, ((7,), (_LONG,)), ((5, 7), (1, _LONG)), ((4, 3, 5), (1, 1, _LONG))),
     "long_column": _by_axes(1, 1, ((5, 7), (_LONG, 1)), ((4, 3, 5), (_LONG, 1, 1))),
 }
+# A spline's prefilter reads every pixel, so its large image is a whole one, with a few points inside.
+FILTERED = {"megapixel": _by_axes(1, 1, ((1031, 1021), (2, 3)), ((103, 101, 105), (1, 2, 3)))}
 # Of these only a few slices are made. They have few points, since some samplers weigh every pixel for each.
 SPARSE = {
     "wide_strip": _by_axes(2, 2, ((_STRIP,), (12,)), ((3, _STRIP), (3, 4)), ((2, 3, _STRIP), (1, 3, 4))),
@@ -89,7 +96,9 @@ SPARSE = {
     "plateau": _by_axes(1, 3, ((2**21 + 3,), (6,)), ((2161, 2053), (2, 3)), ((163, 165, 167), (1, 2, 3))),
     "huge_batch": _by_axes(10, 1, ((1_900_001,), (3,)), ((1379, 1381), (1, 3)), ((123, 125, 125), (1, 1, 3))),
 }
-STRESS_SIZES = PROPORTIONS | LISTS | POINT_COUNTS | TILES | SEAMS | PLANES | BIG | LONG_POINTS | SPARSE
+STRESS_SIZES = (
+    PROPORTIONS | LISTS | POINT_COUNTS | TILES | SEAMS | PLANES | BIG | FILTERED | LONG_POINTS | SPARSE
+)
 
 _MOST_PIXELS, _MOST_TAPS = 2**18, 2**19  # of a random case, over all planes
 

@@ -11,6 +11,7 @@ import numpy as np
 from crosscheck._cases.case import Case
 from crosscheck._core.call import Call
 from crosscheck._core.loading import name_of
+from crosscheck._core.memory import REPEATING
 from crosscheck._engine.user_function import TIMEOUT, UserFunction
 from crosscheck._frameworks import NUMPY
 from crosscheck._frameworks.base import Dialect
@@ -69,7 +70,7 @@ def _needs_the_harness(user: UserFunction, failing: Failing) -> bool:
     call, mismatch = failing.call, failing.mismatch
     is_derivative = mismatch.kind != "output" and user.order > 0
     # A cotangent has the image's layout, and NumPy's slices run backwards.
-    in_memory = call.memory.layout == "expanded" or (
+    in_memory = call.memory.layout in REPEATING or (
         call.memory.layout != "contiguous"
         and (is_derivative or (user.framework is NUMPY and call.memory.layout == "sliced"))
     )
@@ -79,7 +80,7 @@ def _needs_the_harness(user: UserFunction, failing: Failing) -> bool:
         or not 0 < min(array.size for array in call.arrays.values()) <= _count(call) <= _MOST_NUMBERS
         or mismatch.way
         or mismatch.cause == SIDE_EFFECT
-        or (call.varied and not mismatch.raised)
+        or ((call.varied or call.concurrent) and not mismatch.raised)
         or in_memory
         or (user.backward and is_derivative)
     )

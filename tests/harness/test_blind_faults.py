@@ -26,6 +26,8 @@ LIKELY = {
     "side effects": "calls",
     "ways of calling": "calls",
 }
+# Level `core` does not ask for thread safety, which a right kernel with a workspace of its own may lack.
+STRICT = {"coordinate_scratch_shared_by_threads": {"calls": ["concurrent"]}}
 
 
 def test_no_fault_is_lost_to_a_name_that_comes_twice():
@@ -36,7 +38,7 @@ def test_no_fault_is_lost_to_a_name_that_comes_twice():
 @pytest.mark.usefixtures("no_investigation")
 @pytest.mark.parametrize("name", FAULTS)
 def test_it_is_caught(name):
-    fault = FAULTS[name]
+    fault = FAULTS[name]._replace(only=FAULTS[name].only | STRICT.get(name, {}))
     options = {"like": fault.like, "framework": fault.framework, "only": fault.only, "isolate": False}
     if fault.kind == "declining":
         assert crosscheck.check(fault.function, **options).failures

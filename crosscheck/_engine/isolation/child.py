@@ -7,6 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -193,11 +194,11 @@ def _settle(connection: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    last = 0.0
+    last, serving = 0.0, threading.get_ident()  # Two threads' messages would mix.
 
     def beat() -> None:
         nonlocal last
-        if time.monotonic() - last > _TICK:
+        if time.monotonic() - last > _TICK and threading.get_ident() == serving:
             last = time.monotonic()
             connection.send(("heartbeat", None))
 
@@ -205,7 +206,8 @@ def _settle(connection: Connection) -> None:
         message: Any, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
     ) -> None:
         builtin = next(kind for kind in category.__mro__ if kind.__module__ == "builtins")
-        connection.send(("warning", (str(message), builtin, filename, lineno)))
+        if threading.get_ident() == serving:
+            connection.send(("warning", (str(message), builtin, filename, lineno)))
 
     heartbeat_listeners[:] = [beat]
     warnings.showwarning = forward

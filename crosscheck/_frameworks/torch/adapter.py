@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 from crosscheck._core.call import Call
 from crosscheck._core.dtypes import dtype_name, numpy_dtype
 from crosscheck._core.errors import SideEffectError, UsageError, summarize
-from crosscheck._core.memory import COTANGENT, Memory, Placement
+from crosscheck._core.memory import COTANGENT, REPEATING, Memory, Placement
 from crosscheck._core.process import heartbeat
 from crosscheck._frameworks.base import (
     Adapter,
@@ -171,7 +171,7 @@ class TorchAdapter(Adapter):
 
     def pushforward(self, function: Callable, call: Call, tangents: Arrays) -> list[np.ndarray]:
         # PyTorch gives a tangent the strides of its value, and an expanded one has no room for it.
-        tensors = self._tensors(replace(call, memory=Memory()) if call.memory.layout == "expanded" else call)
+        tensors = self._tensors(replace(call, memory=Memory()) if call.memory.layout in REPEATING else call)
         with forward_ad.dual_level():
             for name, tangent in tangents.items():
                 tensors[name] = forward_ad.make_dual(tensors[name], self._tensor(tangent).to(tensors[name]))
