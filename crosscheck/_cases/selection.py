@@ -117,7 +117,7 @@ class Plan:
         )
 
     def unlike(self, case: Case) -> Case:
-        """A case in the same axes and type, which otherwise differs from that one as far as this plan allows."""
+        """A case in the same axes and type, which otherwise differs as far as this plan allows."""
         other = self.plain(case)
         for option in self.options:
             is_kernels = option.primary and option.name not in ("ndim", "dtype")
