@@ -13,7 +13,7 @@ from crosscheck._engine.implementations import Implementation
 from crosscheck._operations import OPERATIONS, find_operation
 from crosscheck._operations.operation import Operation
 from crosscheck._operations.options import Choice, Option
-from crosscheck._operations.sizes import SEAMS
+from crosscheck._operations.sizes import LONG_POINTS, SEAMS
 
 
 class Task(NamedTuple):
@@ -90,7 +90,11 @@ def schedule(
                 operation, _usual(whole), operation.allows, "axes" if full else "once", seed
             )
         for case in {case.id: case for case in further if case.id not in every}.values():
-            tasks.append(Task(case, [s for s in taking if _bears(s, case, everything)]))
+            # A drop-in shares its kernels with `sample`, which has the slowest cases for both.
+            is_brief = not (everything or len(selected) == 1 or operation.run.identities)
+            if not (is_brief and case.options.get("shape") in LONG_POINTS):
+                bearing = [s for s in taking if _bears(s, case, everything)]
+                tasks.append(Task(case, [s for s in bearing if not (is_brief and s.traces_jacobians)]))
         for index, case in enumerate(_on_pictures(operation, options, pictures, full, turn, seed)):
             # On a CPU, one that takes no pairs gets the first picture of `sample` alone.
             first = full or (index == 0 and bool(operation.run.identities))
@@ -102,12 +106,10 @@ def schedule(
 
 
 def _usual(options: Sequence[Option]) -> list[Option]:
-    """Stress cases are in float32 and float64, as in `check`, unless the run has neither."""
+    """Stress cases have the types and axes of level `core`, as in `check`, unless the run has none of those."""
+    core = {"dtype": ("float64", "float32"), "ndim": (1, 2, 3)}
     return [
-        o.restricted([v for v in o.values if v in ("float64", "float32")] or o.values)
-        if o.name == "dtype"
-        else o
-        for o in options
+        o.restricted([v for v in o.values if v in core.get(o.name, o.values)] or o.values) for o in options
     ]
 
 
