@@ -61,14 +61,18 @@ class Positions:
 
     def near_kinks(self, argument: np.ndarray, compute: str) -> np.ndarray:
         """Per point and axis, whether rounding in `compute` can put it on either side of a half pixel."""
-        rows, pixels = self._rows(argument), self.pixels(argument)
-        with np.errstate(invalid="ignore", over="ignore"):
-            distance = np.abs(pixels - np.round(2 * pixels) / 2)
-            in_binary = (rows % _EXACT_STEP == 0) & (np.frexp(self.pixels_per_unit)[0] == 0.5)
-            exact = (distance == 0 if self.align_corners is None else in_binary) & (not self.either)
-            return (distance <= self._rounding(pixels, compute)) & ~(
-                exact | self.exact | (self.pixels_per_unit == 0)
-            )
+        rows = self._rows(argument)
+        near = np.zeros(rows.shape, bool)
+        # Axis by axis, since NumPy is slow along a last axis of two or three.
+        for axis, scale in enumerate(self.pixels_per_unit) if not self.exact else ():
+            with np.errstate(invalid="ignore", over="ignore"):
+                pixels = rows[:, axis] * scale + self._origin[axis]
+                distance = np.abs(pixels - np.round(2 * pixels) / 2)
+                (close,) = np.nonzero(distance <= _rounding(pixels, self.size[axis], compute))
+            in_binary = (rows[close, axis] % _EXACT_STEP == 0) & (np.frexp(scale)[0] == 0.5)
+            exact = (distance[close] == 0 if self.align_corners is None else in_binary) & (not self.either)
+            near[close, axis] = ~exact & (scale != 0)
+        return near
 
     def sides(self, argument: np.ndarray, compute: str) -> Iterator[np.ndarray]:
         """The argument in float64, with those points moved before, behind or onto their kinks."""
@@ -76,14 +80,11 @@ class Positions:
         if not near.any():
             return
         pixels = np.where(near, pixels, 0)
-        kinks, step = np.round(2 * pixels) / 2, self._rounding(pixels, "float64")
+        kinks, step = np.round(2 * pixels) / 2, _rounding(pixels, np.array(self.size), "float64")
         choices = product(*[(1, -1, 0) if any_near else (1,) for any_near in map(np.any, near.T)])
         for signs in sorted(choices, key=lambda signs: (signs.count(0), len(set(signs)))):
             moved = self._rows(self.encode(kinks + np.array(signs) * step))
             yield self._from_rows(np.where(near, moved, rows)).reshape(argument.shape)
-
-    def _rounding(self, pixels: np.ndarray, compute: str) -> np.ndarray:
-        return 2 * epsilon(compute) * (np.abs(pixels) + np.array(self.size))
 
     def _rows(self, argument: np.ndarray) -> np.ndarray:
         return self.components(argument)[:, :: -1 if self.reverse else 1]
@@ -91,3 +92,7 @@ class Positions:
     def _from_rows(self, rows: np.ndarray) -> np.ndarray:
         rows = rows[..., :: -1 if self.reverse else 1]
         return np.ascontiguousarray(np.moveaxis(rows, -1, 0) if self.components_first else rows)
+
+
+def _rounding(pixels: np.ndarray, lengths: np.ndarray | int, compute: str) -> np.ndarray:
+    return 2 * epsilon(compute) * (np.abs(pixels) + lengths)

@@ -1,7 +1,8 @@
 """The right answers to one request."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,8 +14,12 @@ from crosscheck._judge.observation import Observation
 class Sides:
     """The answers with some `points` moved to each side of their kinks, computed only when asked for."""
 
-    def __init__(self, points: np.ndarray, pending: Iterator[Observation]) -> None:
-        self.points, self._pending, self._known = points, pending, list[Observation]()
+    def __init__(self, find: Callable[[], np.ndarray], pending: Iterator[Observation]) -> None:
+        self._find, self._pending, self._known = find, pending, list[Observation]()
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return self._find()
 
     def __iter__(self) -> Iterator[Observation]:
         yield from list(self._known)

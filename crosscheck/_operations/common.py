@@ -32,7 +32,7 @@ SHAPE = Option(
     exclusive=("large",),
     once=(
         "long_column",
-        "million_points",
+        "many_points",
         "plateau",
         "megapixel",
         "huge_batch",
@@ -145,7 +145,7 @@ def allows_stress(choice: Choice, mode: str | None = None) -> bool:
         return False
     if shape in sizes.FILTERED and (mode not in (None, *SPLINES) or choice.get("prefilter") is False):
         return False
-    if shape == "million_points" and mode not in (None, "nearest", "linear"):
+    if shape == "many_points" and mode not in (None, "nearest", "linear"):
         return False
     if shape in sizes.SPARSE:
         # Along one axis of this length, float32 has no room for a fraction of a pixel.

@@ -27,7 +27,8 @@ def hard_points(size: tuple[int, ...], count: int, compute: str, rng: np.random.
     spare = max(count - sum(map(len, groups)), 0)
     groups.append(rng.uniform(0, last, ((spare + 1) // 2, len(size))))
     groups.append(rng.uniform(-2, last + 2, (spare // 2, len(size))))
-    return rng.permutation(np.concatenate(groups))[:count]
+    points = np.concatenate(groups)
+    return points.take(rng.permutation(len(points))[:count], axis=0)
 
 
 def _around_an_axis(n: int) -> list[float]:

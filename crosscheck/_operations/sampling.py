@@ -341,7 +341,7 @@ SPLAT = Operation(
             NDIM,
             DTYPE,
             LAYOUT,
-            common.shapes(*sizes.PLANES, *sizes.LISTS, *sizes.LONG_POINTS, without=["million_points"]),
+            common.shapes(*sizes.PLANES, *sizes.LISTS, *sizes.LONG_POINTS, without=["many_points"]),
         ),
         *(
             INDEXING,

@@ -76,10 +76,8 @@ SEAMS = {
     "long": _by_axes(1, 2, ((531, 2, 3), (801, 1, 5))),
 }
 LONG_POINTS = {
-    # More than 1,024 blocks of 1,024 threads take at once.
-    "million_points": _by_axes(
-        1, 1, ((701,), (1025**2,)), ((33, 47), (1025, 1025)), ((9, 13, 11), (5, 205, 1025))
-    ),
+    # More than 1,024 blocks of 256 threads take at once.
+    "many_points": _by_axes(1, 1, ((701,), (515**2,)), ((33, 47), (515, 515)), ((9, 13, 11), (5, 103, 515))),
     "long_row": _by_axes(1, 1, ((7,), (_LONG,)), ((5, 7), (1, _LONG)), ((4, 3, 5), (1, 1, _LONG))),
     "long_column": _by_axes(1, 1, ((5, 7), (_LONG, 1)), ((4, 3, 5), (_LONG, 1, 1))),
 }

@@ -82,7 +82,9 @@ def answer(name: str, call: Call, request: Request) -> Expectation:
 
     def sides(positions: Positions) -> Sides:
         moved = (wide.with_arrays({positions.argument: side}) for side in positions.sides(points, compute))
-        return Sides(np.asarray(positions.near_kinks(points, compute).any(axis=1)), map(observed, moved))
+        return Sides(
+            lambda: np.asarray(positions.near_kinks(points, compute).any(axis=1)), map(observed, moved)
+        )
 
     return Expectation(
         call, request, observed(wide), sides(positions), sides(replace(positions, either=True))
