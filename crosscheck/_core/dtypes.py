@@ -1,18 +1,25 @@
 """Element types, by NumPy's names, bfloat16 included."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gridtruth.dtypes import FLOATS
 
-_FLOAT_TYPES = (np.float64, np.float32, np.float16, ml_dtypes.bfloat16)
-
 
 def numpy_dtype(name: str) -> np.dtype:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    return np.dtype(_ml_dtypes().bfloat16 if name == "bfloat16" else name)
+
+
+def _ml_dtypes() -> Any:
+    """Importing it takes as long as a hundred small cases, and only bfloat16 needs it."""
+    return import_module("ml_dtypes")
+
+
+def _limits(name: str) -> np.finfo:
+    return (_ml_dtypes().finfo if name == "bfloat16" else np.finfo)(numpy_dtype(name))
 
 
 def dtype_name(dtype: Any) -> str:
@@ -23,20 +30,20 @@ def dtype_name(dtype: Any) -> str:
 
 
 def is_float(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.type in _FLOAT_TYPES
+    return isinstance(value, np.ndarray) and value.dtype.type.__name__ in FLOATS
 
 
 @cache
 def epsilon(name: str) -> float:
     """The gap between 1 and the next number; 0 for a type that does not round."""
-    return float(ml_dtypes.finfo(numpy_dtype(name)).eps) if name in FLOATS else 0.0
+    return float(_limits(name).eps) if name in FLOATS else 0.0
 
 
 def underflow(name: str) -> float:
     """What a result may lose near 0. XLA and GPUs flush denormals, except those of float16."""
     if name not in FLOATS:
         return 0.0
-    info = ml_dtypes.finfo(numpy_dtype(name))
+    info = _limits(name)
     return float(info.smallest_subnormal if name == "float16" else info.smallest_normal)
 
 

@@ -28,6 +28,8 @@ LIKELY = {
 }
 # Level `core` does not ask for thread safety, which a right kernel with a workspace of its own may lack.
 STRICT = {"coordinate_scratch_shared_by_threads": {"calls": ["concurrent"]}}
+# `check` promises to need only one backward pass of each graph, so this one is no fault to it.
+ACCEPTED = {"first_backward_consumes_the_saved_slopes"}
 
 
 def test_no_fault_is_lost_to_a_name_that_comes_twice():
@@ -36,7 +38,7 @@ def test_no_fault_is_lost_to_a_name_that_comes_twice():
 
 @pytest.mark.filterwarnings("ignore:Since version 1.3.0")
 @pytest.mark.usefixtures("no_investigation")
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [name for name in FAULTS if name not in ACCEPTED])
 def test_it_is_caught(name):
     fault = FAULTS[name]._replace(only=FAULTS[name].only | STRICT.get(name, {}))
     options = {"like": fault.like, "framework": fault.framework, "only": fault.only, "isolate": False}
