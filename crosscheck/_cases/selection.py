@@ -116,12 +116,12 @@ class Plan:
             self.seed,
         )
 
-    def unlike(self, case: Case) -> Case:
-        """A case in the same axes and type, which otherwise differs as far as this plan allows."""
+    def unlike(self, case: Case, shape: str) -> Case:
+        """A case in the same axes and type, with that shape and another kernel if this plan has them."""
         other = self.plain(case)
         for option in self.options:
             is_kernels = option.primary and option.name not in ("ndim", "dtype")
-            values = option.values if is_kernels else [v for v in option.all_values if v == "portrait"]
+            values = option.values if is_kernels else [v for v in option.all_values if v == shape]
             changed = (
                 replace(other, options={**other.options, option.name: v})
                 for v in values

@@ -23,6 +23,9 @@ _MIXED: tuple[Choice, ...] = (
     {"shape": "channels16", "strides": "channels_last_memory"},
     {"shape": "past_tile", "strides": "cropped"},
     {"shape": "single", "calls": "varied"},
+    {"cval": "scalar", "calls": "varied"},
+    {"fill": "scalar", "calls": "varied"},
+    {"prefilter": False, "calls": "varied"},
 )
 _MOST_DRAWS = 1000  # for one case of a search
 

@@ -27,7 +27,7 @@ class Call:
     memory: Memory = field(default_factory=Memory)
     window: Window | None = None  # if the first argument holds only some slices of the image
     varied: bool = False  # whether it is also made in each of the other ways of calling
-    other: "Call | None" = None  # one with other options and shapes, which may come before its backward pass
+    others: tuple["Call", ...] = ()  # with other options and shapes, to come before its results are used
     concurrent: bool = False  # whether it is also made while another thread calls the function
     is_pure: bool = False  # whether the function must leave its arguments alone, and keep no state
     omissible: tuple[str, ...] = ()  # the keywords that are at their defaults

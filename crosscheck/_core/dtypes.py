@@ -18,7 +18,7 @@ def _ml_dtypes() -> Any:
     return import_module("ml_dtypes")
 
 
-def _limits(name: str) -> np.finfo:
+def float_limits(name: str) -> np.finfo:
     return (_ml_dtypes().finfo if name == "bfloat16" else np.finfo)(numpy_dtype(name))
 
 
@@ -36,14 +36,14 @@ def is_float(value: Any) -> bool:
 @cache
 def epsilon(name: str) -> float:
     """The gap between 1 and the next number; 0 for a type that does not round."""
-    return float(_limits(name).eps) if name in FLOATS else 0.0
+    return float(float_limits(name).eps) if name in FLOATS else 0.0
 
 
 def underflow(name: str) -> float:
     """What a result may lose near 0. XLA and GPUs flush denormals, except those of float16."""
     if name not in FLOATS:
         return 0.0
-    info = _limits(name)
+    info = float_limits(name)
     return float(info.smallest_subnormal if name == "float16" else info.smallest_normal)
 
 

@@ -119,8 +119,9 @@ class UserFunction:
 
     def call(self, case: Case, scene: Scene | None = None, *, either: bool | None = None) -> Call:
         call = case.call(scene, either=self.kinks == "either" if either is None else either)
-        if call.varied and (other := self.plan.unlike(case)).options["calls"] != "varied":
-            call = replace(call, other=self.as_passed(self.call(other)))
+        if call.varied:
+            others = (self.plan.unlike(case, shape).call() for shape in ("one_point", "portrait"))
+            call = replace(call, others=tuple(map(self.as_passed, others)))
         if self.wrt is None:
             return call
         names = dict(enumerate(call.args)) | {name: name for name in (*call.args, *call.wrt, "fill")}

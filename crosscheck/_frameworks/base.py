@@ -73,12 +73,16 @@ class Adapter(ABC):
     def overwrite(self, array: Any, values: np.ndarray) -> None:
         array[...] = values
 
+    def buffer_of(self, array: Any) -> np.ndarray | None:
+        """All of the memory that an argument is a view of, where that can be had."""
+        return None
+
     def other_modes(self, function: Callable, call: Call) -> Mapping[str, Callable[[], Pullback]]:
         """The ways of calling that only this framework has, by the words for them."""
         return {}
 
     def require_unchanged(self, call: Call, arguments: Mapping[str, Any]) -> None:
-        for name, array in call.arrays.items() if call.is_pure else ():
+        for position, (name, array) in enumerate(call.arrays.items()) if call.is_pure else ():
             windowed = call.window is not None and name == call.image
             try:
                 now = self.read(
@@ -86,10 +90,12 @@ class Adapter(ABC):
                 )
             except (RuntimeError, IndexError) as error:
                 raise SideEffectError(f"leaves its argument {name} unusable") from error
-            # A conversion may change the bits of a NaN.
-            is_same = now.shape == array.shape and now.tobytes() == array.astype(now.dtype).tobytes()
-            if not (is_same or np.array_equal(now.astype(float), array.astype(float), equal_nan=True)):
+            if not _is_same(now, array):
                 raise SideEffectError(f"changes its argument {name} in place")
+            placement = call.memory.place(array, position)
+            buffer = self.buffer_of(arguments[name]) if placement else None
+            if placement and buffer is not None and not _is_same(buffer, placement.store(array)):
+                raise SideEffectError(f"writes to memory beside its argument {name}")
 
     def shapes(self, function: Callable, call: Call) -> list[np.ndarray]:
         """Arrays with the shape and type of each part of the result, as cheaply as they can be had."""
@@ -148,6 +154,13 @@ class Framework:
             return import_module(f"{__package__}.{self.name}.adapter").ADAPTER
         except ModuleNotFoundError as error:
             raise UsageError(f"framework {self.name!r} is not installed: {error}") from error
+
+
+def _is_same(now: np.ndarray, before: np.ndarray) -> bool:
+    if now.shape == before.shape and now.tobytes() == before.astype(now.dtype).tobytes():
+        return True
+    # A conversion may change the bits of a NaN.
+    return np.array_equal(now.astype(float), before.astype(float), equal_nan=True)
 
 
 def count_rows(cotangents: Cotangents) -> int:

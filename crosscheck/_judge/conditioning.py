@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import sqrt
 
-import ml_dtypes
 import numpy as np
 
 from crosscheck._core.accuracy import ROUNDINGS, Accuracy
 from crosscheck._core.call import Call
-from crosscheck._core.dtypes import epsilon, finite_magnitudes, is_float, largest
+from crosscheck._core.dtypes import epsilon, finite_magnitudes, float_limits, is_float, largest
 from crosscheck._core.probe import Probe, Request
 from crosscheck._judge.observation import Observation
 
@@ -116,7 +115,7 @@ class Experiments:
 
     def _moved_call(self, change: Change, kept: Sequence[str]) -> Call:
         def moved(array: np.ndarray) -> np.ndarray:
-            most = float(ml_dtypes.finfo(array.dtype).max)
+            most = float(float_limits(array.dtype.name).max)
             changed = np.clip(change(array.astype(np.float64)), -most, most).astype(array.dtype)
             return np.where(np.isfinite(array), changed, array)
 

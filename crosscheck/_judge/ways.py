@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -35,6 +35,16 @@ def observe_subject(adapter: Adapter, function: Callable, call: Call, request: R
     seen = observe(adapter, function, call, replace(request, magnitudes=False))
     if [part.shape for part in seen.outputs] != request.shapes:
         return seen
+    if isinstance(seen.errors.get("gradient"), NotImplementedError) and len(call.differentiable) > 1:
+        # A kernel may have a gradient for only some of its arguments.
+        for name in call.differentiable:
+            alone = observe(
+                adapter, function, replace(call, wrt=(name,)), replace(request, magnitudes=False, order=1)
+            )
+            seen.values |= {probe: value for probe, value in alone.values.items() if probe.argument}
+        call = replace(
+            call, wrt=tuple(dict.fromkeys(probe.argument for probe in seen.values if probe.argument))
+        )
     # Finite differences are not the function's own gradients, so other ways of taking them show nothing.
     has_gradients = any(probe.kind == "gradient" for probe in seen.values) and not seen.uncertainty
     ways = _Ways(adapter, function, call if has_gradients else replace(call, wrt=()), request)
@@ -110,6 +120,12 @@ class _Ways:
             yield "when read after a later call", partial(self._overlapped, self._values)
         if adapter.can_start and wrt:
             yield "when another call comes before the backward pass", partial(self._overlapped, call)
+        if adapter.is_mutable and call.others:
+            for own in [self._values, call][: 1 + bool(wrt)]:
+                words = (
+                    f"when other calls come before {'the backward pass' if own.wrt else 'its result is read'}"
+                )
+                yield words, partial(self._overlapped, own, call.others)
         if adapter.is_mutable:
             yield "when its arguments are used again with new values", self._updated
             yield "when its arguments are overwritten after the call", self._aliased
@@ -157,17 +173,22 @@ class _Ways:
         started = self._start(call)
         return self._read(started, started.backward(self._cotangents))
 
-    def _overlapped(self, call: Call) -> Pullback:
+    def _overlapped(self, call: Call, others: Sequence[Call] = ()) -> Pullback:
         """As in a model that samples twice: forward, forward, backward, backward, and only then a look."""
-        first, second = self._start(call), self._start(_decoy(call))
-        if call.other is not None and not self._adapter.compiles:
-            with suppress(Exception):  # It has a case of its own.
-                self._start(replace(call.other, wrt=call.wrt))
+        first = self._start(call)
+        self._interpose(call, others)
+        second = self._start(_decoy(call))
+        self._interpose(call, others)
         gradients = first.backward(self._cotangents)
         second.backward(_flipped(self._cotangents))
         for _ in range(_LATER_CALLS * self._adapter.is_mutable):
             self._start(_decoy(call)).backward(_flipped(self._cotangents))
         return self._read(first, gradients)
+
+    def _interpose(self, call: Call, others: Sequence[Call]) -> None:
+        for other in others:
+            with suppress(Exception):  # It has a case of its own.
+                self._start(replace(other, wrt=call.wrt))
 
     def _concurrent(self) -> Pullback:
         """The first of several results that differs from an undisturbed one, if any does."""

@@ -34,6 +34,7 @@ SHAPE = Option(
         "long_column",
         "many_points",
         "plateau",
+        "nearly_big",
         "megapixel",
         "huge_batch",
         "tall_strip",
@@ -188,6 +189,9 @@ def sampling_scenes(
         scene = scenes.small_scene(
             size or size_of(choice), compute_dtype(choice), rng, request.pictures, many
         )
+        if WIDTHS[mode_of(choice)] > 2:
+            # For a wide kernel, the outer half of the first pixel outside tells more than the inner.
+            scene = replace(scene, points=np.where(scene.points == -0.3, -0.7, scene.points))
         if choice.get("shape") == "single":
             scene = scenes.as_single(scene)
         scene = scenes.with_many_channels(scene, rng) if choice.get("shape") == "deep" else scene

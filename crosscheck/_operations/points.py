@@ -32,7 +32,7 @@ def hard_points(size: tuple[int, ...], count: int, compute: str, rng: np.random.
 
 
 def _around_an_axis(n: int) -> list[float]:
-    edges = [0, n - 1, -0.5, n - 0.5, -1, n, -0.7, n - 0.8, -1.5, n + 0.5]
+    edges = [0, n - 1, -0.5, n - 0.5, -1, n, -0.3, n - 0.8, -1.5, n + 0.5]
     # On the second fold of `mirror`, and between one and three images away, in either phase.
     far = [2 * (n - 1), -n - 1.3, 2 * n + 1.7, -2 * n - 2.5]
     return [*edges, *far]

@@ -67,8 +67,11 @@ PLANES = {
     "batch32": _counts(32, 1),
     "batch1027": _counts(1027, 2, (1, 2)),
 }
-# Over 2 ** 16 pixels a plane.
-BIG = {"big": _by_axes(2, 2, ((2003,), (17,)), ((263, 259), (4, 6)), ((41, 43, 40), (2, 3, 6)))}
+# Just over 2 ** 16 pixels a plane, and just under, where a signed offset has wrapped.
+BIG = {
+    "nearly_big": _by_axes(1, 1, ((251, 257), (4, 6)), ((39, 41, 40), (2, 3, 6))),
+    "big": _by_axes(2, 2, ((2003,), (17,)), ((263, 259), (4, 6)), ((41, 43, 40), (2, 3, 6))),
+}
 # Several points lie in every cell along a long axis, and so on each seam between tiles of the image.
 SEAMS = {
     "wide": _by_axes(1, 2, ((531,), (4001,)), ((3, 531), (5, 801)), ((2, 3, 531), (1, 5, 801))),

@@ -18,6 +18,7 @@ FAULTS = {
     for batch in BATCHES
     for name, fault in import_module(f"tests.harness.blind.{batch}").FAULTS.items()
 }
+QUICK = import_module("tests.harness.blind.batch_1").FAULTS
 # The option that the cases of each kind differ in. They come first, which only saves time.
 LIKELY = {
     "values": "pixels",
@@ -38,7 +39,14 @@ def test_no_fault_is_lost_to_a_name_that_comes_twice():
 
 @pytest.mark.filterwarnings("ignore:Since version 1.3.0")
 @pytest.mark.usefixtures("no_investigation")
-@pytest.mark.parametrize("name", [name for name in FAULTS if name not in ACCEPTED])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK))
+        for name in FAULTS
+        if name not in ACCEPTED
+    ],
+)
 def test_it_is_caught(name):
     fault = FAULTS[name]._replace(only=FAULTS[name].only | STRICT.get(name, {}))
     options = {"like": fault.like, "framework": fault.framework, "only": fault.only, "isolate": False}

@@ -98,6 +98,10 @@ class TorchAdapter(Adapter):
 
         return Started(tensors, parts, backward)
 
+    def buffer_of(self, array: Any) -> np.ndarray:
+        length = array.untyped_storage().nbytes() // array.element_size()
+        return self.read(array.detach().as_strided((length,), (1,), 0))
+
     def other_modes(self, function: Callable, call: Call) -> Mapping[str, Callable[[], Pullback]]:
         def under(mode: Callable) -> Pullback:
             # A model's parameters still require gradients while it is evaluated.
