@@ -106,7 +106,7 @@ def schedule(
 
 
 def _usual(options: Sequence[Option]) -> list[Option]:
-    """Stress cases have the types and axes of level `core`, as in `check`, unless the run has none of those."""
+    """Stress cases have the types and axes of level `core`, as in `check`, if the run has any of those."""
     core = {"dtype": ("float64", "float32"), "ndim": (1, 2, 3)}
     return [
         o.restricted([v for v in o.values if v in core.get(o.name, o.values)] or o.values) for o in options

@@ -42,13 +42,14 @@ def closest_difference(
                 break
         return found
 
+    is_slope = call.is_derivative or probe.kind == "forward" or probe.argument == call.positions.argument
+    has_sides = is_slope or call.positions.jumps
     # A fault away from every kink is one whichever side is taken, so no side needs to be computed.
     if (wrong & ~every.points[owners]).any():
-        doubtful = wrong & every.points[owners]
+        doubtful = wrong & every.points[owners] & has_sides
         return Closest(
             best._replace(share=np.where(doubtful, 0, best.share), error=np.where(doubtful, 0, best.error))
         )
-    is_slope = call.is_derivative or probe.kind == "forward" or probe.argument == call.positions.argument
     if not call.positions.either and not (wrong & ~near.points[owners]).any():
         best = within(near, between=False)
         if best.passes:
@@ -56,7 +57,6 @@ def closest_difference(
     lenient = within(every, between=is_slope)
     if call.positions.either or not lenient.passes:
         # That says something only if other points pass, and if what is judged can have sides at all.
-        has_sides = is_slope or call.positions.jumps
         return Closest(lenient, at_kink=has_sides and not every.points.all())
     # The worst element to show is one that is on its kink exactly, if there is one.
     exact = (best.share > 1) & ~near.points[owners]
