@@ -63,6 +63,17 @@ class Case:
         tokens += [f"{_SEARCH}{self.draw}"] * bool(self.draw)
         return "-".join([self.name, *tokens]) + (f"@{self.picture}" if self.picture else "")
 
+    @property
+    def _channel_axis(self) -> int | None:
+        options = self.options
+        if (
+            self.operation.convention
+            and options.get("layout") == "batch"
+            and options.get("fill", "zero") == "zero"
+        ):
+            return -1 if options.get("channels_last") else 1
+        return None
+
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(f"{self.id} {purpose}".encode(errors="replace"))])
 
@@ -109,6 +120,7 @@ class Case:
             call.on_either_side() if either else call,
             memory=Memory(strides, seed=self.seed + self.draw),
             dense=call.dense and not scene.whole and (dense or not self.is_stress),
+            channel_axis=self._channel_axis,
             is_pure=True,
             varied=self.options.get("calls") == "varied",
             concurrent=self.options.get("calls") == "concurrent",

@@ -29,6 +29,7 @@ class Call:
     varied: bool = False  # whether it is also made in each of the other ways of calling
     others: tuple["Call", ...] = ()  # with other options and shapes, to come before its results are used
     concurrent: bool = False  # whether it is also made while another thread calls the function
+    channel_axis: int | None = None  # of the image and the result, where that is linear in each channel
     is_pure: bool = False  # whether the function must leave its arguments alone, and keep no state
     omissible: tuple[str, ...] = ()  # the keywords that are at their defaults
     dense: bool = True  # whether the call is small enough for dense Jacobians

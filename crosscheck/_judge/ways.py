@@ -113,6 +113,11 @@ class _Ways:
             _SCALES.items() if wrt and all(a.itemsize > 2 for a in call.arrays.values()) else ()
         ):
             yield f"for a {size} cotangent, scaled back", partial(self._pull, call, scale)
+        if call.channel_axis is not None and call.arrays[call.image].dtype in (np.float32, np.float64):
+            yield (
+                "for channels of very different sizes, scaled back",
+                partial(self._unevenly, call.channel_axis),
+            )
         if omitted := [name for name in call.omissible if self._may_omit(name)]:
             kwargs = {name: value for name, value in call.kwargs.items() if name not in omitted}
             yield _WITHOUT_DEFAULTS, partial(self._pull, replace(call, kwargs=kwargs))
@@ -159,6 +164,16 @@ class _Ways:
         return replace(
             found, gradients={name: g / g.dtype.type(scale) for name, g in found.gradients.items()}
         )
+
+    def _unevenly(self, axis: int) -> Pullback:
+        image = self._call.arrays[self._call.image]
+        scales = np.resize([*_SCALES.values(), 1.0], image.shape[axis]).astype(image.dtype)
+
+        def along(array: np.ndarray) -> np.ndarray:
+            return scales.reshape([-1 if a == axis % array.ndim else 1 for a in range(array.ndim)])
+
+        found = self._pull(self._values.with_arrays({self._call.image: image * along(image)}))
+        return Pullback([part / along(part) for part in found.outputs], {})
 
     def _start(self, call: Call) -> Started:
         return self._adapter.start(self._function, call)

@@ -34,6 +34,7 @@ SHAPE = Option(
         "long_column",
         "many_points",
         "plateau",
+        "long_list",
         "nearly_big",
         "megapixel",
         "huge_batch",

@@ -46,6 +46,7 @@ PROPORTIONS = {
 # For functions whose points may have any shape. As many points as axes can be taken for their transpose.
 LISTS = {
     "listed": _by_axes(1, 2, ((5, 7), (37,)), ((4, 3, 5), (37,))),
+    "long_list": _by_axes(1, 1, ((37, 43), (8209,)), ((13, 11, 17), (8209,))),
     "short_list": _by_axes(1, 2, ((7,), (1,)), ((5, 7), (2,)), ((4, 3, 5), (3,))),
 }
 POINT_COUNTS = {

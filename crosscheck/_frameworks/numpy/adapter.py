@@ -116,7 +116,7 @@ def _flatten(parts: list[np.ndarray]) -> np.ndarray:
 def _placed(call: Call, name: str, position: int) -> np.ndarray:
     array = call.arrays[name]
     if call.memory.layout == "sliced" and call.memory.only in (None, position) and array.ndim:
-        return np.repeat(array[..., ::-1], 2, axis=-1)[..., ::-2]  # NumPy alone has negative strides.
+        return np.flip(np.repeat(np.flip(array), 2, axis=-1))[..., ::2]  # NumPy alone has negative strides.
     placement = call.memory.place(array, position)
     return placement.view(placement.store(array), array.shape) if placement else call.copy_of(name)
 
