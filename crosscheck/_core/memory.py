@@ -70,6 +70,8 @@ class Memory:
             order[-2:] = order[-2:][::-1]
         elif layout == "first_axes_swapped":
             order[:2] = order[:2][::-1]
+        elif layout == "rolled":
+            order.insert(0, order.pop())
         elif layout == "offset":
             offset = 2 * position + 5
         elif layout == "cropped":

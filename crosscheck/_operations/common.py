@@ -34,6 +34,8 @@ SHAPE = Option(
         "long_column",
         "many_points",
         "plateau",
+        "huge_slices",
+        "whole_warp",
         "long_list",
         "nearly_big",
         "megapixel",
@@ -84,6 +86,7 @@ STRIDES = Option(
         "planar_points",
         "last_axes_swapped",
         "first_axes_swapped",
+        "rolled",
         "offset",
         "cropped",
         "expanded",
@@ -127,6 +130,8 @@ def allows_stress(choice: Choice, mode: str | None = None) -> bool:
         return False
     if dtype == "float16" and pixels != "unit" and (pixels in ranges.PAST_FLOAT16 or shape != "regular"):
         return False
+    if choice.get("points") == "very_remote" and dtype not in (None, "float64"):
+        return False  # Its limit would pass anything.
     if ndim == 4 and (shape == "random" or choice.get("points", "hard") != "hard"):
         return False
     if choice.get("strides") == "expanded_channels" and (choice.get("mask") or not plain_inputs):

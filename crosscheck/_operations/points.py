@@ -8,7 +8,18 @@ import numpy as np
 from crosscheck._core.dtypes import epsilon
 from crosscheck._core.window import Window
 
-PLACES = ("edge", "far", "remote", "inside", "outside", "lattice", "near_lattice", "smooth", "repeated")
+PLACES = (
+    "edge",
+    "far",
+    "remote",
+    "very_remote",
+    "inside",
+    "outside",
+    "lattice",
+    "near_lattice",
+    "smooth",
+    "repeated",
+)
 _RADIUS = 3  # of the widest kernel
 _SLAB = 8  # slices in a row, of a sparse image
 
@@ -65,7 +76,9 @@ def placed(
         few = rng.uniform(0, last, (3, len(size)))
         points = few[np.sort(rng.integers(3, size=count))]
     else:
-        lists = _near_edges if places == "edge" else _far_away if places == "far" else _remote
+        lists = {"edge": _near_edges, "far": _far_away, "remote": _remote, "very_remote": _very_remote}[
+            places
+        ]
         columns = [lists(length, saturates, rng) for length in size]
         points = np.concatenate([*_along_each_axis(columns, last, rng), _in_corners(columns, rng)])
         if count:
@@ -90,6 +103,12 @@ def _far_away(n: int, saturates: bool, rng: np.random.Generator) -> np.ndarray:
 def _remote(n: int, saturates: bool, rng: np.random.Generator) -> np.ndarray:
     """Past what narrow integers hold. Under a fold, rounding so far out would hide every fault."""
     starts = np.array([2**7, 2**8, 2**10, 101 * min(n, 64), *([2**15, 2**16] if saturates else [2**12])])
+    return np.concatenate([starts, -starts]) + rng.uniform(0, n - 1, 2 * len(starts))
+
+
+def _very_remote(n: int, saturates: bool, rng: np.random.Generator) -> np.ndarray:
+    """Past what fixed point holds. A right fold may take a step for each image on the way, so less far."""
+    starts = 2.0 ** np.array([17, 19, 20, 23, 24] if saturates else [13, 15])
     return np.concatenate([starts, -starts]) + rng.uniform(0, n - 1, 2 * len(starts))
 
 

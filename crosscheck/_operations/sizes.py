@@ -82,15 +82,17 @@ SEAMS = {
 LONG_POINTS = {
     # More than 1,024 blocks of 256 threads take at once.
     "many_points": _by_axes(1, 1, ((701,), (515**2,)), ((33, 47), (515, 515)), ((9, 13, 11), (5, 103, 515))),
+    "whole_warp": _by_axes(1, 1, ((261, 263), (261, 263)), ((41, 43, 40), (41, 43, 40))),
     "long_row": _by_axes(1, 1, ((7,), (_LONG,)), ((5, 7), (1, _LONG)), ((4, 3, 5), (1, 1, _LONG))),
     "long_column": _by_axes(1, 1, ((5, 7), (_LONG, 1)), ((4, 3, 5), (_LONG, 1, 1))),
 }
 # A spline's prefilter reads every pixel, so its large image is a whole one, with a few points inside.
-FILTERED = {"megapixel": _by_axes(1, 1, ((1031, 1021), (2, 3)), ((103, 101, 105), (1, 2, 3)))}
+FILTERED = {"megapixel": _by_axes(1, 1, ((1031, 1033), (2, 3)), ((103, 101, 105), (1, 2, 3)))}
 # Of these only a few slices are made. They have few points, since some samplers weigh every pixel for each.
 SPARSE = {
     "wide_strip": _by_axes(2, 2, ((_STRIP,), (12,)), ((3, _STRIP), (3, 4)), ((2, 3, _STRIP), (1, 3, 4))),
     "tall_strip": _by_axes(2, 2, ((_STRIP, 3), (3, 4)), ((2, _STRIP, 3), (1, 3, 4))),
+    "huge_slices": _by_axes(1, 2, ((3, 1031, 1033), (1, 3, 4))),
     "deep_strip": _by_axes(2, 2, ((_STRIP, 2, 3), (1, 3, 4))),
     # Past 2 ** 24, float32 no longer holds every flat index: in one plane, and in a batch.
     "huge": _by_axes(1, 1, ((2**24 + 4099,), (12,)), ((4129, 4099), (3, 4)), ((265, 257, 255), (1, 3, 4))),

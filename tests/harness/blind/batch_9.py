@@ -178,9 +178,9 @@ def padded_staging_keeps_a_larger_volumes_voxels(x, p, op):
 @fault("side effects", "sample", "linear", "border")
 def identity_warp_returns_the_image_itself(x, p, op):
     """Returns the image without a copy when the coords are the identity, so the two change together."""
-    if p.shape[1:-1] == x.shape[2:] and not p.requires_grad:
-        if ((p[..., 0] == along(x, 2)) & (p[..., 1] == along(x, 3))).all():
-            return x
+    fits = p.shape[1:-1] == x.shape[2:] and not p.requires_grad
+    if fits and ((p[..., 0] == along(x, 2)) & (p[..., 1] == along(x, 3))).all():
+        return x
     return op(x, p)
 
 
