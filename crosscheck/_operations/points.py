@@ -155,16 +155,18 @@ def _lattice(
 def in_slabs(
     size: tuple[int, ...], shape: tuple[int, ...], rng: np.random.Generator, *, past_edges: bool
 ) -> tuple[Window, np.ndarray]:
-    """Slabs at both ends of each long axis and past its middle, and points `(*shape, D)` within them."""
+    """Slabs at both ends of each long axis and across its middle, and points `(*shape, D)` within them."""
     kept, columns = [], []
     for axis, n in enumerate(size):
-        starts = np.array([n - _SLAB, n - _SLAB, 3 * n // 5, 0])
+        starts = np.array([n - _SLAB, n - _SLAB, (n - _SLAB) // 2, 0])
         kept.append(np.unique((starts[:, None] + np.arange(_SLAB)).clip(0, n - 1)))
         # Most points lie at the far end, and the last one does on every axis.
         slabs = rng.permutation(np.resize(starts, prod(shape)))
         slabs[-1] = starts[0]
         column = slabs + rng.uniform(2, _SLAB - 3, len(slabs))
         if past_edges:
-            column[axis] = n - rng.uniform(0.6, 0.9)
+            # These lie beyond the last pixel, just short of it, and where the axis would be cut in two.
+            places = n - rng.uniform(0.6, 0.9), n - rng.uniform(1.01, 1.05), n // 2 - rng.uniform(0.2, 0.8)
+            column[axis : 3 * len(size) : len(size)] = places
         columns.append(column if n > 3 * _SLAB else rng.uniform(0, n - 1, len(slabs)))
     return Window(size, tuple(kept)), np.stack(columns, axis=-1).reshape(*shape, len(size))
