@@ -8,7 +8,8 @@ from gridtruth import dtypes
 from gridtruth.resizing import check_interpolate, check_resize
 from torch_impl import _ops
 from torch_impl._frontend.arguments import check_tensor
-from torch_impl._frontend.resizing import recall, remember, request_key, resize_image, scaled_length
+from torch_impl._frontend.resizing import resize_image, scaled_length
+from torch_impl._ops import small_resizes
 from torch_impl._standard import scripted
 
 
@@ -130,9 +131,9 @@ def interpolate(
         [[[0.0, 1.0, 3.0, 4.0]]]
     """
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    key = request_key(input, (*options, channels_last))
-    if (request := recall(key)) is not None:
-        return resize_image(input, request, eager=True)
+    key = small_resizes.key(input, options) if channels_last is False else None
+    if (cached := small_resizes.find(key)) is not None:
+        return small_resizes.replay(cached, input)
     if (node := _ops.fx_node(interpolate, input, *options, channels_last=channels_last)) is not None:
         return node
     dtype = check_tensor("input", input, dtypes.PIXELS)
@@ -148,5 +149,6 @@ def interpolate(
         channels_last=channels_last,
         scaled=scaled_length,
     )
-    remember(key, request)
-    return resize_image(input, request, as_node=True)
+    result = resize_image(input, request, as_node=True)
+    small_resizes.store(key, result, input, request.rule)
+    return result

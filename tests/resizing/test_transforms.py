@@ -123,3 +123,22 @@ def test_tensorflow_takes_a_size_that_is_a_tensor():
     assert_allclose(interpolated, F.interpolate(torch.tensor(*ARRAYS), 2))
     with pytest.raises(tf.errors.InvalidArgumentError, match="size must have at least one pixel"):
         both(np.int32([0, 9]))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_repeated_call_is_as_the_first(layout):
+    image = torch.tensor(noise(2, 3, 6, 5)).contiguous(memory_format=layout).requires_grad_()
+    # The cotangents have the result's layout, then the other, and at last are themselves differentiated.
+    for turn, form in enumerate(
+        [layout, layout, layout, torch.channels_last, torch.contiguous_format, layout]
+    ):
+        weights = torch.tensor(noise(2, 3, 4, 9) + turn).contiguous(memory_format=form).requires_grad_()
+        results = []
+        for function in (torch_impl.interpolate, F.interpolate):
+            result = function(image * turn, [4, 9], mode="bicubic")
+            (gradient,) = torch.autograd.grad(result, image, weights, create_graph=turn == 5)
+            second = torch.autograd.grad(gradient.square().sum(), weights) if turn == 5 else ()
+            results.append((result, gradient, *second))
+        assert_close(*results)
+    with pytest.raises(TypeError, match="integers"):
+        torch_impl.interpolate(image, [4.0, 9], mode="bicubic")

@@ -14,6 +14,8 @@ from torch_impl._tensors.dtypes import compute_dtype
 
 # A bound `pull` takes the values to write, the image and the coords.
 BoundPull = Callable[[Tensor, Tensor, Tensor], None]
+# A bound `resize` takes the result to write, and the images.
+BoundResize = Callable[[Tensor, Tensor], None]
 
 
 class KernelError(RuntimeError):
@@ -68,6 +70,10 @@ class Backend(ABC):
         channels first or last in memory. Tensor operations serve a backend that has no kernel for this.
         """
         gathered_resize.resize(result, images, rule, axes, transposed)
+
+    def bind_resize(self, result: Tensor, images: Tensor, rule: Rule, transposed: bool) -> BoundResize | None:
+        """Prepares a `resize` of all axes for tensors laid out as these are, or else returns None."""
+        return None
 
     def bind_pull(
         self, values: Tensor, image: Tensor, coords: Tensor, fill: Tensor | None, spec: Spec

@@ -18,22 +18,34 @@ from torch_impl._backends.interface import Backend
 from torch_impl._ops import resize_node
 from torch_impl._ops.exporting import is_exporting
 from torch_impl._ops.functions import as_kernel, below_autograd
-from torch_impl._ops.library import OPS, is_eager, is_plain
+from torch_impl._ops.library import OPS, is_plain
 from torch_impl._standard import resizing as standard
 from torch_impl._tensors.bands import in_bytes
 from torch_impl._tensors.dtypes import as_signed, compute_dtype
 
 
-def resize(images: Tensor, size: Sequence[int], rule: Rule, *, as_node: bool, eager: bool) -> Tensor:
+def resize(images: Tensor, size: Sequence[int], rule: Rule, *, as_node: bool) -> Tensor:
     """Resizes `(N, C, *S)`, keeping the type. It is floating, unless the rule copies or is in fixed point."""
     # `torch.jit.trace` cannot pass a size that it follows to an operator of ours.
-    if not eager and (is_exporting() or torch.jit.is_tracing()):
+    if is_exporting() or torch.jit.is_tracing():
         return (resize_node.as_node if as_node else standard.resize)(images, size, rule)
-    interleaved = bool(images.stride(1) == 1 and images.stride(-1) > 1)
-    if eager or is_eager(images):
-        is_recorded = images.requires_grad and torch.is_grad_enabled()
-        return (_Eager.apply if is_recorded else _execute)(images, size, rule, interleaved, False)
-    return OPS.resize.default(images, size, _text(rule), rule.scale, interleaved, False)
+    return _call(images, size, rule, is_interleaved(images), False)
+
+
+def adjoint(grad: Tensor, lengths: Sequence[int], rule: Rule, interleaved: bool) -> Tensor:
+    """Returns the gradient of images of these spatial lengths, from that of their `resize`."""
+    return _call(grad, lengths, rule, interleaved, True)
+
+
+def is_interleaved(images: Tensor) -> bool:
+    """Tells whether the channels lie last in memory."""
+    return bool(images.stride(1) == 1 and images.stride(-1) > 1)
+
+
+def _call(images: Tensor, size: Sequence[int], rule: Rule, *flags: bool) -> Tensor:
+    if is_plain(images):
+        return _execute(images, size, rule, *flags)
+    return OPS.resize.default(images, size, _text(rule), rule.scale, *flags)
 
 
 def _text(rule: Rule) -> str:
@@ -83,29 +95,6 @@ def _execute(images: Tensor, size: Sequence[int], rule: Rule, interleaved: bool,
         return along(as_signed(images), size, range(len(size))).view(images.dtype)
     wide = along(images.to(compute_dtype(images, images)), size, range(len(size)))
     return _empty(images, size, interleaved).copy_(wide)
-
-
-class _Eager(torch.autograd.Function):
-    """Spares ordinary training the dispatcher's two trips through Python."""
-
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, size: Sequence[int], rule: Rule, *flags: bool) -> Tensor:
-        ctx.lengths, ctx.rule, ctx.flags, ctx.backend = images.shape[2:], rule, flags, forced.get()
-        return _execute(images, size, rule, *flags)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        rule, flags = ctx.rule, (ctx.flags[0], not ctx.flags[1])
-        with forcing(ctx.backend):
-            if is_plain(grad):
-                return _execute(grad, ctx.lengths, rule, *flags), None, None, None, None
-            return (
-                OPS.resize.default(grad, ctx.lengths, _text(rule), rule.scale, *flags),
-                None,
-                None,
-                None,
-                None,
-            )
 
 
 class Resize(_SingleLevelFunction):

@@ -19,7 +19,7 @@ from torch_impl._backends.cpu.extension import (
     native,
     native_spec,
 )
-from torch_impl._backends.interface import Backend, BoundPull
+from torch_impl._backends.interface import Backend, BoundPull, BoundResize
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
 
@@ -145,6 +145,9 @@ class Cpu(Backend):
             resizing.resize(self.instruction_set, result, images, rule, axes, transposed)
         else:
             super().resize(result, images, rule, axes, transposed)
+
+    def bind_resize(self, result: Tensor, images: Tensor, rule: Rule, transposed: bool) -> BoundResize | None:
+        return resizing.bind(self.instruction_set, result, images, rule, transposed)
 
     def rasterize(
         self, rgba: Tensor, depth: Tensor, winners: Tensor, jets: Tensor, settings: Settings
