@@ -23,6 +23,7 @@ struct Stage {
   // If 0, source slabs are summed, and the sum goes through the later axes. Otherwise each goes through them
   // first, into a ring of this many (a power of two), and those are summed.
   int ring;
+  bool blends;      // whether the last axis reads a pair of slabs itself, in place of their sum
   int64_t scratch;  // where the sum or the ring lies, in elements
 };
 

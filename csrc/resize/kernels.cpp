@@ -1,4 +1,5 @@
-// The resizing kernels for one instruction set and type. They load whole runs, so they use the widest vectors.
+// The resizing kernels for one instruction set and type. They load whole runs, so they use the widest
+// vectors.
 #include <cstring>
 
 #ifdef __AVX2__
@@ -38,10 +39,16 @@ inline void store(Real* to, Reals value) { std::memcpy(to, &value, sizeof value)
 #if defined(__AVX512F__)
 static_assert(sizeof(Real) == 4, "float64 uses the AVX2 kernels");
 inline Reals load_some(const Real* from, int count) { return _mm512_maskz_loadu_ps((1u << count) - 1, from); }
-inline void store_some(Real* to, Reals value, int count) { _mm512_mask_storeu_ps(to, (1u << count) - 1, value); }
+inline void store_some(Real* to, Reals value, int count) {
+  _mm512_mask_storeu_ps(to, (1u << count) - 1, value);
+}
 inline Reals multiply_add(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, c); }
-inline Reals pick(Reals from, Ints index) { return _mm512_maskz_permutexvar_ps(0xffff, __m512i(index), from); }
-inline Reals pick(Reals low, Reals high, Ints index) { return _mm512_permutex2var_ps(low, __m512i(index), high); }
+inline Reals pick(Reals from, Ints index) {
+  return _mm512_maskz_permutexvar_ps(0xffff, __m512i(index), from);
+}
+inline Reals pick(Reals low, Reals high, Ints index) {
+  return _mm512_permutex2var_ps(low, __m512i(index), high);
+}
 #elif defined(__AVX2__)
 inline __m256i first_lanes(int count) { return __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count * (8 / kLanes)); }
 inline Reals load_some(const Real* from, int count) {
@@ -54,7 +61,9 @@ inline Reals multiply_add(Reals a, Reals b, Reals c) {
   if constexpr (sizeof(Real) == 4) return Reals(_mm256_fmadd_ps(__m256(a), __m256(b), __m256(c)));
   return Reals(_mm256_fmadd_pd(__m256d(a), __m256d(b), __m256d(c)));
 }
-inline Reals pick(Reals from, Ints index) { return Reals(_mm256_permutevar8x32_ps(__m256(from), __m256i(index))); }
+inline Reals pick(Reals from, Ints index) {
+  return Reals(_mm256_permutevar8x32_ps(__m256(from), __m256i(index)));
+}
 inline Reals pick(Reals low, Reals high, Ints index) {
   return Reals(_mm256_blendv_ps(__m256(pick(low, index)), __m256(pick(high, index)), __m256(index << 28)));
 }
@@ -89,7 +98,8 @@ inline void sum_group(Real* to, const Slabs& slabs, const int32_t* pixels, const
     factors[tap] = weights[tap] - Reals{};
   }
   auto sum = [&](int64_t at, auto read) {
-    Reals total = kAdds ? multiply_add(factors[0], read(from[0] + at), read(to + at)) : factors[0] * read(from[0] + at);
+    Reals total =
+        kAdds ? multiply_add(factors[0], read(from[0] + at), read(to + at)) : factors[0] * read(from[0] + at);
     for (int tap = 1; tap < kTaps; ++tap) total = multiply_add(factors[tap], read(from[tap] + at), total);
     return total;
   };
@@ -107,45 +117,69 @@ inline void sum_slabs(Real* to, const Slabs& slabs, const Stage& stage, int64_t 
   if (!count) return void(std::memset(to, 0, slabs.length * sizeof(Real)));
   const int first = (count - 1) % kGroup + 1;
   switch (first) {
-    case 1: sum_group<1, false>(to, slabs, pixels, weights); break;
-    case 2: sum_group<2, false>(to, slabs, pixels, weights); break;
-    case 3: sum_group<3, false>(to, slabs, pixels, weights); break;
-    default: sum_group<4, false>(to, slabs, pixels, weights);
+    case 1:
+      sum_group<1, false>(to, slabs, pixels, weights);
+      break;
+    case 2:
+      sum_group<2, false>(to, slabs, pixels, weights);
+      break;
+    case 3:
+      sum_group<3, false>(to, slabs, pixels, weights);
+      break;
+    default:
+      sum_group<4, false>(to, slabs, pixels, weights);
   }
-  for (int64_t tap = first; tap < count; tap += kGroup) sum_group<kGroup, true>(to, slabs, pixels + tap, weights + tap);
+  for (int64_t tap = first; tap < count; tap += kGroup)
+    sum_group<kGroup, true>(to, slabs, pixels + tap, weights + tap);
 }
 
-// Sums `kVectors` vectors of each pixel of a line in registers. Unless `kWhole`, it is one of `last` lanes.
-template <int kVectors, bool kWhole>
-inline void sum_pixels(Real* to, const Real* line, const Stage& stage, int64_t begin, int64_t end, int last) {
+// Lines whose weighted sum is taken as they are read.
+template <int kLines>
+struct Blend {
+  const Real* lines[kLines];
+  Real weights[kLines];
+};
+
+// Sums `kVectors` vectors of each pixel in registers, from the element `at` of the pixel on. Unless `kWhole`,
+// it is one vector, which the pixel does not fill.
+template <int kVectors, bool kWhole, int kLines>
+inline void sum_pixels(Real* to, const Blend<kLines> blend, const Stage& stage, int64_t begin, int64_t end,
+                       int64_t at) {
   const int64_t inner = stage.source_slab, *starts = stage.starts;
   const int32_t* pixels = stage.pixels;
   const Real* weights = static_cast<const Real*>(stage.weights);
+  const int rest = kWhole ? kLanes : int(inner - at);
   for (int64_t row = begin, tap = starts[begin]; row < end; ++row) {
     const int64_t stop = starts[row + 1];
     Reals totals[kVectors];
     for (Reals& total : totals) total = tap < stop ? -Reals{} : Reals{};
     for (; tap < stop; ++tap) {
-      const Real* from = line + pixels[tap] * inner;
-      const Reals weight = weights[tap] - Reals{};
-      for (int at = 0; at < kVectors; ++at)
-        totals[at] = multiply_add(weight, kWhole ? load(from + at * kLanes) : load_some(from, last), totals[at]);
+      for (int line = 0; line < kLines; ++line) {
+        const Real* from = blend.lines[line] + pixels[tap] * inner + at;
+        const Reals weight = (kLines > 1 ? weights[tap] * blend.weights[line] : weights[tap]) - Reals{};
+        for (int part = 0; part < kVectors; ++part) {
+          const Reals value = kWhole ? load(from + part * kLanes) : load_some(from, rest);
+          totals[part] = multiply_add(weight, value, totals[part]);
+        }
+      }
     }
-    for (int at = 0; at < kVectors; ++at)
-      kWhole ? store(to + row * inner + at * kLanes, totals[at]) : store_some(to + row * inner, totals[at], last);
+    Real* pixel = to + row * inner + at;
+    for (int part = 0; part < kVectors; ++part)
+      kWhole ? store(pixel + part * kLanes, totals[part]) : store_some(pixel, totals[part], rest);
   }
 }
 
 // For pixels of many channels. It takes a few pixels at a time, so that memory is still met in order.
-void sum_line(Real* to, const Real* line, const Stage& stage) {
+template <int kLines>
+void sum_line(Real* to, const Blend<kLines>& blend, const Stage& stage) {
   const int64_t inner = stage.source_slab, step = inner <= 4 * kLanes ? 32 : 4;
   for (int64_t begin = 0; begin < stage.m; begin += step) {
     const int64_t end = begin + step < stage.m ? begin + step : stage.m;
     int64_t at = 0;
-    for (; at + 4 * kLanes <= inner; at += 4 * kLanes) sum_pixels<4, true>(to + at, line + at, stage, begin, end, 0);
-    for (; at + 2 * kLanes <= inner; at += 2 * kLanes) sum_pixels<2, true>(to + at, line + at, stage, begin, end, 0);
-    for (; at + kLanes <= inner; at += kLanes) sum_pixels<1, true>(to + at, line + at, stage, begin, end, 0);
-    if (at < inner) sum_pixels<1, false>(to + at, line + at, stage, begin, end, int(inner - at));
+    for (; at + 4 * kLanes <= inner; at += 4 * kLanes) sum_pixels<4, true>(to, blend, stage, begin, end, at);
+    for (; at + 2 * kLanes <= inner; at += 2 * kLanes) sum_pixels<2, true>(to, blend, stage, begin, end, at);
+    for (; at + kLanes <= inner; at += kLanes) sum_pixels<1, true>(to, blend, stage, begin, end, at);
+    if (at < inner) sum_pixels<1, false>(to, blend, stage, begin, end, at);
   }
 }
 
@@ -174,7 +208,8 @@ inline void run_steps(const Shuffles program, Real* to, int64_t length, Window w
     Reals total = -Reals{};
     for (int64_t step = start[0], stop = start[1]; step < stop; ++step) {
       const char* fields = program.steps + step * 2 * kVectorBytes;
-      const Reals weights = load(fields + kVectorBytes), taps = window(program.bases[step], load<Ints>(fields));
+      const Reals weights = load(fields + kVectorBytes),
+                  taps = window(program.bases[step], load<Ints>(fields));
       total = multiply_add(weights, weights != 0 ? taps : Reals{}, total);
     }
     at + kLanes <= length ? store(to + at, total) : store_some(to + at, total, int(length - at));
@@ -191,8 +226,9 @@ void shuffle_line(const Shuffles& program, const Real* line, int64_t n, Real* to
   } else if (program.window == kLanes) {
     run_steps(program, to, m, [=](int32_t base, Ints index) { return pick(load(line + base), index); });
   } else {
-    run_steps(program, to, m,
-              [=](int32_t base, Ints index) { return pick(load(line + base), load(line + base + kLanes), index); });
+    run_steps(program, to, m, [=](int32_t base, Ints index) {
+      return pick(load(line + base), load(line + base + kLanes), index);
+    });
   }
 }
 #endif
@@ -201,18 +237,20 @@ void resize_line(const Call& call, const Real* line, Real* to) {
   const Stage& stage = call.stages[call.axes - 1];
   const int64_t inner = stage.source_slab;
 #ifdef __AVX2__
-  if (kShuffles && call.shuffles.window) return shuffle_line(call.shuffles, line, stage.n * inner, to, stage.m * inner);
+  if (kShuffles && call.shuffles.window)
+    return shuffle_line(call.shuffles, line, stage.n * inner, to, stage.m * inner);
 #endif
   if (inner == 1) {
     for (int64_t row = 0; row < stage.m; ++row) to[row] = dot(line, stage, row);
   } else {
-    sum_line(to, line, stage);
+    sum_line(to, Blend<1>{{line}, {1}}, stage);
   }
 }
 
 void resize_slabs(const Call& call, int axis, const Real* source, Real* result, int64_t begin, int64_t end,
                   Real* scratch) {
   const Stage& stage = call.stages[axis];
+  const Real* weights = static_cast<const Real*>(stage.weights);
   Real* own = scratch + stage.scratch;
   auto later_axes = [&](const Real* from, Real* to) {
     if (axis + 2 == call.axes) return resize_line(call, from, to);
@@ -228,12 +266,17 @@ void resize_slabs(const Call& call, int axis, const Real* source, Real* result, 
     } else if (stage.ring) {
       for (int64_t tap = first; tap < stop; ++tap) {
         const int32_t pixel = stage.pixels[tap], place = pixel & (stage.ring - 1);
-        if (held[place] != pixel) later_axes(source + pixel * stage.source_slab, own + place * stage.result_slab);
+        if (held[place] != pixel)
+          later_axes(source + pixel * stage.source_slab, own + place * stage.result_slab);
         held[place] = pixel;
       }
       sum_slabs(to, {own, stage.result_slab, stage.ring - 1}, stage, row);
-    } else if (stop == first + 1 && static_cast<const Real*>(stage.weights)[first] == 1) {
+    } else if (stop == first + 1 && weights[first] == 1) {
       later_axes(source + stage.pixels[first] * stage.source_slab, to);
+    } else if (stop == first + 2 && stage.blends) {
+      auto slab = [&](int64_t tap) { return source + stage.pixels[tap] * stage.source_slab; };
+      sum_line(to, Blend<2>{{slab(first), slab(first + 1)}, {weights[first], weights[first + 1]}},
+               call.stages[axis + 1]);
     } else {
       sum_slabs(own, {source, stage.source_slab, -1}, stage, row);
       later_axes(own, to);

@@ -52,7 +52,8 @@ Plan::Matrix Plan::compress(const Band& band, bool transposed) {
       for (int64_t tap = 0; tap < band.taps; ++tap, ++at) {
         const int64_t pixel = band.pixels[at];
         check(pixel >= 0 && pixel < band.n, "a tap lies outside its axis");
-        if (band.weights[at] != 0) visit(transposed ? pixel : index, transposed ? index : pixel, band.weights[at]);
+        if (band.weights[at] != 0)
+          visit(transposed ? pixel : index, transposed ? index : pixel, band.weights[at]);
       }
     }
   };
@@ -60,7 +61,8 @@ Plan::Matrix Plan::compress(const Band& band, bool transposed) {
   for_each_tap([&](int64_t row, int64_t, double) { ++ends[row + 1]; });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   std::vector<std::pair<int32_t, double>> taps(ends[rows]);
-  for_each_tap([&](int64_t row, int64_t pixel, double weight) { taps[ends[row]++] = {int32_t(pixel), weight}; });
+  for_each_tap(
+      [&](int64_t row, int64_t pixel, double weight) { taps[ends[row]++] = {int32_t(pixel), weight}; });
 
   Matrix matrix{{0}, {}, {}, {}};
   for (int64_t row = 0, tap = 0; row < rows; ++row) {
@@ -89,7 +91,7 @@ Plan::Plan(const Kernels& kernels, const std::vector<Band>& bands, bool transpos
     if (kernels.real_bytes == 4) weights = matrix.narrow_weights.data();
     const int64_t n = transposed ? band.m : band.n, m = transposed ? band.n : band.m;
     call_.stages[axis] = {
-        n, m, source_slab, result_slab, matrix.starts.data(), matrix.pixels.data(), weights, 0, 0};
+        n, m, source_slab, result_slab, matrix.starts.data(), matrix.pixels.data(), weights, 0, false, 0};
     source_slab *= n, result_slab *= m;
   }
   choose_shuffles();
@@ -99,21 +101,30 @@ Plan::Plan(const Kernels& kernels, const std::vector<Band>& bands, bool transpos
 // Gives an axis a ring where that is less work. Work counts the vectors that are loaded or stored.
 void Plan::choose_orders() {
   auto summing = [&](const Stage& stage, int64_t slab) {
-    return double(stage.starts[stage.m] + stage.m) * ((slab * kernels_.real_bytes - 1) / kernels_.vector_bytes + 1);
+    return double(stage.starts[stage.m] + stage.m) *
+           ((slab * kernels_.real_bytes - 1) / kernels_.vector_bytes + 1);
   };
   const Stage& last = call_.stages[call_.axes - 1];
   double later = call_.shuffles.window ? 3.0 * program_.bases.size() : summing(last, last.source_slab);
   for (int axis = call_.axes - 2; axis >= 0; --axis) {
     Stage& stage = call_.stages[axis];
     const int64_t taps = stage.starts[stage.m];
-    bool copies = true;
-    for (int64_t row = 0; row < stage.m; ++row) copies &= stage.starts[row + 1] - stage.starts[row] <= 1;
-    const double before = (copies ? 0 : summing(stage, stage.source_slab)) + std::min(stage.m, taps) * later;
+    int64_t most = 0;
+    for (int64_t row = 0; row < stage.m; ++row)
+      most = std::max(most, stage.starts[row + 1] - stage.starts[row]);
+    double before = (most > 1 ? summing(stage, stage.source_slab) : 0) + std::min(stage.m, taps) * later;
+    // Reading two lines doubles the last axis's loads, and not its stores.
+    const double blended =
+        stage.m * later * (1 + double(last.starts[last.m]) / (last.starts[last.m] + last.m));
+    stage.blends = axis + 2 == call_.axes && most == 2 && !call_.shuffles.window && last.source_slab > 1 &&
+                   blended < before;
+    if (stage.blends) before = blended;
     const double after = summing(stage, stage.result_slab) + std::min(stage.n, taps) * later;
     stage.ring = after < before ? ring_for(stage) : 0;
     later = stage.ring ? after : before;
     stage.scratch = scratch_;
-    scratch_ += ((stage.ring ? stage.ring * stage.result_slab : stage.source_slab) / kMostLanes + 1) * kMostLanes;
+    scratch_ +=
+        ((stage.ring ? stage.ring * stage.result_slab : stage.source_slab) / kMostLanes + 1) * kMostLanes;
   }
 }
 
@@ -167,18 +178,24 @@ void Plan::choose_shuffles() {
     std::memcpy(steps_[0] + (2 * step + 1) * bytes, &program_.weights[step * lanes], bytes);
   }
   program_.indices = std::vector<int32_t>(), program_.weights = std::vector<float>();
-  call_.shuffles = {int(is_wide ? 2 * lanes : lanes), program_.starts.data(), program_.bases.data(), steps_[0]};
+  call_.shuffles = {int(is_wide ? 2 * lanes : lanes), program_.starts.data(), program_.bases.data(),
+                    steps_[0]};
 }
 
-int64_t Plan::source_bytes() const { return call_.stages[0].n * call_.stages[0].source_slab * kernels_.real_bytes; }
+int64_t Plan::source_bytes() const {
+  return call_.stages[0].n * call_.stages[0].source_slab * kernels_.real_bytes;
+}
 
-int64_t Plan::result_bytes() const { return call_.stages[0].m * call_.stages[0].result_slab * kernels_.real_bytes; }
+int64_t Plan::result_bytes() const {
+  return call_.stages[0].m * call_.stages[0].result_slab * kernels_.real_bytes;
+}
 
 void Plan::run(const char* source, char* result, int64_t outer, int threads) const {
   const int64_t source_item = source_bytes(), result_item = result_bytes();
   const int64_t rows = call_.axes == 1 ? 1 : call_.stages[0].m, total = outer * rows;
   if (!total) return;
-  const double useful = std::min(double(outer) * (source_item + result_item) / kBytesPerThread, double(total));
+  const double useful =
+      std::min(double(outer) * (source_item + result_item) / kBytesPerThread, double(total));
   const int tasks = int(std::clamp(useful, 1.0, double(std::max(threads, 1))));
   const Buffers scratch(tasks, scratch_ * kernels_.real_bytes);
   prefer_huge_pages(result, outer * result_item);
@@ -186,7 +203,8 @@ void Plan::run(const char* source, char* result, int64_t outer, int threads) con
     const int64_t begin = total * task / tasks, end = total * (task + 1) / tasks;
     for (int64_t item = begin / rows; item * rows < end; ++item) {
       kernels_.run(call_, source + item * source_item, result + item * result_item,
-                   std::max<int64_t>(begin - item * rows, 0), std::min(end - item * rows, rows), scratch[task]);
+                   std::max<int64_t>(begin - item * rows, 0), std::min(end - item * rows, rows),
+                   scratch[task]);
     }
   });
 }
