@@ -9,7 +9,7 @@ from tensorflow import Tensor
 
 from gridtruth.resizing import FIXED_POINT_PLACES, TORCH_SMALL_RESULT, Rule, step_of
 from tf_impl.elementwise import clip_index
-from tf_impl.lengths import Length, as_number, at_least
+from tf_impl.lengths import Length, as_number, at_least, quotient
 
 _RADII = {"cubic": 2, "catmull_rom": 2, "lanczos3": 3, "lanczos4": 4, "lanczos5": 5}
 
@@ -23,16 +23,18 @@ class Band(NamedTuple):
 
 def band(rule: Rule, axis: int, length: Length, size: Sequence[Length], dtype: tf.DType) -> Band:
     """From `length` pixels to `size[axis]`."""
+    # An empty axis is refused by an assertion, which a division by 0 here must not forestall.
+    length, size = at_least(length, 1), [at_least(other, 1) for other in size]
     n, m = as_number(length, tf.int64), as_number(size[axis], tf.int64)
-    index, one = tf.range(m)[:, None], tf.ones((), tf.int64)
+    index, one = tf.expand_dims(tf.range(m), 1), tf.ones((), tf.int64)
     source, target = step_of(rule.scale[axis]) if rule.scale else (length, size[axis])
     if rule.align == "torch_corners":
         source, target = source - 1, at_least(target - 1, 1)
     reach = _RADII.get(rule.mode, 1)
     if rule.mode in ("area", "mean"):
-        reach = source // (2 * target) + 2
+        reach = quotient(source, 2 * target) + 2
     elif rule.antialias:
-        reach = at_least((reach * source + target - 1) // target, reach)
+        reach = at_least(quotient(reach * source + target - 1, target), reach)
 
     # The result has `target` pixels for every `source` pixels of the image.
     source, target = as_number(source, tf.int64), as_number(target, tf.int64)
@@ -46,8 +48,8 @@ def band(rule: Rule, axis: int, length: Length, size: Sequence[Length], dtype: t
         numerator, denominator = index * source, target
     else:
         numerator, denominator = (2 * index + 1) * source - target, 2 * target
-    # No position is below -1, and converters disagree on how to divide a negative integer.
-    cell = (numerator + denominator) // denominator - 1
+    # No position is below -1, so this divides no negative number.
+    cell = quotient(numerator + denominator, denominator) - 1
     remainder = numerator - cell * denominator
 
     padding = rule.padding[axis]
@@ -98,7 +100,7 @@ def _kernel(mode: str, distance: Tensor) -> Tensor:
 
 def _fold(taps: Tensor, n: Tensor, padding: str) -> Tensor:
     if padding == "wrap":
-        return tf.where(taps < 0, n - 1 - (-1 - taps) % n, tf.abs(taps) % n)
+        return tf.where(taps < 0, n - 1 - (-1 - taps) % n, tf.maximum(taps, 0) % n)
     if padding == "reflect":
         turned = tf.maximum(taps, -1 - taps) % (2 * n)
         return tf.minimum(turned, 2 * n - 1 - turned)
@@ -133,7 +135,7 @@ def _torch_nearest(rule: Rule, axis: int, index: Tensor, n: Tensor, size: Sequen
     if len(size) != 2:
         return general
     if not is_centred:
-        small = tf.where(m == n, index, tf.where(m == 2 * n, index // 2, small))
+        small = tf.where(m == n, index, tf.where(m == 2 * n, quotient(index, 2), small))
     return tf.where(as_number(size[0] + size[1], tf.int64) <= TORCH_SMALL_RESULT, small, general)
 
 
@@ -143,7 +145,9 @@ def _fixed_point(band: Band, rule: Rule) -> Band:
     if not rule.antialias and rule.mode != "mean":
         # The taps that read the same edge pixel count as one.
         shared = tf.reduce_sum(
-            tf.cast(pixels[:, None] == pixels[..., None], weights.dtype) * weights[:, None], 2
+            tf.cast(tf.expand_dims(pixels, 1) == tf.expand_dims(pixels, 2), weights.dtype)
+            * tf.expand_dims(weights, 1),
+            2,
         )
         weights = shared * tf.cast(pixels != tf.concat([pixels[:, :1] - 1, pixels[:, :-1]], 1), weights.dtype)
     ones = tf.constant([2.0**places for places in range(FIXED_POINT_PLACES + 1)], weights.dtype)

@@ -98,6 +98,20 @@ def at_least(length: Length, least: int) -> Length:
     return tf.maximum(length, least) if tf.is_tensor(length) else max(length, least)
 
 
+def quotient(dividend: Length, divisor: Length) -> Length:
+    """`dividend // divisor`, for no negative numbers. TFLite has a remainder in int64, but no division."""
+    if tf.executing_eagerly() or not (tf.is_tensor(dividend) or tf.is_tensor(divisor)):
+        return dividend // divisor
+    multiple = dividend - dividend % divisor
+
+    def estimate(number: Tensor) -> Tensor:
+        return tf.cast(tf.floor(tf.cast(number, tf.float32) / as_number(divisor, tf.float32) + 0.5), tf.int64)
+
+    # Float32 gives the leading bits, and then the rest, of any quotient below 2**42.
+    first = estimate(multiple)
+    return first + estimate(multiple - first * divisor)
+
+
 def require_shape(tensor: Tensor, got: Shape, accepted: Sequence[Shape], rule: str) -> Tensor:
     """`tensor`, once the running function has seen that `got` is one of the `accepted` shapes."""
     candidates = [shape for shape in accepted if shape == got]

@@ -17,6 +17,7 @@ from tf_impl.lengths import (
     RuntimeLength,
     as_size,
     count_of,
+    quotient,
     require_pixels,
     reshape,
     shape_of,
@@ -170,7 +171,7 @@ def interpolate(
 def _scaled(length: Any, factor: float) -> RuntimeLength:
     numerator, denominator = factor.as_integer_ratio()
     if denominator <= 2**16:  # The product is then exact, and needs no float64, which TFLite lacks.
-        return RuntimeLength(value_of(length) * numerator // denominator)
+        return RuntimeLength(quotient(value_of(length) * numerator, denominator))
     return RuntimeLength(tf.cast(tf.cast(value_of(length), tf.float64) * factor, tf.int64))
 
 
@@ -208,5 +209,5 @@ def _apply(lines: Tensor, band: Band, *, copies: bool) -> Tensor:
     """Resizes `(A, n, B)` along `n`."""
     if copies:
         return keep(band.weights != 0, tf.gather(lines, band.pixels[:, 0], axis=1))
-    weights = tf.cast(band.weights, lines.dtype)[..., None]
+    weights = tf.expand_dims(tf.cast(band.weights, lines.dtype), 2)
     return tf.reduce_sum(weights * keep(weights != 0, tf.gather(lines, band.pixels, axis=1)), axis=2)

@@ -142,3 +142,12 @@ def test_a_repeated_call_is_as_the_first(layout):
         assert_close(*results)
     with pytest.raises(TypeError, match="integers"):
         torch_impl.interpolate(image, [4.0, 9], mode="bicubic")
+
+
+def test_a_graph_divides_long_lengths_exactly():
+    tf, lengths = map(pytest.importorskip, ["tensorflow", "tf_impl.lengths"])
+    rng = np.random.default_rng(0)
+    divisors = 2 ** rng.integers(1, 29, 1000) - 1
+    dividends = rng.integers(0, 2**32, 1000) * divisors + rng.choice([0, -1], 1000) % divisors
+    found = tf.function(lengths.quotient, autograph=False)(tf.constant(dividends), tf.constant(divisors))
+    assert (found.numpy() == dividends // divisors).all()
