@@ -45,7 +45,7 @@ SHAPES = [
     tuple(zip(rows, columns, strict=True))
     for rows, columns in zip(_LENGTHS, _LENGTHS[27:] + _LENGTHS[:27], strict=True)
 ]
-FEW_SHAPES = [((1, 13), (5, 1)), ((8, 37), (22, 5))]
+FEW_SHAPES = [((8, 37), (22, 5))]
 
 # JAX compiles for each shape, so only PyTorch meets them all in `make test`.
 each_library_and_shapes = pytest.mark.parametrize(

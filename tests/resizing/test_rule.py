@@ -14,7 +14,15 @@ from tests.resizing.libraries import LIBRARIES, each_library, in_tensorflow, in_
 
 @each_library
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflect", "mirror", "wrap"])
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "spline2", "spline5"])
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "nearest",
+        "cubic",
+        "spline2",
+        *(pytest.param(m, marks=pytest.mark.slow) for m in ("linear", "spline5")),
+    ],
+)
 def test_it_samples_at_the_stated_positions(ours, mode, padding):
     if ours is in_tensorflow and mode in options.SPLINES:
         with pytest.raises(NotImplementedError, match="no splines"):

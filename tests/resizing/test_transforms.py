@@ -84,7 +84,9 @@ def test_a_first_call_in_inference_mode_spoils_no_later_one():
     assert_close(image.grad.sum().item(), 36.0)
 
 
-@pytest.mark.parametrize("name", ["resize", "last", "interpolate"])
+@pytest.mark.parametrize(
+    "name", ["resize", *(pytest.param(name, marks=pytest.mark.slow) for name in ("last", "interpolate"))]
+)
 @pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_tensorflow_with_unknown_lengths(name, jit_compile):
     tf, tf_impl = map(pytest.importorskip, ["tensorflow", "tf_impl"])
