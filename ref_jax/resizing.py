@@ -15,6 +15,7 @@ from gridtruth.shapes import Layout
 from ref_jax import splines
 from ref_jax.arguments import as_array, from_batch, to_batch
 from ref_jax.bands import Band, band
+from ref_jax.sharding import whole_along
 
 
 def resize(
@@ -195,7 +196,7 @@ def _apply(
 
 
 def _along(images: Array, axis: int, band: Band) -> Array:
-    taps = jnp.take(images, band.pixels, axis, mode="clip")
+    taps = jnp.take(whole_along(images, axis), band.pixels, axis, mode="clip")
     weights = band.weights.astype(images.dtype)[(..., *[None] * (images.ndim - 1 - axis))]
     taps = jnp.where(weights != 0, taps, jnp.zeros((), images.dtype))
     # A single tap has weight 1, and is copied in whatever type it has.

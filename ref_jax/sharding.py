@@ -36,6 +36,15 @@ def gather(array: Array, indices: tuple[Array, ...]) -> Array:
     return found if sharding is None else found[0]
 
 
+def whole_along(array: Array, axis: int) -> Array:
+    """The array with that axis on every device, which a gather along it requires of an explicit mesh."""
+    sharding = jax.typeof(array).sharding
+    if sharding.spec[axis] is None:
+        return array
+    spec = [None if other == axis else split for other, split in enumerate(sharding.spec)]
+    return jax.sharding.reshard(array, NamedSharding(sharding.mesh, PartitionSpec(*spec)))
+
+
 def split_alike(arrays: Any) -> Any:
     """A tree of arrays with their first axes split as any one's is, which `vmap` requires."""
     shardings = [jax.typeof(array).sharding for array in jax.tree.leaves(arrays)]

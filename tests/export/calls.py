@@ -158,6 +158,9 @@ EVERYWHERE = {
     "resize-area": lambda lib, x, shape: lib.resize(
         x.volume, (2, 9, 3), mode="area", align="corners", padding="reflect"
     ),
+    "resize-enlarging": lambda lib, x, shape: lib.resize(
+        x.volume, (9, 15, 23), mode="cubic", padding=("wrap", "reflect", "mirror")
+    ),
     "resize-labels": lambda lib, x, shape: lib.resize(x.labels, (9, 4), mode="nearest", scale=(1.3, 0.4)),
     **{
         f"interpolate-{mode}{suffix}": _interpolate(mode=mode, **keywords)

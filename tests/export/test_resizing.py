@@ -1,14 +1,16 @@
 """What is particular to `interpolate` on the routes: ONNX's own node, scripts, and patched code."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+import ref_jax
 import torch_impl
 from tests.export.calls import RUN, TRACED, assert_as_the_oracle, inputs
 from tests.export.models import DYNAMIC_AXES, Model, model_of
-from tests.export.test_onnx import convert, slowly_with_dynamo
+from tests.export.test_onnx import check, convert, slowly_with_dynamo
 from tests.export.test_patched import assert_rerouted
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -33,6 +35,15 @@ def test_interpolate_is_one_node(dynamo):
     model, run = convert(model_of(AS_NODES), inputs(TRACED), dynamo, dynamic=DYNAMIC_AXES)
     assert [node.op_type for node in model.graph.node].count("Resize") == len(AS_NODES)
     assert_as_the_oracle(AS_NODES, run(*inputs(RUN)), inputs(RUN))
+
+
+def test_positions_before_the_first_pixel_and_uint8_in_onnx():
+    check(["resize-enlarging"], dynamo=False)
+    image = np.uint8(inputs(RUN).labels % 256)
+    _, run = convert(
+        Model(lambda image: torch_impl.interpolate(image, (4, 19), mode="bicubic")), [image], False
+    )
+    assert (run(image)[0] == ref_jax.interpolate(image, (4, 19), mode="bicubic")).all()
 
 
 def decoder(image):

@@ -153,3 +153,15 @@ def test_a_graph_divides_long_lengths_exactly():
     dividends = rng.integers(0, 2**32, 1000) * divisors + rng.choice([0, -1], 1000) % divisors
     found = tf.function(lengths.quotient, autograph=False)(tf.constant(dividends), tf.constant(divisors))
     assert (found.numpy() == dividends // divisors).all()
+
+
+@pytest.mark.parametrize("split", [0, 2], ids=["batch", "rows"])
+def test_under_an_explicit_mesh(split):
+    mesh = jax.make_mesh(
+        (min(jax.device_count(), 2),), ("devices",), axis_types=(jax.sharding.AxisType.Explicit,)
+    )
+    spec, image = jax.sharding.PartitionSpec(*[None] * split, "devices"), np.float32(ARRAYS[0])
+    with jax.set_mesh(mesh):
+        found = ref_jax.interpolate(jax.device_put(image, spec), (3, 7), mode="bilinear")
+    assert found.sharding.spec[0] == ("devices" if split == 0 else None)
+    assert_allclose(found, F.interpolate(torch.tensor(image), (3, 7), mode="bilinear"), atol=1e-6)

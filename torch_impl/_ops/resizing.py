@@ -90,7 +90,7 @@ def _execute(images: Tensor, size: Sequence[int], rule: Rule, interleaved: bool,
     if images.dtype is torch.float32 or images.dtype is torch.float64:
         return along(images, size, range(len(size)))
     if rule.fixed_point:
-        return _empty(images, size, interleaved).copy_(in_bytes(images, along_one))
+        return _empty(images, size, interleaved).copy_(in_bytes(images, rule, along_one))
     if images.element_size() > 2:
         return along(as_signed(images), size, range(len(size))).view(images.dtype)
     wide = along(images.to(compute_dtype(images, images)), size, range(len(size)))

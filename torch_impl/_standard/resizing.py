@@ -21,7 +21,7 @@ def resize(images: Tensor, size: Sequence[Any], rule: Rule) -> Tensor:
         return bands.apply(source, axis + 2, band, copies=rule.mode == "nearest")
 
     if rule.fixed_point:
-        return bands.in_bytes(images, along)
+        return bands.in_bytes(images, rule, along)
     # ONNX Runtime cannot select among the narrow integers.
     result = images.to(compute) if images.is_floating_point() or images.element_size() <= 2 else images
     for axis in range(len(size)):

@@ -59,7 +59,8 @@ def band(
         numerator, denominator = index * source, target
     else:
         numerator, denominator = (2 * index + 1) * source - target, 2 * target
-    cell = numerator // denominator
+    # No position is below -1, and the older ONNX exporter would round a negative quotient up.
+    cell = (numerator + denominator) // denominator - 1
     remainder = numerator - cell * denominator
 
     if rule.mode == "nearest":
@@ -170,9 +171,11 @@ def apply(images: Tensor, dim: int, band: Band, *, copies: bool) -> Tensor:
     return weigh(taps, band.weights.to(images.dtype)[after]).sum(dim + 1)
 
 
-def in_bytes(images: Tensor, along: Callable[[Tensor, int], Tensor]) -> Tensor:
+def in_bytes(images: Tensor, rule: Rule, along: Callable[[Tensor, int], Tensor]) -> Tensor:
     """Resizes uint8 by `along(floats, axis)`, from the last axis, and rounds after each as PyTorch does."""
-    images = images.float() if images.is_mps else images.double()  # The sums take up to 31 bits.
+    # Smaller weights have more binary places, and their sums take up to 31 bits where others take 24.
+    has_small_weights = rule.antialias or rule.mode == "mean"
+    images = images.double() if has_small_weights and not images.is_mps else images.float()
     for axis in reversed(range(images.ndim - 2)):
-        images = (along(images, axis) + 0.5).floor().clamp(0, 255)
+        images = along(images, axis).add_(0.5).floor_().clamp_(0, 255)
     return images.to(torch.uint8)
