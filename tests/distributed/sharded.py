@@ -83,7 +83,9 @@ def programs(library):
             ),
             *(IMAGE, FLOW, (6, 7)),
         ),
-        "mean forward_warp by batch": by_batch(partial(library.forward_warp, indexing="xy"), IMAGE, FLOW),
+        "summed forward_warp by batch": by_batch(
+            partial(library.forward_warp, indexing="xy", reduce="sum"), IMAGE, FLOW
+        ),
         "transform by batch": by_batch(library.transform, IMAGE, (2, 3)),
         "spline splat by batch": by_batch(
             lambda values, coords: library.splat(values, coords, (len(values), *IMAGE), mode="spline3"),
