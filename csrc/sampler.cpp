@@ -174,9 +174,7 @@ void sample_backward(int instruction_set, int threads, const Spec& spec, const V
   call.grad_image = as_image(grad_image, call, call.channels, spec.ndim);
   describe(call.grad_coords, grad_coords, call, true);
   require(grad_coords.data ? image.data : grad_image.data, "nothing to compute the gradients from");
-  auto is_wide = [](const View& buffer) {
-    return buffer.dtype == Dtype::f32 || buffer.dtype == Dtype::f64;
-  };
+  auto is_wide = [](const View& buffer) { return buffer.dtype == Dtype::f32 || buffer.dtype == Dtype::f64; };
   if (grad_coords.data) {
     require(spec.width > 1, "nearest has no gradient with respect to coords");
     require(call.positions >= Positions::affine ? is_wide(grad_coords) : grad_coords.dtype <= Dtype::f64,
@@ -201,7 +199,8 @@ void filter_lines(int instruction_set, int threads, const View& view, const std:
   require(view.shape[1] > 1 && is_dense(view, 0), "lines must be dense, with two pixels or more");
   require(padding >= int(Padding::reflect) && padding <= int(Padding::wrap), "the padding must be periodic");
   for (double pole : poles) require(pole > -0.5 && pole < 0, "no spline has such a pole");
-  Lines lines{view.data, view.shape[0], view.shape[1], view.shape[2], Padding(padding), int(poles.size()), {}};
+  Lines lines{view.data, view.shape[0], view.shape[1], view.shape[2], Padding(padding), int(poles.size()),
+              {}};
   std::copy(poles.begin(), poles.end(), lines.poles);
   const InstructionSet& set = instruction_set_at(instruction_set);
   prefilter(view.dtype == Dtype::f64 ? *set.wide : *set.narrow, lines, threads);

@@ -1,8 +1,8 @@
 // The part of XLA's stable binary interface for foreign functions that we use, at its version 0.3.
 //
-// jaxlib ships a header for it. Building with that would need jaxlib at build time, and would stamp the module
-// with that jaxlib's version, which an older one refuses. tests/jax_kernels/test_binding.py compares every
-// offset here with the installed header.
+// jaxlib ships a header for it. Building with that would need jaxlib at build time, and would stamp the
+// module with that jaxlib's version, which an older one refuses. tests/jax_kernels/test_binding.py compares
+// every offset here with the installed header.
 #pragma once
 
 #include <cstddef>

@@ -27,7 +27,8 @@ View Frame::take(const abi::Buffers& buffers, int& taken) {
   const auto& buffer = *static_cast<const abi::Buffer*>(buffers.items[taken++]);
   require(buffer.rank <= kMaxRank, "a buffer has too many axes");
   View view;
-  view.data = static_cast<char*>(buffer.data), view.dtype = dtype_of(buffer.type), view.rank = int(buffer.rank);
+  view.data = static_cast<char*>(buffer.data), view.dtype = dtype_of(buffer.type),
+  view.rank = int(buffer.rank);
   int64_t stride = 1;
   for (int axis = view.rank - 1; axis >= 0; stride *= view.shape[axis--])
     view.shape[axis] = buffer.shape[axis], view.strides[axis] = stride;

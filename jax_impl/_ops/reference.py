@@ -99,6 +99,9 @@ def push(values: Array, coords: Array, *, plan: Plan) -> list[Array]:
         return [_over_batch(splat_item, plan)(values, coords).sum(summed, keepdims=True)]
     apart = plan._replace(summed=(False,) * plan.batch_axes)
     blank = jnp.zeros(signatures.of_push(values, coords, plan=apart).results[0].shape, plan.compute)
+    # The image must be split over devices as the values are, or JAX would sum its gradient over them.
+    planes = jnp.zeros_like(values).sum(range(plan.batch_axes + 1, values.ndim))
+    blank += jnp.expand_dims(planes, range(planes.ndim, blank.ndim))
     sampled, pull_back = jax.vjp(
         lambda image: pull(image, coords, None, plan=plan, dtype=plan.compute)[0], blank
     )

@@ -150,6 +150,18 @@ def _lowered(name, style):
         return _with_gradients(function, **options).lower(*arguments), arguments
 
 
+def on_a_mixed_mesh(name, style):
+    """What `on_one_device` gives, where the mesh has a second axis, which is automatic."""
+    program, kind = PROGRAMS[name], AxisType.Explicit if style == "explicit" else AxisType.Auto
+    devices = jax.make_mesh((2, DEVICES // 2), ("x", "y"), axis_types=(kind, AxisType.Auto))
+    function, specs = program.function, {"in_specs": program.specs, "out_specs": program.result}
+    if style == "shard_map":
+        function = jax.shard_map(function, mesh=devices, axis_names={"x"}, **specs)
+    arguments = jax.device_put(_arguments(program), [NamedSharding(devices, spec) for spec in program.specs])
+    with jax.set_mesh(devices):
+        return jax.device_get(_with_gradients(function)(*arguments))
+
+
 def result_spec(name, style):
     """What JAX infers before it compiles."""
     return tuple(_lowered(name, style)[0].out_info[0].sharding.spec)

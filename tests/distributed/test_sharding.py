@@ -47,3 +47,20 @@ def test_values_and_gradients_without_a_gather(run, name, style):
 def test_the_split_is_inferred(run, name, style):
     expected = tuple(PROGRAMS[name].result)
     assert run(sharded.result_spec, name, style)[: len(expected)] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "style"),
+    [
+        ("jax_impl grid_sample by batch", "shard_map"),
+        *(
+            pytest.param(f"jax_impl {name}", style, marks=pytest.mark.slow)
+            for name in ("grid_sample by points", "spline splat by batch", "transform by batch")
+            for style in ("explicit", "shard_map")
+        ),
+    ],
+)
+def test_a_mixed_mesh_falls_back_on_the_oracle(run, name, style):
+    found = run(sharded.on_a_mixed_mesh, name, style)
+    for part, expected in zip(found, run(sharded.on_one_device, name), strict=True):
+        assert_allclose(part, expected, rtol=1e-11, atol=1e-11)

@@ -99,7 +99,7 @@ JAX, JAX_IMPL, TORCH = Jax(ref_jax), Jax(jax_impl), Torch("cpu")
 _CUDA = pytest.param(Torch("cuda"), id="cuda", marks=pytest.mark.cuda)
 _LIBRARIES = [
     pytest.param(JAX, id="jax"),
-    pytest.param(JAX_IMPL, id="jax_impl"),
+    pytest.param(JAX_IMPL, id="jax_impl", marks=pytest.mark.slow),
     pytest.param(TORCH, id="torch"),
     _CUDA,
 ]

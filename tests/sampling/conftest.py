@@ -5,7 +5,10 @@ import torch
 from tests.sampling.subjects import SUBJECTS
 
 
-@pytest.fixture(params=SUBJECTS)
+# Each call of jax_impl is a compilation, and its kernels are those of "cpu".
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name == "jax_impl")) for name in SUBJECTS]
+)
 def lib(request):
     return SUBJECTS[request.param]
 
