@@ -20,10 +20,18 @@ class Accuracy:
     magnitude: float | None = None  # the size of a term; None takes the mean size of the expected values
     gains: Mapping[str, float] = field(default_factory=dict)  # a derivative's size over the result's
     exact: bool = False  # whether the values, though not their derivatives, may not differ at all
+    gathered: Mapping[str, float] = field(default_factory=dict)  # the further terms of a gradient's sum
 
     @property
     def relative(self) -> float:
-        return ROUNDINGS * epsilon(self.compute) * (sqrt(self.terms) + self.reach)
+        return self.relative_for("")
+
+    def relative_for(self, argument: str) -> float:
+        return (
+            ROUNDINGS
+            * epsilon(self.compute)
+            * (sqrt(self.terms + self.gathered.get(argument, 0)) + self.reach)
+        )
 
     def term_size(self, expected: np.ndarray, wrt: tuple[str, ...]) -> float:
         """The size of the terms behind the magnitudes `expected`, a derivative with respect to `wrt`."""

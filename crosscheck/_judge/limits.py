@@ -46,8 +46,9 @@ class Tolerance:
             scale += finite_magnitudes(expected.magnitudes[probe])
         if self.is_derived and accuracy.exact and probe.kind == "output":
             return Limits(np.zeros(sizes.shape), scale)
+        relative = accuracy.relative_for(probe.argument) if probe.kind == "gradient" else accuracy.relative
         if self.is_derived:
-            return Limits(accuracy.relative * scale + epsilon(stored) * sizes + underflow(stored), scale)
+            return Limits(relative * scale + epsilon(stored) * sizes + underflow(stored), scale)
         # Without a given atol, an expected 0 would leave no room for any rounding.
-        atol = accuracy.relative * scale if self.atol is None else self.atol
+        atol = relative * scale if self.atol is None else self.atol
         return Limits(atol + (self.rtol or 0.0) * sizes, scale)

@@ -79,10 +79,11 @@ def _grid_sample_arguments(choice: Choice, scene: Scene, rng: np.random.Generato
 def _describe_sampler(call: Call, layout: Layout, positions: Positions, interpolant: Interpolant) -> Call:
     (image, coords), fill = call.args.values(), call.kwargs.get("cval", 0)
     values, compute = {"input": image, "cval": fill}, estimates.compute_type(image, coords)
+    accuracy = estimates.sampling_accuracy(positions, coords, interpolant, values, compute)
     return replace(
         call,
         wrt=tuple(call.args),
-        accuracy=estimates.sampling_accuracy(positions, coords, interpolant, values, compute),
+        accuracy=estimates.with_gradient_sums(accuracy, layout, *call.args),
         result_dtypes=(estimates.result_type(image, coords, copies=interpolant.mode == "nearest"),),
         positions=replace(positions, owners=estimates.point_owners(layout, len(coords))),
         dense=estimates.affords_dense(layout, prod(layout.result_shape), interpolant),

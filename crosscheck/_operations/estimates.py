@@ -1,6 +1,7 @@
 """What a sampling call's arguments say about its result: types, points, rounding error and cost."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -77,6 +78,11 @@ def sampling_accuracy(
             growth = largest(np.prod(1 + 2 * beyond, axis=-1)) or 1.0
     gains = {**dict.fromkeys(values, 1 / size), positions.argument: 2 * largest(positions.pixels_per_unit)}
     return Accuracy(compute=compute, terms=terms, reach=reach, magnitude=size * growth, gains=gains)
+
+
+def with_gradient_sums(accuracy: Accuracy, layout: Layout, image: str, points: str) -> Accuracy:
+    """A point's gradient sums over the channels, and a pixel's over all the points that may reach it."""
+    return replace(accuracy, gathered={image: prod(layout.points), points: layout.channels})
 
 
 def affords_dense(layout: Layout, elements: int, interpolant: Interpolant) -> bool:

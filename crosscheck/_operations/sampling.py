@@ -152,7 +152,7 @@ def _describe_sample(call: Call, gradient: bool = False) -> Call:
     return replace(
         call,
         wrt=tuple(name for name in ("image", "coords", "fill") if name in call.arrays),
-        accuracy=accuracy,
+        accuracy=estimates.with_gradient_sums(accuracy, layout, "image", "coords"),
         result_dtypes=(estimates.result_type(image, coords, copies=nearest and not gradient),),
         positions=replace(positions, jumps=gradient or nearest),
         dense=estimates.affords_dense(layout, elements, interpolant),
@@ -222,7 +222,9 @@ def _describe_splat(call: Call) -> Call:
     return replace(
         call,
         wrt=("values", "coords"),
-        accuracy=replace(accuracy, terms=accuracy.terms + prod(layout.points)),
+        accuracy=replace(
+            accuracy, terms=accuracy.terms + prod(layout.points), gathered={"coords": layout.channels}
+        ),
         result_dtypes=(estimates.result_type(values, coords),),
         positions=positions,
         dense=estimates.affords_dense(layout, prod(shape), interpolant),

@@ -64,3 +64,10 @@ def test_no_false_alarm_on_our_port(seed):
     crosscheck.run(
         backends=[name for name in torch_impl.backends() if name != "triton"], seed=seed
     ).raise_if_failed()
+
+
+def test_a_gradient_over_thousands_of_equal_channels_is_no_false_alarm():
+    case = (
+        "grid_sample-bilinear-border-align_corners-2d-float64-random-expanded_channels-edge_points-search61"
+    )
+    crosscheck.assert_matches(F.grid_sample, **OPTIONS, cases=[case], seed=1)
