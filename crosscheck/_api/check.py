@@ -112,7 +112,9 @@ def check(
     )
     with closing(user.isolation):
         started = time.monotonic()
-        precision, outcomes = user.start(), Checking(user).everything(progress)
+        precision = user.start()
+        user.find_missing_parameters()
+        outcomes = Checking(user).everything(progress)
         seconds = max(_TO_SHRINK * (time.monotonic() - started), LEAST_SECONDS)
         failures = investigate(user, group_failures(outcomes), seconds)
     settings = {"like": like, "framework": framework, "level": level, "order": user.order, "seed": seed}

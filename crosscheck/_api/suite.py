@@ -98,10 +98,11 @@ def suite(
     investigated: list[str] = []
 
     @cache
-    def on_device(device: str) -> UserFunction:
+    def on_device(device: str) -> tuple[UserFunction, Checking]:
         user = replace(base, device=device)
         user.start()
-        return user
+        user.find_missing_parameters()
+        return user, Checking(user)
 
     def parameter(case: Case) -> Any:
         known = (
@@ -122,24 +123,25 @@ def suite(
 
     @pytest.mark.parametrize("case", [*map(parameter, plan.cases), pytest.param(None, id=_LAST)])
     def test(case: Case | None, pytestconfig: Any) -> None:
-        user = on_device(pytestconfig.getoption("crosscheck_device", None) or base.device)
-        checking = Checking(user)
+        user, checking = on_device(pytestconfig.getoption("crosscheck_device", None) or base.device)
         if case is None:
+            if checking.has_given_up:
+                pytest.fail("cases were skipped after too many timeouts or crashes", pytrace=False)
             # It asks again, since the other tests may have run in other processes, or not at all.
-            declined = [case for case in plan.cases if not user.accepts(case)]
+            declined = [case for case in plan.cases if not checking.accepts(case)]
             further = checking.further_cases(declined) if declined else []
             known = _known(further, known_failures)
             outcomes = list(checking.outcomes([case for case in further if case.id not in known]))
             require_agreement(user, outcomes)
             accepted = (next(checking.outcomes([case])) for case in plan.cases if case not in declined)
-            if not any(outcome.compared for outcome in chain(outcomes, accepted)):
+            if not any(outcome.compared or outcome.mismatches for outcome in chain(outcomes, accepted)):
                 pytest.fail("nothing was compared", pytrace=False)
             return
         (outcome,) = checking.outcomes([case])
         require_agreement(user, [outcome])
         if outcome.unsupported or outcome.status == "unsupported":
             agreed = "the values agree, but " * outcome.compared
-            pytest.skip(agreed + ("; ".join(outcome.unsupported) or "nothing to compare"))
+            pytest.skip(agreed + ("; ".join(outcome.unsupported or outcome.omitted) or "nothing to compare"))
 
     return test
 

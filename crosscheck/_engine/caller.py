@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from crosscheck._frameworks.handwritten import Handwritten
 from crosscheck._judge.findings import Findings, raised
 from crosscheck._judge.observation import Observation
 from crosscheck._judge.ways import observe_subject
+
+_SMALL = 10_000  # numbers, for which no right function runs out of memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,7 @@ class Caller:
     def observe(self, call: Call, request: Request) -> Observation:
         """Exceptions become findings here, since their tracebacks do not leave the process."""
         seen = observe_subject(self.adapter, self.function, call, request)
-        errors = (self._raised(kind, error) for kind, error in seen.errors.items())
+        errors = (self._raised(kind, error, call) for kind, error in seen.errors.items())
         return replace(seen, errors={}, findings=sum(errors, seen.findings))
 
     def attempt(self, call: Call) -> Findings:
@@ -54,7 +57,7 @@ class Caller:
         try:
             adapter.shapes(self.function, call)
         except Exception as error:
-            return self._raised("output", error)
+            return self._raised("output", error, call)
         return Findings()
 
     def run(self, call: Call) -> list[np.ndarray]:
@@ -63,15 +66,16 @@ class Caller:
     def pullback(self, call: Call, cotangents: Cotangents) -> Pullback:
         return self.adapter.pullback(self.function, call, cotangents)
 
-    def _raised(self, kind: str, error: Exception) -> Findings:
+    def _raised(self, kind: str, error: Exception, call: Call) -> Findings:
         function = self.function
         while isinstance(function, partial):
             function = function.func
         package = str(getattr(function, "__module__", "")).partition(".")[0]
-        return raised(kind, error, is_framework=package in FRAMEWORK_PACKAGES)
+        is_small = call.window is None and sum(array.size for array in call.arrays.values()) < _SMALL
+        return raised(kind, error, is_framework=package in FRAMEWORK_PACKAGES, is_small=is_small)
 
     def _backward(self, backward: Callable, *args: Any, **options: Any) -> Any:
-        signature, options = signature_of(backward), {**self.defaults, **options}
+        signature, options = signature_of(unwrap(backward)), {**self.defaults, **options}
         return backward(
             *args, **{n: v for n, v in options.items() if n not in self.optional or takes(signature, n)}
         )

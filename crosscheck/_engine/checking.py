@@ -37,6 +37,7 @@ class Checking:
 
     def __init__(self, user: UserFunction) -> None:
         self._user = user
+        self._accepted: dict[str, bool] = {}
         self._lost: Counter[str] = Counter()  # cases, by cause
         self._seconds = dict.fromkeys(_PATIENCE, 0.0)
 
@@ -49,22 +50,25 @@ class Checking:
         declined = [
             c for c, o in zip(cases, outcomes, strict=True) if o.unsupported and o.status == "unsupported"
         ]
-        further = self.further_cases(declined) if declined and not self._has_given_up else []
+        further = self.further_cases(declined) if declined and not self.has_given_up else []
         for outcome in self.outcomes(further):
             outcomes.append(outcome)
             progress(len(outcomes), len(cases) + len(further), outcome.case)
         return outcomes
 
+    def accepts(self, case: Case) -> bool:
+        """False if the function declines the case. Any other trouble is for the case itself to show."""
+        if case.id not in self._accepted and not self.has_given_up:
+            started = time.monotonic()
+            found = self._user.attempt(case)
+            self._count_losses(found, started)
+            self._accepted[case.id] = not found.unsupported
+        return self._accepted.get(case.id, True)
+
     def further_cases(self, declined: Sequence[Case]) -> list[Case]:
         if self._user.plan.named:
             return []
-        known = dict[str, bool]()
-
-        def accepts(case: Case) -> bool:
-            if case.id not in known:
-                known[case.id] = self._user.accepts(case)
-            return known[case.id]
-
+        accepts = self.accepts
         plan = self._user.plan.fitted(accepts)
         further = plan.replanned(accepts)
         declined = [*declined, *(case for case in further if plan.taken_apart(case) and not accepts(case))]
@@ -87,19 +91,22 @@ class Checking:
                 yield _with_regard_to_kinks(user, case, None, user.order, examined).outcome
 
     @property
-    def _has_given_up(self) -> bool:
+    def has_given_up(self) -> bool:
         return any(self._lost[cause] > 1 and self._seconds[cause] > most for cause, most in _PATIENCE.items())
 
     def _observe(self, question: Question) -> Observation:
-        if self._has_given_up:
+        if self.has_given_up:
             return Observation(findings=Findings(omitted=["the cases after too many timeouts or crashes"]))
         started = time.monotonic()
         seen = self._user.observe(question.call, question.request)
-        for cause in _PATIENCE.keys() & {mismatch.cause for mismatch in seen.findings.mismatches}:
+        self._count_losses(seen.findings, started)
+        return seen
+
+    def _count_losses(self, findings: Findings, started: float) -> None:
+        for cause in _PATIENCE.keys() & {mismatch.cause for mismatch in findings.mismatches}:
             self._user.start()  # Starting again is part of what the case costs.
             self._lost[cause] += 1
             self._seconds[cause] += time.monotonic() - started
-        return seen
 
 
 def examine(user: UserFunction, case: Case, scene: Scene | None, order: int) -> tuple[Question, Examined]:

@@ -1,9 +1,11 @@
 """A user's function, set up to face one operation's cases."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, combinations
 from math import inf
 from numbers import Real
 from typing import Any
@@ -23,6 +25,9 @@ from crosscheck._judge.observation import Observation
 from crosscheck._operations.scene import Scene
 
 TIMEOUT = 120.0  # seconds
+_UNBOUND = re.compile(
+    r"keyword|expected at most \d+ arg|incompatible function arg|too many inputs", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +122,23 @@ class UserFunction:
         """Starts the framework on the device, and returns the settings of precision that it has there."""
         return self.isolation.run(Caller.precision, timed=False)
 
+    def find_missing_parameters(self) -> None:
+        """A module, a compiled function or a decorator hides which options it takes, so a call must tell."""
+        named = self.signature.parameters if self.signature else {}
+        hidden = [name for name in self._fixed if name not in named and name not in self.left_out]
+        call = self.as_passed(self.call(self.plan.plain(self.plan.cases[0])))
+        for dropped in (
+            chain.from_iterable(combinations(hidden, n) for n in range(len(hidden) + 1)) if hidden else ()
+        ):
+            kwargs = {name: value for name, value in call.kwargs.items() if name not in dropped}
+            try:
+                found = self.isolation.run(Caller.attempt, replace(call, kwargs=kwargs), errors=errors_in)
+            except (CrashError, HangError):
+                return
+            if not any(_UNBOUND.search(mismatch.message) for mismatch in found.mismatches):
+                self.left_out.update({name: self._fixed[name] for name in dropped})
+                return
+
     def call(self, case: Case, scene: Scene | None = None, *, either: bool | None = None) -> Call:
         call = case.call(scene, either=self.kinks == "either" if either is None else either)
         if call.varied:
@@ -152,16 +174,15 @@ class UserFunction:
         except (CrashError, HangError) as error:
             return Observation(findings=raised("output", error))
 
-    def accepts(self, case: Case) -> bool:
-        """False if it declines the case. Any other trouble is for the case itself to show."""
+    def attempt(self, case: Case) -> Findings:
+        """What the cheapest call on the case raises or declines."""
         call = self.as_passed(self.call(case))
+        if (reason := _unbound(self.signature, call)) is not None:
+            return Findings(unsupported=[reason])
         try:
-            return not (
-                _unbound(self.signature, call)
-                or self.isolation.run(Caller.attempt, call, errors=errors_in).unsupported
-            )
-        except (CrashError, HangError):
-            return True
+            return self.isolation.run(Caller.attempt, call, errors=errors_in)
+        except (CrashError, HangError) as error:
+            return raised("output", error)
 
     @cached_property
     def _plain_call(self) -> Call:
@@ -190,7 +211,7 @@ class UserFunction:
                 + hint * ("unexpected keyword" in reason)
             )
         if self.backward is not None:
-            signature = signature_of(self.backward)
+            signature = signature_of(inspect.unwrap(self.backward))
             optional = [name for name in (*self._fixed, "channels_last") if not takes(signature, name)]
             kwargs = {name: value for name, value in call.kwargs.items() if name not in optional}
             if (reason := _unbound(signature, Call({"cotangent": None, **call.args}, kwargs))) is not None:

@@ -96,7 +96,13 @@ def mismatched(cause: str, message: str) -> Findings:
 
 
 def raised(
-    kind: str, error: Exception, who: str = "", *, way: str = "", is_framework: bool = False
+    kind: str,
+    error: Exception,
+    who: str = "",
+    *,
+    way: str = "",
+    is_framework: bool = False,
+    is_small: bool = False,
 ) -> Findings:
     """What it means that taking a probe of that `kind` raised `error`.
 
@@ -105,11 +111,15 @@ def raised(
     what = ("" if kind == "output" else f"{Probe(kind).describe()}: ") + (f"{way}: " if way else "") + who
     lacks_backward = kind == "gradient" and _NO_BACKWARD.search(str(error)) is not None
     hint = f". {NO_BACKWARD_HINT}" * (lacks_backward and not who)
-    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+    if not is_small and (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
         return Findings(unsupported=[f"{what}it ran out of memory"])
     if isinstance(error, NotImplementedError):
         if is_framework or lacks_backward or kind in ("forward", "second") or not is_from_framework(error):
-            return Findings(unsupported=[what + "raised " * bool(who) + summarize(error) + hint])
+            return Findings(
+                unsupported=[
+                    what + "raised " * bool(who) + summarize(error).removesuffix("." * bool(hint)) + hint
+                ]
+            )
         hint = (
             ". The framework raised it. To decline a case, raise NotImplementedError in the function itself"
         )

@@ -15,7 +15,7 @@ from crosscheck._core.memory import REPEATING
 from crosscheck._engine.user_function import TIMEOUT, UserFunction
 from crosscheck._frameworks import NUMPY
 from crosscheck._frameworks.base import Dialect
-from crosscheck._judge.findings import SIDE_EFFECT
+from crosscheck._judge.findings import CRASH, SIDE_EFFECT
 from crosscheck._triage.shrink import Failing
 
 _MOST_NUMBERS = 300
@@ -80,6 +80,7 @@ def _needs_the_harness(user: UserFunction, failing: Failing) -> bool:
         or not 0 < min(array.size for array in call.arrays.values()) <= _count(call) <= _MOST_NUMBERS
         or mismatch.way
         or mismatch.cause == SIDE_EFFECT
+        or (mismatch.cause == CRASH and is_derivative)
         or ((call.varied or call.concurrent) and not mismatch.raised)
         or in_memory
         or (user.backward and is_derivative)

@@ -49,7 +49,8 @@ def test_no_fault_is_lost_to_a_name_that_comes_twice():
 )
 def test_it_is_caught(name):
     fault = FAULTS[name]._replace(only=FAULTS[name].only | STRICT.get(name, {}))
-    options = {"like": fault.like, "framework": fault.framework, "only": fault.only, "isolate": False}
+    may_crash = fault.kind in ("memory", "declining")  # PyTorch does, on the NaN that lies between strides.
+    options = {"like": fault.like, "framework": fault.framework, "only": fault.only, "isolate": may_crash}
     if fault.kind == "declining":
         assert crosscheck.check(fault.function, **options).failures
         return

@@ -168,3 +168,22 @@ print(report.failures[0].cases, report.totals["passed"], report.totals["gradient
 
 def test_a_crash_is_a_result_where_pytorch_refuses_a_backward_pass_after_a_fork():
     assert python("-c", WITH_A_DEVICE).stdout.splitlines() == ["refused", f"{[SQUARE]} 2 4"]
+
+
+def test_a_new_interpreter_sees_changed_data_and_patched_functions(tmp_path, monkeypatch):
+    (tmp_path / "configured.py").write_text(
+        "import ref_jax\n"
+        "CONFIG = {'shift': 1}\n"
+        "def _convert(grid): return -grid\n"
+        "def sampler(input, grid): return ref_jax.grid_sample(input, _convert(grid) + CONFIG['shift'])\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    import configured
+
+    configured.CONFIG["shift"], configured._convert = 0, lambda grid: grid
+    report = check(configured.sampler, framework="jax", cases=[PLAIN], order=0)
+    assert report.passed and not report.omissions
+
+
+def test_running_out_of_memory_on_a_small_case_is_a_failure():
+    assert check(on_squares(lambda: torch.empty(2**60, dtype=torch.uint8))).totals["failed"] == 1

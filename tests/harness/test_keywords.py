@@ -163,6 +163,33 @@ def test_a_function_needs_no_parameter_for_a_fixed_option():
         check(bilinear, only={**SMALL, "mode": ["bilinear", "nearest"]})
 
 
+def bilinear(input, grid):
+    return F.grid_sample(input, grid, align_corners=False)
+
+
+class Bilinear(torch.nn.Module):
+    def forward(self, input, grid, padding_mode):
+        return bilinear(input, grid)
+
+
+class Kernel(torch.autograd.Function):
+    forward = staticmethod(lambda context, input, grid: bilinear(input, grid))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+@pytest.mark.parametrize(
+    "make",
+    [
+        Bilinear,
+        lambda: Kernel.apply,
+        lambda: torch.jit.script(bilinear),
+        lambda: torch.enable_grad()(bilinear),
+    ],
+)
+def test_nor_does_one_whose_signature_is_hidden(make):
+    assert check(make(), cases=[CASE], order=0).passed
+
+
 def test_a_replay_keeps_the_keywords(command):
     place = "tests.harness.test_keywords"
     options = [

@@ -6,16 +6,18 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from crosscheck._core.loading import CHECKED_PREFIX, load_file
 from crosscheck._core.process import environment_defaults
 from crosscheck._frameworks import Framework, find_framework
 
 _PLAIN = (bool, int, float, str)
+_MOST_BYTES = 2**24
 _OURS = ("crosscheck", "gridtruth", "jax_impl", "ref_jax", "tf_impl", "torch_impl")
 
 
@@ -25,7 +27,8 @@ class Parcel:
     framework: str
     settings: Mapping[str, Any]
     files: Mapping[str, str]  # of the modules that were loaded by their paths
-    variables: Mapping[str, Mapping[str, Any]]  # by module, the switches that a program may have set
+    # By module, the globals that a program may have set or patched, pickled; None for one that cannot be.
+    variables: Mapping[str, Mapping[str, bytes | None]]
 
     def __call__(self) -> Any:
         framework = find_framework(self.framework)
@@ -35,8 +38,8 @@ class Parcel:
                 if name.encode() in self.pickled:
                     load_file(path)
             held = pickle.loads(self.pickled)
-        for name in self.variables.keys() & sys.modules.keys():
-            vars(sys.modules[name]).update(self.variables[name])
+        for name in sorted(self.variables.keys() & sys.modules.keys()):
+            _restore(vars(sys.modules[name]), self.variables[name])
         return held
 
 
@@ -49,14 +52,7 @@ def parcels(held: Any, framework: Framework) -> Iterator[Parcel]:
     files = {
         name: str(module.__file__) for name, module in modules.items() if name.startswith(CHECKED_PREFIX)
     }
-    variables = {
-        name: {
-            key: value
-            for key, value in vars(module).items()
-            if type(value) in _PLAIN and not key.startswith("_")
-        }
-        for name, module in modules.items()
-    }
+    variables = {name: dict(_variables(module)) for name, module in modules.items()}
     registered = cloudpickle.list_registry_pickle_by_value()
     for by_value in ([], [module for name, module in modules.items() if name not in registered]):
         pickled = None
@@ -69,7 +65,36 @@ def parcels(held: Any, framework: Framework) -> Iterator[Parcel]:
             for module in by_value:
                 cloudpickle.unregister_pickle_by_value(module)
         if pickled is not None:
-            yield Parcel(pickled, framework.name, settings, {} if by_value else files, variables)
+            yield Parcel(
+                pickled, framework.name, settings, {} if by_value else files, {} if by_value else variables
+            )
+
+
+def _variables(module: ModuleType) -> Iterator[tuple[str, bytes | None]]:
+    """A private number may stand for work that the new interpreter has yet to do, so those stay behind."""
+    for name, value in list(vars(module).items()):
+        if type(value).__module__ == "unittest.mock" and not isinstance(value, type) and callable(value):
+            yield name, None
+        elif type(value) is FunctionType or (_is_plain(value) and not name.startswith("_")):
+            with suppress(Exception):
+                yield name, cloudpickle.dumps(value)
+
+
+def _is_plain(value: Any, depth: int = 4) -> bool:
+    if type(value) in (dict, list, tuple, set):
+        items = [*value, *value.values()] if type(value) is dict else value
+        return depth > 0 and all(_is_plain(item, depth - 1) for item in items)
+    return type(value) in _PLAIN or (type(value) is np.ndarray and value.nbytes <= _MOST_BYTES)
+
+
+def _restore(namespace: dict[str, Any], variables: Mapping[str, bytes | None]) -> None:
+    for name, pickled in variables.items():
+        if pickled is None:
+            raise pickle.PicklingError(f"{name} is a mock")
+        value, imported = pickle.loads(pickled), namespace.get(name)
+        # The imported function is the better of two that are the same, since it shares the module's globals.
+        if type(value) is not FunctionType or value.__code__ != getattr(imported, "__code__", None):
+            namespace[name] = value
 
 
 def _users_modules() -> Iterator[tuple[str, ModuleType]]:
