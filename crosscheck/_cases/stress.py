@@ -23,6 +23,7 @@ _MIXED: tuple[Choice, ...] = (
     {"shape": "channels16", "strides": "channels_last_memory"},
     {"shape": "past_tile", "strides": "cropped"},
     {"shape": "single", "calls": "varied"},
+    *({"shape": "portrait", "layout": layout} for layout in ("shared_points", "shared_grid", "shared_image")),
     {"cval": "scalar", "calls": "varied"},
     {"fill": "scalar", "calls": "varied"},
     {"prefilter": False, "calls": "varied"},

@@ -167,6 +167,7 @@ def in_slabs(
         if past_edges:
             # These lie beyond the last pixel, just short of it, and where the axis would be cut in two.
             places = n - rng.uniform(0.6, 0.9), n - rng.uniform(1.01, 1.05), n // 2 - rng.uniform(0.2, 0.8)
-            column[axis : 3 * len(size) : len(size)] = places
+            own = column[axis :: len(size)][: len(places)]
+            own[:] = places[: len(own)]
         columns.append(column if n > 3 * _SLAB else rng.uniform(0, n - 1, len(slabs)))
     return Window(size, tuple(kept)), np.stack(columns, axis=-1).reshape(*shape, len(size))

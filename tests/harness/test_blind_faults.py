@@ -27,10 +27,20 @@ LIKELY = {
     "side effects": "calls",
     "ways of calling": "calls",
 }
-# Level `core` does not ask for thread safety, which a right kernel with a workspace of its own may lack.
-STRICT = {"coordinate_scratch_shared_by_threads": {"calls": ["concurrent"]}}
-# `check` promises to need only one backward pass of each graph, so this one is no fault to it.
-ACCEPTED = {"first_backward_consumes_the_saved_slopes"}
+# Level `core` asks for neither thread safety nor a shared batch.
+STRICT = {
+    "coordinate_scratch_shared_by_threads": {"calls": ["concurrent"]},
+    "shared_coords_gradient_summed_in_pairs": {"layout": ["batch", "shared_grid"]},
+}
+MISSED = {
+    "first_backward_consumes_the_saved_slopes": "`check` promises to need one backward pass of each graph",
+    "megapixel_gradient_kept_in_bfloat16": "in a huge image, rounding a float32 position costs as much",
+}
+
+
+def marks(name):
+    missed = [pytest.mark.xfail(reason=MISSED[name], strict=True)] if name in MISSED else []
+    return missed + [pytest.mark.slow] * (name not in QUICK)
 
 
 def test_no_fault_is_lost_to_a_name_that_comes_twice():
@@ -39,14 +49,7 @@ def test_no_fault_is_lost_to_a_name_that_comes_twice():
 
 @pytest.mark.filterwarnings("ignore:Since version 1.3.0")
 @pytest.mark.usefixtures("no_investigation")
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK))
-        for name in FAULTS
-        if name not in ACCEPTED
-    ],
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in FAULTS])
 def test_it_is_caught(name):
     fault = FAULTS[name]._replace(only=FAULTS[name].only | STRICT.get(name, {}))
     may_crash = fault.kind in ("memory", "declining")  # PyTorch does, on the NaN that lies between strides.

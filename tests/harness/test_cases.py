@@ -7,6 +7,7 @@ import pytest
 import ref_jax
 from crosscheck._cases.case import choose, narrow, parse_id
 from crosscheck._cases.covering import cover
+from crosscheck._cases.selection import plan_cases
 from crosscheck._core.positions import Positions
 from crosscheck._operations import OPERATIONS
 from crosscheck._operations.options import Option
@@ -100,3 +101,15 @@ def test_a_kink_is_strict_only_where_the_conversion_is_exact():
     assert near(6, 0.5)  # pixel 4, but a conversion that divides by 2 / 6 rounds
     assert not near(6, 0.3)
     assert not near(6, np.nan)
+
+
+@pytest.mark.parametrize("like", ["sample", "grid_sample"])
+def test_every_stress_shape_can_be_made_for_a_batch_of_one(like):
+    only = {
+        "mode": OPERATIONS[like].options[0].values[:1],
+        "batch": [1],
+        "dtype": ["float32"],
+        "ndim": [2, 3],
+    }
+    cases = {(c.options["shape"], c.options["ndim"]): c for c in plan_cases(like, only=only).cases}
+    assert len(cases) > 60 and {len(case.scene().pixels) for case in cases.values()} == {1}
