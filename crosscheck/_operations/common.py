@@ -107,6 +107,7 @@ SIZES: dict[str, dict[int, tuple[int, ...]]] = {
     "large": {1: (301,), 2: (38, 53), 3: (10, 14, 19), 4: (6, 7, 9, 11)},
 }
 SIZES["single"] = SIZES["deep"] = SIZES["regular"]
+_MOST_SHARING = 5  # images that share their points
 _MOST_TAPS = 2_000_000  # in a whole picture, per channel; with more, a regular subset of points is taken
 
 
@@ -210,6 +211,9 @@ def sampling_scenes(
         else:
             chosen = sizes.STRESS_SIZES[shape][choice["ndim"]]
         chosen = adjust(choice, chosen._replace(**_counts(choice)))
+        if choice.get("layout") in ("shared_points", "shared_grid"):
+            # Every image gets the points of all, so the result grows with the square of the batch.
+            chosen = chosen._replace(batch=min(chosen.batch, _MOST_SHARING))
         if shape in sizes.SPARSE and not request.size:
             return scenes.sparse_scene(chosen, request.rng, is_level=shape == "plateau")
         chosen = chosen._replace(image=request.size or chosen.image)

@@ -113,3 +113,8 @@ def test_every_stress_shape_can_be_made_for_a_batch_of_one(like):
     }
     cases = {(c.options["shape"], c.options["ndim"]): c for c in plan_cases(like, only=only).cases}
     assert len(cases) > 60 and {len(case.scene().pixels) for case in cases.values()} == {1}
+
+
+def test_a_random_case_with_shared_points_stays_small():
+    case = parse_id("splat-linear-mirror-2d-float16-shared_grid-random-xy-channels_last-search80", seed=7)
+    assert case.call().args["values"].size < 2**20
