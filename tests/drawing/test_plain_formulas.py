@@ -91,9 +91,9 @@ def paint(coverage, colors, canvas, softness, **geometry):
     ("kind", "coverage", "options"),
     [
         pytest.param("rectangles", rectangle, {}, id="rectangles"),
-        pytest.param("polygons", polygon, {}, id="polygons"),
+        pytest.param("polygons", polygon, {}, id="polygons", marks=pytest.mark.slow),
         pytest.param("ellipses", ellipse, {}, id="ellipses"),
-        pytest.param("lines", stroke, {}, id="lines"),
+        pytest.param("lines", stroke, {}, id="lines", marks=pytest.mark.slow),
         pytest.param("lines", area_stroke, {"antialias": "area"}, id="lines by area", marks=pytest.mark.slow),
     ],
 )

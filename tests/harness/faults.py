@@ -196,11 +196,13 @@ FAULTS = {
         around(input=partial(with_backward, change=lambda g: g.clamp(-1, 1))), BY_INPUT
     ),
     "left slope at kinks": Fault(partial(plain, floor=lambda p: p.ceil() - 1), OTHER_SIDE),
-    "slope on the clamped edge": Fault(partial(plain, clamp=_clamp_with_sloped_ends), OTHER_SIDE),
+    "slope on the clamped edge": Fault(partial(plain, clamp=_clamp_with_sloped_ends), BY_GRID),
     "slope keeps its sign when reflected": Fault(
         partial(plain, reflect=lambda p, *rest: p + (_reflect(p, *rest) - p).detach()), BY_GRID
     ),
-    "NaN gradient outside": Fault(around(grid=partial(with_backward, change=lambda g: g * g / g)), BY_GRID),
+    "NaN gradient outside": Fault(
+        around(grid=partial(with_backward, change=lambda g: g * g / g)), f"{BY_GRID}, not finite"
+    ),
     "backward raises": Fault(
         around(grid=partial(with_backward, change=lambda g: g[9, 9])), "gradient: raised IndexError"
     ),

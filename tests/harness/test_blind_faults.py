@@ -18,7 +18,8 @@ FAULTS = {
     for batch in BATCHES
     for name, fault in import_module(f"tests.harness.blind.{batch}").FAULTS.items()
 }
-QUICK = import_module("tests.harness.blind.batch_1").FAULTS
+# The first fault of each kind. `make test-all` takes the rest.
+QUICK = {fault.kind: name for name, fault in reversed(FAULTS.items())}.values()
 # The option that the cases of each kind differ in. They come first, which only saves time.
 LIKELY = {
     "values": "pixels",

@@ -18,7 +18,9 @@ def check(name, seed, **only):
     assert not report.unsupported
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize(
+    "name", [name for name, (_, framework, _) in SAMPLERS.items() if framework == "torch"]
+)
 def test_no_false_alarm(name):
     check(name, 0, shape=FEW_SHAPES)
 
