@@ -150,6 +150,16 @@ def test_a_users_image_end_to_end(command):
         "layout=batch",
     ]
     only += ["--only", "align_corners=true", "--only", "channels_last=false", "--only", "shape=regular"]
+    only += [
+        "--only",
+        "pixels=unit",
+        "--only",
+        "points=hard",
+        "--only",
+        "calls=usual",
+        "--only",
+        "strides=contiguous",
+    ]
     finished = command(
         "run", "my cat.PNG", *only, "--dtype", "float32", "--device", "cpu", "--json", "a.json"
     )
@@ -202,7 +212,7 @@ def test_interpreted_kernels_are_never_called_cuda(monkeypatch):
         (["--op", "gridsample"], "Did you mean 'grid_sample'"),
         (["--backend", "gpu"], "portable"),
         (["--backend", "cpu/mmx"], "usable here"),
-        (["--only", "mode=lanczos"], "'catmull_rom'"),
+        (["--only", "mode=sinc"], "'catmull_rom'"),
         (["--only", "colour=red"], "no option 'colour'"),
         (["--only", "mode"], "NAME=VALUE"),
         (["--only", "mode=cubic", "--only", "padding=extrapolate"], "no case"),

@@ -79,7 +79,7 @@ def test_compare_says_how_to_compare_the_parameters_of_a_keras_model():
 
 
 def test_check():
-    check(grid_sample, dtypes=[tf.float32]).raise_if_failed()
+    check(grid_sample, dtypes=[tf.float32], isolate=False).raise_if_failed()
     faulty = partial(grid_sample, stop=tf.stop_gradient)
     (failure,) = check(faulty, dtypes=[tf.float64]).failures
     assert failure.diagnosis.mistakes == ["no gradient to the coordinates"]

@@ -1,6 +1,8 @@
 """Bad input gets the same words in both frameworks."""
 
 import jax
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -20,7 +22,8 @@ def refusal(name, kind, arguments):
         }
         with pytest.raises(kind) as raised:
             getattr(library if name == "soft_rasterize" else library.mesh, name)(**given)
-        messages.add(str(raised.value))
+        # Each names its own framework there.
+        messages.add(re.sub("an array of [^;]*?(, or plain|;)", r"an array\1", str(raised.value)))
     (message,) = messages
     return message
 
