@@ -1,8 +1,8 @@
 """Bad input gets the same words in both frameworks."""
 
-import jax
 import re
 
+import jax
 import numpy as np
 import pytest
 import torch
