@@ -25,7 +25,9 @@ def quoted(start):
     return shlex.split(command), [line for line in lines if line != "..."]
 
 
-@pytest.mark.parametrize(("name", "code"), [("diagnose", 1), ("check", 0)])
+@pytest.mark.parametrize(
+    ("name", "code"), [("diagnose", 1), pytest.param("check", 0, marks=pytest.mark.slow)]
+)
 def test_the_commands_print_what_the_page_shows(capsys, monkeypatch, name, code):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr("crosscheck.cli.tune_process", lambda: None)
