@@ -31,6 +31,7 @@ def test_wrong_results_stop_it(wrong):
         cpu.check("case", wrong, [1, 2])
 
 
+@pytest.mark.slow
 def test_jax_is_compared_with_every_peer():
     workload = Workload((2, 3, 12, 10), "flow", channels_last=True)
     measured = dict(jax_sampler.measure(workload, jax_sampler.PEERS, 0))

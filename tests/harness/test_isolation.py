@@ -68,6 +68,7 @@ def test_a_hang_is_stopped_and_named(isolate):
     assert failure.cases == [SQUARE] and "timeout of 2 s" in failure.message and report.totals["passed"] == 2
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_one_call_not_for_a_case():
     def slow(input, grid, **options):
         time.sleep(0.15)

@@ -36,6 +36,7 @@ def test_onnx_runtime_only_takes_another_side():
     peers.check(peers.RUNTIME, "either", **only).raise_if_failed()
 
 
+@pytest.mark.slow
 def test_no_choice_of_side_excuses_the_decomposition():
     report = peers.check(
         peers.DECOMPOSITION, "either", mode=["bilinear"], padding_mode=["border"], shape=["regular"]

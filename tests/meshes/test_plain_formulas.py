@@ -44,6 +44,7 @@ def rgba_at(p, faces, colors, dist_func):
 
 
 @pytest.mark.parametrize("dist_func", ["euclidean", pytest.param("barycentric", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_faces_are_rendered_by_the_plain_formula(dist_func):
     def oracle(faces, colors):
         options = {"dist_func": dist_func, "dist_eps": DIST_EPS, "texture_type": "vertex", **SOFT}

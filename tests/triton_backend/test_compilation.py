@@ -15,13 +15,14 @@ from tests.triton_backend.specimens import (
     launches,
 )
 
+TARGETS = [pytest.param(one, marks=[pytest.mark.slow] * (one != max(ARCHITECTURES))) for one in ARCHITECTURES]
 # Approximate or flushing arithmetic, and any float division: none is needed, and `%` would bring one.
 _INEXACT = re.compile(r"\b\S*\.(?:ftz|approx)\b\S*|\bdiv\.\S*f(?:32|64)\b")
 # Without a rounding mode, the assembler may contract these.
 _CONTRACTIBLE = re.compile(r"\b(?:add|sub|mul)\.f(?:32|64)\s")
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES, ids="sm_{}".format)
+@pytest.mark.parametrize("architecture", TARGETS, ids="sm_{}".format)
 @pytest.mark.parametrize("name", SPECIMENS)
 def test_compiles(name, architecture):
     planned = launches(SPECIMENS[name])

@@ -6,11 +6,15 @@ import sys
 
 import pytest
 
+# The stress cases are left to the slow run.
+USUAL = ("--only=shape=regular,thin,single,deep,inexact", "--only=pixels=unit", "--only=points=hard")
+USUAL += ("--only=calls=usual", "--only=strides=contiguous,transposed,sliced")
+
 
 @pytest.mark.parametrize(
     "selection",
     [
-        ("--op", "grid_sample", "--dtype", "float32", "--only", "ndim=2"),
+        ("--op", "grid_sample", "--dtype", "float32", "--only", "ndim=2", *USUAL),
         pytest.param((), marks=pytest.mark.slow),
     ],
     ids=["grid_sample", "all"],
