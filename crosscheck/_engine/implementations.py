@@ -10,6 +10,8 @@ from importlib import import_module
 from operator import attrgetter
 from typing import ClassVar
 
+import numpy as np
+
 from crosscheck._cases.case import Case
 from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError, summarize
@@ -151,7 +153,9 @@ class JaxImpl(Implementation):
         # There is no kernel for an importance, for slopes that are all 0, or for filtering a single pixel.
         flat = name == "spatial_gradient" and call.kwargs.get("mode") == "nearest"
         needs_kernel = not (flat or "importance" in call.arrays or name == "spline_filter")
-        return _with_kernels(seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel)
+        return _with_kernels(
+            seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel and _took_arithmetic(call, seen)
+        )
 
 
 @dataclass(frozen=True)
@@ -215,7 +219,13 @@ class TorchImpl(Implementation):
             if self.backend == "cpu" and seen.outputs:
                 seen.findings += _repeat(adapter, function, call, seen)
         needs_kernel = OPERATIONS[name].run.has_kernels
-        return _with_kernels(seen, ran, port.BackendError, self.label, needs_kernel=needs_kernel)
+        return _with_kernels(
+            seen,
+            ran,
+            port.BackendError,
+            self.label,
+            needs_kernel=needs_kernel and _took_arithmetic(call, seen),
+        )
 
 
 def _with_kernels(
@@ -226,7 +236,7 @@ def _with_kernels(
     if isinstance(error := seen.errors.get("output"), refusal):
         declined = Findings(unsupported=[str(error).partition("; got")[0]])
         return Observation(findings=declined, kernels=seen.kernels)
-    if not ran and needs_kernel and any(part.size for part in seen.outputs):
+    if not ran and needs_kernel:
         seen.findings += mismatched("no kernel", f"asked for {asked}, but no kernel ran")
     if any(not kernel.startswith(asked) for kernel in ran):
         seen.findings += mismatched("wrong kernel", f"asked for {asked}, but {sorted(ran)} ran")
@@ -239,3 +249,10 @@ def _repeat(adapter: Adapter, function: Callable, call: Call, first: Observation
     if [(a.shape, a.tobytes()) for a in again] == [(a.shape, a.tobytes()) for a in first.outputs]:
         return Findings()
     return mismatched("repeated call differs", "the same call gave other bits the second time")
+
+
+def _took_arithmetic(call: Call, seen: Observation) -> bool:
+    """The slope of `nearest` is 0, and the prefilter of one pixel is that pixel. Neither needs a kernel."""
+    first = next(iter(call.arrays.values())).astype(float)
+    parts = [part.astype(float) for part in seen.outputs]
+    return any(np.nan_to_num(part).any() and not np.array_equal(part, first) for part in parts)

@@ -14,7 +14,7 @@ import numpy as np
 
 from crosscheck._core.call import Call
 from crosscheck._core.loading import signature_of
-from crosscheck._core.memory import COTANGENT
+from crosscheck._core.memory import COTANGENT, REPEATING
 from crosscheck._core.probe import Probe, Request
 from crosscheck._frameworks.base import Adapter, Cotangents, Pullback, Started, Unaffordable
 from crosscheck._judge.findings import Findings, raised
@@ -131,7 +131,7 @@ class _Ways:
                     f"when other calls come before {'the backward pass' if own.wrt else 'its result is read'}"
                 )
                 yield words, partial(self._overlapped, own, call.others)
-        if adapter.is_mutable:
+        if adapter.is_mutable and call.memory.layout not in REPEATING:  # Those cannot be overwritten.
             yield "when its arguments are used again with new values", self._updated
             yield "when its arguments are overwritten after the call", self._aliased
             yield "when an earlier result was overwritten", self._scribbled

@@ -254,3 +254,13 @@ def test_several_processes_give_the_same_report(command, tmp_path):
 def test_an_integer_image_has_no_tangent_in_the_oracle_either():
     report = crosscheck.run(cases=["sample-linear-zeros-2d-uint8"], backends=["portable"], order=2)
     assert report.passed
+
+
+def test_a_forced_backend_must_run_a_kernel_unless_there_is_nothing_to_compute(monkeypatch):
+    trivial = ["spatial_gradient-nearest-wild_points", "spline_filter-spline2-reflect-1d-float64-thin"]
+    cases = [*trivial, f"{CASE}-expanded-varied_calls"]
+    assert crosscheck.run(cases=cases, backends=["portable"]).passed
+    monkeypatch.setattr("torch_impl._backends.record", lambda *arguments: None)
+    assert "no kernel" in {
+        f.mismatch.cause for f in crosscheck.run(cases=[CASE], backends=["portable"]).failures
+    }
