@@ -253,6 +253,6 @@ def _repeat(adapter: Adapter, function: Callable, call: Call, first: Observation
 
 def _took_arithmetic(call: Call, seen: Observation) -> bool:
     """The slope of `nearest` is 0, and the prefilter of one pixel is that pixel. Neither needs a kernel."""
-    first = next(iter(call.arrays.values())).astype(float)
-    parts = [part.astype(float) for part in seen.outputs]
-    return any(np.nan_to_num(part).any() and not np.array_equal(part, first) for part in parts)
+    first = next(iter(call.arrays.values()))
+    computed = (part for part in seen.outputs if np.nan_to_num(part.astype(float)).any())
+    return any(part.shape != first.shape or (part != first.astype(part.dtype)).any() for part in computed)

@@ -257,7 +257,7 @@ def test_an_integer_image_has_no_tangent_in_the_oracle_either():
 
 
 def test_a_forced_backend_must_run_a_kernel_unless_there_is_nothing_to_compute(monkeypatch):
-    trivial = ["spatial_gradient-nearest-wild_points", "spline_filter-spline2-reflect-1d-float64-thin"]
+    trivial = ["spatial_gradient-nearest-wild_points", "spline_filter-spline2-reflect-1d-int32-plain-thin"]
     cases = [*trivial, f"{CASE}-expanded-varied_calls"]
     assert crosscheck.run(cases=cases, backends=["portable"]).passed
     monkeypatch.setattr("torch_impl._backends.record", lambda *arguments: None)
