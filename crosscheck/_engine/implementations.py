@@ -153,9 +153,7 @@ class JaxImpl(Implementation):
         # There is no kernel for an importance, for slopes that are all 0, or for filtering a single pixel.
         flat = name == "spatial_gradient" and call.kwargs.get("mode") == "nearest"
         needs_kernel = not (flat or "importance" in call.arrays or name == "spline_filter")
-        return _with_kernels(
-            seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel and _took_arithmetic(call, seen)
-        )
+        return _with_kernels(call, seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel)
 
 
 @dataclass(frozen=True)
@@ -220,23 +218,24 @@ class TorchImpl(Implementation):
                 seen.findings += _repeat(adapter, function, call, seen)
         needs_kernel = OPERATIONS[name].run.has_kernels
         return _with_kernels(
+            call,
             seen,
             ran,
             port.BackendError,
             self.label,
-            needs_kernel=needs_kernel and _took_arithmetic(call, seen),
+            needs_kernel=needs_kernel,
         )
 
 
 def _with_kernels(
-    seen: Observation, ran: set[str], refusal: type[Exception], asked: str, *, needs_kernel: bool
+    call: Call, seen: Observation, ran: set[str], refusal: type[Exception], asked: str, *, needs_kernel: bool
 ) -> Observation:
     """Adds the kernels that ran to an observation, and a mismatch unless they were the ones `asked` for."""
     seen.kernels = tuple(sorted(ran))
     if isinstance(error := seen.errors.get("output"), refusal):
         declined = Findings(unsupported=[str(error).partition("; got")[0]])
         return Observation(findings=declined, kernels=seen.kernels)
-    if not ran and needs_kernel:
+    if not ran and needs_kernel and _took_arithmetic(call, seen):
         seen.findings += mismatched("no kernel", f"asked for {asked}, but no kernel ran")
     if any(not kernel.startswith(asked) for kernel in ran):
         seen.findings += mismatched("wrong kernel", f"asked for {asked}, but {sorted(ran)} ran")

@@ -100,6 +100,7 @@ INPUTS = Option(
     "inputs", ("finite", "wild_points", "nan_pixels"), core=1, free=True, exclusive=("nan_pixels",)
 )
 POINT_INPUTS = INPUTS.restricted(INPUTS.values[:2])
+BATCH_SAMPLER_OPTIONS = (CHANNELS_LAST, IMAGE_STRIDES, INPUTS, PIXELS, POINTS, CALLS, BATCH, CHANNELS)
 
 SIZES: dict[str, dict[int, tuple[int, ...]]] = {
     "regular": {1: (7,), 2: (5, 7), 3: (4, 3, 5), 4: (2, 3, 4, 3)},
