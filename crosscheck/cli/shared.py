@@ -12,6 +12,7 @@ from crosscheck._core.errors import UsageError
 from crosscheck._core.files import check_writable
 from crosscheck._core.process import Progress
 from crosscheck._core.text import one_line
+from crosscheck._files.source import split_key
 
 if TYPE_CHECKING:
     from crosscheck._report.report import Report
@@ -70,7 +71,7 @@ def parse_only(only: Sequence[str] | None, dtypes: Sequence[str] | None = None) 
 
 
 def check_outputs(*paths: Path | None, inputs: Sequence[str | Path] = ()) -> None:
-    taken = {Path(path).resolve() for path in inputs}
+    taken = {Path(split_key(spec)[0]).resolve() for spec in inputs}
     for path in filter(None, paths):
         check_writable(path)
         if path.resolve() in taken:
