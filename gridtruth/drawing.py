@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
-from gridtruth import dtypes
-from gridtruth.indexing import broadcasts
+from gridtruth import dtypes, limits
+from gridtruth.indexing import broadcasts, check_count
 from gridtruth.options import check_choice
 from gridtruth.shapes import Shape, check_size
 
@@ -71,6 +71,13 @@ def stroke_kind(antialias: Any) -> str:
     return _STROKE_KINDS[check_choice("antialias", antialias, ANTIALIASES, {"exact": "'area'"})]
 
 
+def check_segments(segments: Any) -> int:
+    count = check_count("segments", segments)
+    if count > limits.SEGMENTS:
+        raise limits.refusal("segments", limits.SEGMENTS, "chords for one curve", count)
+    return count
+
+
 def may_be_numbers(name: str) -> bool:
     return name == "canvas" or PARTS[name].shared
 
@@ -125,6 +132,7 @@ def scene_layout(arguments: Mapping[str, Shape], size: Any) -> Scene:
                 f"as one colour of shape (3, 1, 1) does; got {canvas}"
             )
         batch = broadcast_leading("canvas", canvas, canvas[:-3], batch, "the shapes' batch")
+    limits.check_elements("size", size, (*batch, 3, *size) if "colors" in arguments else (*batch, *size))
     return Scene(batch, leading[-1], size)
 
 

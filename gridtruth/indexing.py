@@ -1,10 +1,11 @@
 """The shapes, types and options that `crop`, `paste`, `assign`, `transform` and the two warps accept."""
 
 from collections.abc import Callable
+from math import prod
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from gridtruth import dtypes
+from gridtruth import dtypes, limits
 from gridtruth.options import check_choice
 from gridtruth.shapes import Layout, Shape, check_size, split_image
 
@@ -86,14 +87,23 @@ def image_layout(name: str, image: Shape, ndim: int, channels_last: bool) -> Lay
     )
 
 
+def _unequal_counts(width: int) -> str:
+    return (
+        "If the first column names each box's image, as in torchvision, crop one image at a time: "
+        "crop(image[i], boxes[boxes[:, 0] == i, 1:], size). Or pad unequal counts of boxes to the same K, "
+        f"and pass (N, K, {width}). For corners in the order (x, y), pass indexing='xy'"
+    )
+
+
 def crop_layout(image: Shape, boxes: Shape, size: Any, channels_last: bool) -> tuple[Layout, Shape]:
     """The image's layout, and `size` as a tuple."""
     size = check_size("size", size)
     width = 2 * len(size)
     if len(boxes) == 0 or boxes[-1] != width:
+        indexed = len(boxes) == 2 and boxes[-1] == width + 1
         raise ValueError(
             f"boxes must have shape (..., {width}) for size {size}: the low corner, then the high one; "
-            f"got {boxes}. size holds the spatial axes alone"
+            f"got {boxes}. {_unequal_counts(width) if indexed else 'size holds the spatial axes alone'}"
         )
     layout = image_layout("image", image, len(size), channels_last)
     if layout.leading < 2 and len(boxes) > 2:
@@ -104,6 +114,29 @@ def crop_layout(image: Shape, boxes: Shape, size: Any, channels_last: bool) -> t
             f"got {boxes}. For one box per image pass boxes[:, None]; to share boxes, boxes[None]"
         )
     return layout, size
+
+
+def check_samples(samples: Any, layout: Layout, boxes: Shape, size: Shape) -> Shape:
+    """Returns the count of each axis, given what `crop_layout` has checked."""
+    is_vector = type(samples) is not int and hasattr(samples, "tolist") and samples.ndim == 1
+    given = samples.tolist() if is_vector else samples
+    if not isinstance(given, (tuple, list)):
+        counts = (check_count("samples", given),) * len(size)
+    elif len(given) == len(size):
+        counts = tuple([check_count("samples", count) for count in given])
+    else:
+        raise ValueError(
+            f"samples must be one count, or one for each of the {len(size)} spatial axes; got {given!r}"
+        )
+    if max(counts) > limits.SAMPLES:
+        raise limits.refusal("samples", limits.SAMPLES, "points along one axis of a cell", given)
+    if prod(counts) > limits.SAMPLES_IN_CELL:
+        got = " by ".join(map(str, counts))
+        raise limits.refusal("samples", limits.SAMPLES_IN_CELL, "points in one cell", got)
+    crops = (layout.batch, *boxes[-2:-1], layout.channels, *size)
+    limits.check_elements("size", size, crops)
+    limits.check_elements("samples", given, (*crops, *counts))
+    return counts
 
 
 def paste_layouts(canvas: Shape, patch: Shape, position: Shape, channels_last: bool) -> tuple[Layout, Layout]:
@@ -195,7 +228,10 @@ def transform_layout(image: Shape, matrix: Shape, size: Any, channels_last: bool
     points = layout.size if size is None else check_size("size", size)
     if len(points) != ndim:
         raise ValueError(f"size must hold the result's spatial axes alone, and {meaning}; got {points}")
-    return layout._replace(points=points, batched_coords=batched)
+    layout = layout._replace(points=points, batched_coords=batched)
+    if size is not None:
+        limits.check_elements("size", points, layout.result_shape)
+    return layout
 
 
 def check_reduce(reduce: Any, has_importance: bool) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal, get_args
 
+from gridtruth import limits
+
 Mode = Literal["nearest", "linear", "cubic", "catmull_rom", "spline2", "spline3", "spline4", "spline5"]
 Padding = Literal["zeros", "border", "reflect", "mirror", "wrap", "extrapolate"]
 Indexing = Literal["ij", "xy"]
@@ -123,6 +125,12 @@ def check_indexing(indexing: Any) -> bool:
 
 def check_rule(mode: Any, padding: Any, ndim: int) -> tuple[str, ...]:
     """Checks a mode and a padding together, and returns the padding of each axis."""
+    paddings = _check_paddings(mode, padding, ndim)
+    limits.check_taps("coords", mode, ndim)
+    return paddings
+
+
+def _check_paddings(mode: Any, padding: Any, ndim: int) -> tuple[str, ...]:
     check_choice("mode", mode, MODES, MODE_HINTS)
     if isinstance(padding, (tuple, list)):
         if len(padding) != ndim:
@@ -152,7 +160,7 @@ def check_mask_rule(mode: str, paddings: Sequence[str]) -> None:
 
 def check_filter_rule(mode: Any, padding: Any, ndim: int) -> tuple[str, ...]:
     """`check_rule` for `spline_filter`, whose padding must repeat."""
-    paddings = check_rule(mode, padding, ndim)
+    paddings = _check_paddings(mode, padding, ndim)
     if any(name not in PERIODIC for name in paddings):
         raise ValueError(
             f"padding must be one of 'reflect', 'mirror', 'wrap' for spline_filter; got {padding!r}. "
@@ -175,11 +183,13 @@ def grid_sample_padding(padding_mode: str, align_corners: bool) -> str:
     return "mirror" if align_corners else "reflect"
 
 
-def check_map_coordinates_options(order: Any, mode: Any) -> str:
+def check_map_coordinates_options(order: Any, mode: Any, ndim: int) -> str:
     """Returns the name of the kernel of that order."""
     if isinstance(order, bool) or not isinstance(order, Integral):
         raise TypeError(f"order must be an integer from 0 to 5; got {order!r}")
     if not 0 <= int(order) <= 5:
         raise ValueError(f"order must be an integer from 0 to 5; got {order!r}")
     check_choice("mode", mode, MAP_COORDINATES_MODES, _MAP_COORDINATES_HINTS)
-    return MAP_COORDINATES_KERNELS[int(order)]
+    kernel = MAP_COORDINATES_KERNELS[int(order)]
+    limits.check_taps("coordinates", kernel, ndim)
+    return kernel

@@ -5,7 +5,7 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any, NamedTuple
 
-from gridtruth import dtypes, options, shapes
+from gridtruth import dtypes, limits, options, shapes
 from gridtruth.options import SPLINES, check_choice, check_flag
 from gridtruth.shapes import Layout, Shape
 
@@ -30,7 +30,6 @@ TORCH_SMALL_RESULT = 128
 # PyTorch's weights for uint8 have at most this many binary places.
 FIXED_POINT_PLACES = 22
 
-_MOST_SCALE = 2**24
 _LARGEST_TERM = 2**28  # of a scale as a fraction, so that remainders by it fit 32 bits
 
 _MODE_HINTS = {
@@ -123,7 +122,17 @@ def check_resize(
             f"got mode {mode!r}"
         )
     layout = _layout("image", shape, size, channels_last)
+    limits.check_elements("size", size, layout.result_shape)
+    if rule.scale and (rule.antialias or mode == "area"):
+        _check_overhang(layout, rule.scale)
     return Request(layout, rule, dtypes.result_dtype(dtype, "float32", exact=mode == "nearest"))
+
+
+def _check_overhang(layout: Layout, scale: tuple[float, ...]) -> None:
+    for n, m, factor in zip(layout.size, layout.points, scale, strict=True):
+        if type(n) is type(m) is int and limits.exceeds(m / factor - n, limits.OVERHANG):
+            got = f"{scale} for size {layout.points}"
+            raise limits.refusal("scale", limits.OVERHANG, "pixels past the image's end to be weighed", got)
 
 
 def check_interpolate(
@@ -185,7 +194,10 @@ def check_interpolate(
         keeps_equal=antialias or kernel == "linear" or (dtype == "uint8" and not copies),
         fixed_point=dtype == "uint8" and not copies,
     )
-    layout = _layout("input", shape, shapes.check_size("size", size), channels_last)
+    layout = _layout("input", shape, shapes.check_size("size", size, allocated=False), channels_last)
+    name, given = ("size", layout.points) if scale_factor is None else ("scale_factor", scale_factor)
+    limits.check_elements(name, given, layout.points)  # An empty batch still has its weights.
+    limits.check_elements(name, given, layout.result_shape)
     return Request(layout, rule, dtypes.result_dtype(dtype, "float32", exact=copies or rule.fixed_point))
 
 
@@ -250,6 +262,6 @@ def _check_scales(name: str, scale: Any, ndim: int) -> tuple[float, ...]:
         is_number = isinstance(factor, (float, int, Real)) or type(factor).__name__ in ("SymFloat", "SymInt")
         if isinstance(factor, bool) or not is_number:
             raise TypeError(f"{name} must be a number, or one for each spatial axis; got {scale!r}")
-        if not 1 / _MOST_SCALE <= factor <= _MOST_SCALE:
+        if not 1 / limits.SCALE <= factor <= limits.SCALE:
             raise ValueError(f"{name} must be positive, from 2**-24 to 2**24; got {scale!r}")
     return tuple([float(factor) for factor in factors])

@@ -2,14 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from math import prod
 from numbers import Integral
 from typing import Any, NamedTuple
 
-Shape = tuple[int, ...]
+from gridtruth import limits
 
-# More elements than any address space holds. Past this, frameworks overflow or abort rather than raise.
-_MAX_ELEMENTS = 2**48
+Shape = tuple[int, ...]
 
 
 class Layout(NamedTuple):
@@ -140,14 +138,17 @@ def check_rows(shapes: Sequence[Shape]) -> None:
 
 def affine_grid_size(theta: Shape, size: Any, channels_last: bool) -> Shape:
     """The spatial part of `size`."""
-    size = check_size("size", size, least=0)
+    size = check_size("size", size, least=0, allocated=False)
     ndim = len(size) - 2
     if ndim not in (2, 3):
         forms = "(N, H, W, C) or (N, D, H, W, C)" if channels_last else "(N, C, H, W) or (N, C, D, H, W)"
         raise ValueError(f"size must be {forms}; got {size}")
     if theta != (size[0], ndim, ndim + 1):
         raise ValueError(f"theta must have shape {(size[0], ndim, ndim + 1)} for size {size}; got {theta}")
-    return split_image(size, ndim, channels_last, "size")[2]
+    spatial = split_image(size, ndim, channels_last, "size")[2]
+    limits.check_elements("size", size, (*spatial, ndim))  # An empty batch still has its base grid.
+    limits.check_elements("size", size, (size[0], *spatial, ndim))
+    return spatial
 
 
 def check_size(name: str, size: Any, least: int = 1, allocated: bool = True) -> Shape:
@@ -159,8 +160,8 @@ def check_size(name: str, size: Any, least: int = 1, allocated: bool = True) -> 
         raise TypeError(f"{name} must be a tuple of integers; got {size!r}")
     if len(lengths) == 0 or any(length < least for length in lengths):
         raise ValueError(f"{name} must hold one or more lengths of at least {least}; got {lengths}")
-    if allocated and all(isinstance(length, int) for length in lengths) and prod(lengths) > _MAX_ELEMENTS:
-        raise ValueError(f"{name} must have at most 2**48 elements to be allocated; got {lengths}")
+    if allocated:
+        limits.check_elements(name, lengths, lengths)
     return lengths
 
 

@@ -51,7 +51,7 @@ def map_coordinates(
         coordinates = jnp.stack(rows)
     coordinates = as_array("coordinates", coordinates, dtypes.POSITIONS)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
-    kernel = options.check_map_coordinates_options(order, mode)
+    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
     spec = map_coordinates_spec(
         kernel, mode, image.ndim, prefilter=options.check_flag("prefilter", prefilter)
     )

@@ -28,33 +28,33 @@ def crop(
     mode: str = "linear",
     padding: str | Sequence[str] = "zeros",
     fill: Fill = 0.0,
-    samples: int = 1,
+    samples: int | Sequence[int] = 1,
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
     image, boxes = as_array("image", image, dtypes.PIXELS), as_array("boxes", boxes, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout, size = rules.crop_layout(image.shape, boxes.shape, size, channels_last)
-    ndim, samples = len(size), rules.check_count("samples", samples)
+    ndim, samples = len(size), rules.check_samples(samples, layout, boxes.shape, size)
     options.check_rule(mode, padding, ndim)
     if options.check_indexing(indexing):
         boxes = jnp.concatenate([corner[..., ::-1] for corner in jnp.split(boxes, 2, axis=-1)], axis=-1)
     compute, result = rules.blend_dtypes(image.dtype.name, boxes.dtype.name)
 
-    counts = tuple(length * samples for length in size)
+    counts = tuple(length * count for length, count in zip(size, samples, strict=True))
     cells = pixel_grid(counts, dtype=compute)
     coords = over_points(
         lambda box: over_points(lambda index: cell_point(box, index, counts), cells),
         boxes.astype(compute)[(None,) * (3 - boxes.ndim)],
     )
-    images = (image if samples == 1 else image.astype(compute))[(None,) * (layout.leading < 2)]
+    images = (image if max(samples) == 1 else image.astype(compute))[(None,) * (layout.leading < 2)]
     images = images if layout.leading else images[..., None] if channels_last else images[None]
 
     def in_box(coords: Array) -> Array:
         values = sample(images, coords, mode=mode, padding=padding, fill=fill, channels_last=channels_last)
-        if samples > 1:
-            for axis, length in enumerate(size, start=1 if channels_last else 2):
-                cut = (*values.shape[:axis], length, samples, *values.shape[axis + 1 :])
+        if max(samples) > 1:
+            for axis, cell in enumerate(zip(size, samples, strict=True), start=1 if channels_last else 2):
+                cut = (*values.shape[:axis], *cell, *values.shape[axis + 1 :])
                 values = values.reshape(cut).mean(axis + 1)
             values = values.astype(result)
         return values if layout.leading else values.squeeze(-1 if channels_last else 1)

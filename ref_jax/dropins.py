@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from gridtruth import dtypes, options, shapes
+from gridtruth import dtypes, limits, options, shapes
 from ref_jax.arguments import Fill, as_array, as_fill, from_batch, is_array, to_batch, widen
 from ref_jax.base_grid import base_positions
 from ref_jax.conventions import SCIPY_PADDINGS, scipy_position, torch_position
@@ -146,7 +146,8 @@ def map_coordinates(
         coordinates = jnp.stack(rows)
     coordinates = as_array("coordinates", coordinates, dtypes.POSITIONS)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
-    kernel = options.check_map_coordinates_options(order, mode)
+    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
+    limits.check_linear_axes("coordinates", kernel, image.ndim, "JAX")
     coords = widen(jnp.moveaxis(coordinates, 0, -1), image)
     result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, kernel == "nearest")
     fill = as_fill("cval", cval, layout, coords.dtype.name if result in dtypes.FLOATS else result)[0]

@@ -34,7 +34,7 @@ def crop(
     mode: str = "linear",
     padding: str | Sequence[str] = "zeros",
     fill: Fill = 0.0,
-    samples: int = 1,
+    samples: int | Sequence[int] = 1,
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
@@ -53,8 +53,8 @@ def crop(
             `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
             tuple with one per axis.
         fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
-        samples: How many evenly spread points per axis each cell averages. When shrinking, set it to about
-            the factor.
+        samples: How many evenly spread points per axis each cell averages: one count, or one for each axis,
+            in array order. When shrinking, set it to about the factor.
         indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
         channels_last: True if channels come last, in the image and in the result.
 
@@ -73,23 +73,23 @@ def crop(
     image, boxes = as_array("image", image, dtypes.PIXELS), as_array("boxes", boxes, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout, size = rules.crop_layout(image.shape, boxes.shape, size, channels_last)
-    ndim, samples = len(size), rules.check_count("samples", samples)
+    ndim, samples = len(size), rules.check_samples(samples, layout, boxes.shape, size)
     options.check_rule(mode, padding, ndim)
     if options.check_indexing(indexing):
         boxes = jnp.concatenate([corner[..., ::-1] for corner in jnp.split(boxes, 2, axis=-1)], axis=-1)
     compute, result = rules.blend_dtypes(image.dtype.name, boxes.dtype.name)
 
-    counts = tuple(length * samples for length in size)
+    counts = tuple(length * count for length, count in zip(size, samples, strict=True))
     cells = pixel_grid(counts, dtype=compute)
     coords = over_points(
         lambda box: over_points(lambda index: cell_point(box, index, counts), cells),
         boxes.astype(compute)[(None,) * (3 - boxes.ndim)],
     )
-    images = to_batch(image if samples == 1 else image.astype(compute), layout)
+    images = to_batch(image if max(samples) == 1 else image.astype(compute), layout)
     values = sample(images, coords, mode=mode, padding=padding, fill=fill)
-    if samples > 1:
-        for axis, length in enumerate(size, start=3):
-            cut = (*values.shape[:axis], length, samples, *values.shape[axis + 1 :])
+    if max(samples) > 1:
+        for axis, cell in enumerate(zip(size, samples, strict=True), start=3):
+            cut = (*values.shape[:axis], *cell, *values.shape[axis + 1 :])
             values = values.reshape(cut).mean(axis + 1)
         values = values.astype(result)
     chex.assert_shape(values, (layout.batch, layout.channels, None, *size))

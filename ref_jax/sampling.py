@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from gridtruth import dtypes, options, shapes
+from gridtruth import dtypes, limits, options, shapes
 from gridtruth.shapes import Layout
 from ref_jax import lifting, splines
 from ref_jax.arguments import Fill, as_array, as_fill, as_positions, from_batch, to_batch, widen
@@ -161,11 +161,16 @@ def _sample(
         mask = mask if mask.ndim > len(layout.size) else mask[None]
 
     points = _positions(coords.astype(compute) if gradient else coords, compute, xy, layout)
-    sampler = Sampler(mode, paddings, splines.margins(mode, paddings, prefilter), compute)
+    sampler = _sampler(mode, paddings, compute, prefilter=prefilter)
     values = lifting.sample_batch(to_batch(image, layout), points, fills, mask, sampler, prefilter, gradient)
     if gradient:
         return from_batch(values[..., ::-1] if xy else values, layout, channel_axis=-2).astype(result)
     return from_batch(values, layout).astype(result)
+
+
+def _sampler(mode: str, paddings: tuple[str, ...], compute: str, *, prefilter: bool) -> Sampler:
+    limits.check_linear_axes("coords", mode, len(paddings), "JAX")
+    return Sampler(mode, paddings, splines.margins(mode, paddings, prefilter), compute)
 
 
 def _positions(coords: Array, compute: str, xy: bool, layout: Layout | None = None) -> Array:
@@ -213,7 +218,7 @@ def taps(
     size = shapes.check_positions("coords", coords.shape, size)
     paddings, xy = options.check_rule(mode, padding, len(size)), options.check_indexing(indexing)
     compute = dtypes.compute_dtype(coords.dtype.name)
-    sampler = Sampler(mode, paddings, splines.margins(mode, paddings, prefilter=False), compute)
+    sampler = _sampler(mode, paddings, compute, prefilter=False)
     indices, weights = lifting.taps_of_points(size, _positions(coords, compute, xy), sampler)
     return Taps(indices[..., ::-1] if xy else indices, weights)
 
@@ -260,7 +265,7 @@ def splat(
     layout = shapes.splat_layout(values.shape, coords.shape, shape, channels_last)
     paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
     compute = dtypes.compute_dtype(values.dtype.name, coords.dtype.name)
-    sampler = Sampler(mode, paddings, splines.margins(mode, paddings, prefilter=True), compute)
+    sampler = _sampler(mode, paddings, compute, prefilter=True)
     points = _positions(coords, compute, xy, layout)
     images = lifting.splat_batch(to_batch(values, layout), points, layout.size, sampler)
     return from_batch(images, layout).astype(

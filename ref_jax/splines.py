@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from gridtruth import limits
 from gridtruth.options import PERIODIC, SPLINE_MARGIN, SPLINES
 from ref_jax.padding import Axis, as_number, fold
 
@@ -55,7 +56,9 @@ def boundary(padding: str) -> str:
 
 def margins(mode: str, paddings: tuple[str, ...], prefilter: bool) -> tuple[int, ...]:
     filtered = prefilter and mode in SPLINES
-    return tuple(SPLINE_MARGIN if filtered and padding not in PERIODIC else 0 for padding in paddings)
+    padded = [filtered and padding not in PERIODIC for padding in paddings]
+    limits.check_padded_axes(sum(padded))
+    return tuple(SPLINE_MARGIN * is_padded for is_padded in padded)
 
 
 def coefficients(image: Array, fill: Array, mode: str, paddings: tuple[str, ...]) -> Array:

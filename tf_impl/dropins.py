@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import Tensor
 
-from gridtruth import dtypes, options, shapes
+from gridtruth import dtypes, limits, options, shapes
 from tf_impl import kernels
 from tf_impl.arguments import (
     Fill,
@@ -169,7 +169,8 @@ def affine_grid(
     """
     theta = as_tensor("theta", theta, dtypes.FLOATS)
     channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(theta)
-    size = shapes.check_size("size", as_size("size", size, unused=(0, -1 if channels_last else 1)), least=0)
+    size = as_size("size", size, unused=(0, -1 if channels_last else 1))
+    size = shapes.check_size("size", size, least=0, allocated=False)
     spatial = shapes.affine_grid_size(shape, size, channels_last)
     corners = options.check_align_corners(align_corners)
     ndim, any_batch = len(spatial), value_of(size[0]) is None
@@ -246,9 +247,10 @@ def map_coordinates(
         coordinates = _stack_rows(coordinates)
     coordinates = as_coords("coordinates", coordinates, components=0)
     layout = shapes.map_coordinates_layout(shape_of(image), shape_of(coordinates))
-    kernel = options.check_map_coordinates_options(order, mode)
+    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
     options.check_flag("prefilter", prefilter)
     kernels.check_order(order)
+    limits.check_linear_axes("coordinates", kernel, len(layout.size), "TensorFlow")
     result = dtypes.result_dtype(image.dtype.name, coordinates.dtype.name, exact=kernel == "nearest")
     compute = compute_dtype(image, coordinates)
     dtype = compute if result in dtypes.FLOATS else result

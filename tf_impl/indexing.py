@@ -46,11 +46,13 @@ def _box_coords(boxes: Tensor, total: Length, counts: Sequence[Length], xy: bool
     return tf.stack(axes, axis=-1)
 
 
-def _average(values: Tensor, before: Length, size: Sequence[Length], after: Length, samples: int) -> Tensor:
+def _average(
+    values: Tensor, before: Length, size: Sequence[Length], after: Length, samples: Sequence[int]
+) -> Tensor:
     """Averages blocks of `samples` points per axis, where `before` and `after` count the other elements."""
-    for axis in range(len(size)):
-        rest = prod(length * samples for length in size[axis + 1 :]) * after
-        values = tf.reduce_mean(reshape(values, (before * prod(size[: axis + 1]), samples, rest)), axis=1)
+    for axis, count in enumerate(samples):
+        rest = prod(size[axis + 1 :]) * prod(samples[axis + 1 :]) * after
+        values = tf.reduce_mean(reshape(values, (before * prod(size[: axis + 1]), count, rest)), axis=1)
     return values
 
 
@@ -63,7 +65,7 @@ def crop(
     mode: str = "linear",
     padding: str | Sequence[str] = "zeros",
     fill: Fill = 0.0,
-    samples: int = 1,
+    samples: int | Sequence[int] = 1,
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
@@ -82,8 +84,8 @@ def crop(
             `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
             tuple with one per axis.
         fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
-        samples: How many evenly spread points per axis each cell averages. When shrinking, set it to about
-            the factor.
+        samples: How many evenly spread points per axis each cell averages: one count, or one for each axis,
+            in array order. When shrinking, set it to about the factor.
         indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
         channels_last: True if channels come last, in the image and in the result.
 
@@ -105,7 +107,7 @@ def crop(
     image, boxes = as_tensor("image", image, dtypes.PIXELS), as_tensor("boxes", boxes, dtypes.POSITIONS)
     channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(boxes)
     layout, size = rules.crop_layout(shape_of(image), shape, as_size("size", size), channels_last)
-    ndim, samples = len(size), rules.check_count("samples", samples)
+    ndim, samples = len(size), rules.check_samples(samples, layout, shape, size)
     options.check_rule(mode, padding, ndim)
     xy = options.check_indexing(indexing)
     compute, result = rules.blend_dtypes(image.dtype.name, boxes.dtype.name)
@@ -116,13 +118,15 @@ def crop(
 
     # The boxes are more points of the one image, which is not copied for each.
     batch, channels, count, lengths = *values_of((layout.batch, layout.channels, count)), values_of(size)
-    counts, last = [length * samples for length in lengths], channels_last and layout.leading > 0
+    counts = [length * each for length, each in zip(lengths, samples, strict=True)]
+    last = channels_last and layout.leading > 0
     coords = _box_coords(boxes, value_of(owners) * count, counts, xy)
     coords = reshape(coords, (value_of(owners), count * prod(counts), ndim))
-    images = image if samples == 1 else tf.cast(image, compute)  # what is averaged must not be rounded first
+    # What is averaged must not be rounded first.
+    images = image if max(samples) == 1 else tf.cast(image, compute)
     images = reshape(images, (*[1] * (2 - layout.leading), *values_of(shape_of(image))))
     values = sample(images, coords, mode=mode, padding=padding, fill=fill, channels_last=last)
-    if samples > 1:
+    if max(samples) > 1:
         before, after = (batch * count, channels) if last else (batch * channels * count, 1)
         values = tf.cast(_average(values, before, lengths, after, samples), result)
     if not last:

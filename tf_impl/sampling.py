@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 from tensorflow import Tensor
 
-from gridtruth import dtypes, options, shapes
+from gridtruth import dtypes, limits, options, shapes
 from gridtruth.shapes import Layout
 from tf_impl import kernels, primitives
 from tf_impl.arguments import (
@@ -178,6 +178,7 @@ def _sample(
     options.check_flag("prefilter", prefilter)
     xy = options.check_indexing(indexing)
     kernels.check_mode(mode)
+    limits.check_linear_axes("coords", mode, len(paddings), "TensorFlow")
     result = dtypes.result_dtype(
         image.dtype.name, coords.dtype.name, exact=mode == "nearest" and not gradient
     )

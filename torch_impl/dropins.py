@@ -175,7 +175,7 @@ def map_coordinates(
     assert isinstance(coordinates, Tensor)
     check_device("coordinates", coordinates, "input", input)
     layout = shapes.map_coordinates_layout(tuple(input.shape), tuple(coordinates.shape))
-    kernel = options.check_map_coordinates_options(order, mode)
+    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
     result = dtypes.result_dtype(input_type, coordinates_type, exact=kernel == "nearest")
     compute = dtypes.compute_dtype(input_type, coordinates_type)
     fill = as_fill("cval", cval, layout, compute if result in dtypes.FLOATS else result, input)

@@ -1,6 +1,7 @@
 """Slicing and assignment at real-valued positions, differentiable with respect to those positions."""
 
 from collections.abc import Sequence
+from math import prod
 
 import torch
 from torch import Tensor
@@ -25,7 +26,7 @@ def crop(
     mode: str = "linear",
     padding: str | Sequence[str] = "zeros",
     fill: Fill = 0.0,
-    samples: int = 1,
+    samples: int | Sequence[int] = 1,
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Tensor:
@@ -44,8 +45,8 @@ def crop(
             `"mirror"` (`c b | a b c`), `"wrap"`, or with `"linear"` also `"extrapolate"`. One name, or a
             tuple with one per axis.
         fill: What lies outside the image under `"zeros"`: a number, or `(C,)` with one value per channel.
-        samples: How many evenly spread points per axis each cell averages. When shrinking, set it to about
-            the factor.
+        samples: How many evenly spread points per axis each cell averages: one count, or one for each axis,
+            in array order. When shrinking, set it to about the factor.
         indexing: `"ij"` if positions are in array order, as `(row, col)`, or `"xy"` if they are reversed.
         channels_last: True if channels come last, in the image and in the result.
 
@@ -66,25 +67,25 @@ def crop(
     check_device("boxes", boxes, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
     layout, size = rules.crop_layout(tuple(image.shape), tuple(boxes.shape), size, channels_last)
-    samples = rules.check_count("samples", samples)
+    samples = rules.check_samples(samples, layout, tuple(boxes.shape), size)
     options.check_rule(mode, padding, len(size))
     xy = options.check_indexing(indexing)
     compute, result = rules.blend_dtypes(image_type, boxes_type)
 
     # The boxes are one more axis of points, so they all read the one image.
     batched = boxes.to(DTYPES[compute])[(None,) * (3 - boxes.ndim)]
-    coords = box_coords(batched, [length * samples for length in size], xy)
+    coords = box_coords(batched, [length * count for length, count in zip(size, samples, strict=True)], xy)
     sampled_type = dtypes.result_dtype(image_type, compute, exact=mode == "nearest")
-    if samples > 1 and sampled_type not in ("float32", "float64"):
+    if max(samples) > 1 and sampled_type not in ("float32", "float64"):
         image = image.to(DTYPES[compute])  # what is averaged must not be rounded first
     last = channels_last and layout.leading > 0
     images = image[(None,) * (2 - layout.leading)]
     values = sample(images, coords, mode=mode, padding=padding, fill=fill, channels_last=last)
-    if samples > 1:
-        for axis, length in enumerate(size, start=2 if last else 3):
-            values = values.reshape(*values.shape[:axis], length, samples, *values.shape[axis + 1 :])
+    if max(samples) > 1:
+        for axis, cell in enumerate(zip(size, samples, strict=True), start=2 if last else 3):
+            values = values.reshape(*values.shape[:axis], *cell, *values.shape[axis + 1 :])
             values = values.sum(axis + 1)
-        values = (values / samples ** len(size)).to(DTYPES[result])
+        values = (values / prod(samples)).to(DTYPES[result])
     if not last:
         values = values.transpose(1, 2) if layout.leading else values.squeeze(1)
     return values[(0,) * (3 - boxes.ndim)].contiguous()

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from jax import Array
 from jax.typing import ArrayLike
 
-from gridtruth.drawing import stroke_kind
-from gridtruth.indexing import check_count
+from gridtruth.drawing import check_segments, stroke_kind
 from ref_jax.draw.scene import Operand, draw
 
 
@@ -260,5 +259,5 @@ def beziers(
         canvas=canvas,
         softness=softness,
         indexing=indexing,
-        segments=check_count("segments", segments),
+        segments=check_segments(segments),
     )

@@ -118,3 +118,22 @@ def test_image_is_not_copied_per_box():
     with Watch():
         torch_impl.crop(image, boxes, (4, 4), samples=2).sum().backward()
     assert max(sizes) == image.nbytes
+
+
+@everywhere
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_samples_per_axis_average_blocks_of_pixels(lib, channels_last):
+    image = normal(2, 4, 9)
+    expected = image.reshape(2, 2, 2, 3, 3).mean((2, 4))
+    if channels_last:
+        image, expected = np.moveaxis(image, 0, -1), np.moveaxis(expected, 0, -1)
+    # Like `size`, the counts stay in array order.
+    options = {"samples": (2, 3), "indexing": "xy", "channels_last": channels_last}
+    assert_allclose(lib("crop", image, np.array([0.0, 0, 9, 4]), (2, 3), **options), expected, atol=1e-14)
+
+
+@everywhere
+def test_one_sample_on_every_axis_keeps_labels_and_more_on_one_axis_average_them(lib):
+    labels, box = np.arange(8, dtype="int32").reshape(2, 4), np.array([0.0, 0, 2, 4])
+    assert lib("crop", labels, box, (2, 4), mode="nearest", samples=[1, 1]).dtype == np.int32
+    assert_array_equal(lib("crop", labels, box, (2, 1), mode="nearest", samples=[1, 4]), [[1.5], [5.5]])

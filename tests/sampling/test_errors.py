@@ -119,9 +119,9 @@ def test_what_is_no_array_is_told_the_framework(name):
         SUBJECTS[name].sample(Fraction(1), COORDS)
 
 
-def test_a_size_that_cannot_be_allocated(lib):
+def test_a_size_within_the_limit_that_cannot_be_allocated(lib):
     with pytest.raises(Exception, match=r"(?i)memory|OOM") as error:
-        lib.splat(COORDS[:, 0], COORDS, (2**22, 2**22))
+        lib.splat(COORDS[:, 0].astype(float), COORDS, (2**19, 2**19))
     assert isinstance(error.value, RuntimeError) or error.typename == "ResourceExhaustedError"
 
 

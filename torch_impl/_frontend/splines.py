@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from gridtruth import limits
 from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl._frontend.arguments import unexpanded
@@ -21,8 +22,14 @@ def _boundaries(spec: Spec) -> tuple[str, ...]:
     return tuple([{"zeros": "mirror", "border": "reflect"}.get(padding, padding) for padding in spec.padding])
 
 
+def _check_margins(spec: Spec) -> None:
+    """Only a call that makes the coefficients has a limit. One that weighs the pixels needs none."""
+    limits.check_padded_axes(sum([spec.margin(axis) > 0 for axis in range(len(spec.padding))]))
+
+
 def coefficients(image: Tensor, fill: Tensor | None, spec: Spec, dtype: torch.dtype) -> Tensor:
     """Returns the spline coefficients of images `(N, C, *S)`, padded by the spec's margins."""
+    _check_margins(spec)
     batch = image.shape[0]
     image = unexpanded(image).to(dtype)
     outside = (
@@ -114,6 +121,7 @@ def pull(
 def push(values: Tensor, coords: Tensor, shape: tuple[int, ...], spec: Spec) -> Tensor:
     """Applies the adjoint of `pull` with no fill."""
     if not margins_dominate(shape, coords.shape[1:-1], spec):
+        _check_margins(spec)
         return _adjoint(_ops.push(values, coords, (*shape[:2], *_grown_size(shape[2:], spec)), spec), spec)
     weights = _pixel_weights(shape[2:], coords, spec, compute_dtype(values, coords))
     values = values.reshape(*shape[:2], -1, 1).to(weights.dtype)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from gridtruth.drawing import stroke_kind
-from gridtruth.indexing import check_count
+from gridtruth.drawing import check_segments, stroke_kind
 from torch_impl._frontend.scene import Operand, draw
 
 
@@ -235,5 +234,5 @@ def beziers(
         canvas,
         softness,
         indexing,
-        segments=check_count("segments", segments),
+        segments=check_segments(segments),
     )
