@@ -1,15 +1,15 @@
 """`explain`: one sample, worked by hand."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError
-from crosscheck._engine.oracle.kept import jax_on_cpu
-from crosscheck._triage.explanation.result import Explanation
-from gridtruth import options, shapes
+from crosscheck._triage.explanation.result import Explanation, Sample
+from crosscheck._triage.explanation.working import work
+from gridtruth import dtypes, options, shapes
 
 _MOST_PIXELS = 2**26  # of an image made from a size
 _MOST_AXES = 4
@@ -28,6 +28,9 @@ def explain(
 ) -> Explanation:
     """Works one sample by hand. Print the result to read it.
 
+    It computes as the function would: in float64 if the image or the point is float64, and else in float32.
+    Python numbers take the image's floating type, or float64 if it has none.
+
     Args:
         image: a NumPy array, `(*S)` or `(C, *S)`.
         size: in place of `image`, the spatial shape of one whose pixels count up from 1.
@@ -39,7 +42,8 @@ def explain(
         fill: with `coords`, the number that lies outside under `"zeros"`.
 
     Returns:
-        An `Explanation`, which holds each step's numbers as arrays. Its `plot(path)` draws them.
+        An `Explanation`, which holds each step's numbers as arrays. Its `plot(path)` draws them. If
+        float32 and float64 fall on different sides of a tie or a kink, its `other` is in the other type.
 
     Example:
         >>> import crosscheck
@@ -51,7 +55,8 @@ def explain(
         raise UsageError("give the point either as grid, normalized and x first, or as coords, in pixels")
     if (fill if coords is None else align_corners) is not None:
         raise UsageError("align_corners goes with grid, and fill with coords")
-    point = np.array(grid if coords is None else coords, np.float64).ravel()
+    numbers = grid if coords is None else coords
+    point = np.asarray(numbers).astype(np.float64).ravel()
     if not np.isfinite(point).all() or np.abs(point).max(initial=0) > 1e12:
         raise UsageError(
             f"the point must be finite, and at most 1e12 from 0, to have neighbours; got {point.tolist()}"
@@ -82,30 +87,25 @@ def explain(
     except (TypeError, ValueError) as error:
         raise UsageError(str(error)) from error
 
-    function = "grid_sample" if coords is None else "sample"
-    return Explanation(
-        function=function,
-        options=given,
-        mode=rule["mode"],
-        padding=rule["padding"],
-        image=pixels,
-        counts_up=image is None,
-        point=point,
-        **_trace(Call({"function": function, "given": given, **rule, "image": pixels, "point": point})),
+    floats = [name for name in (pixels.dtype.name, _type_of(numbers)) if name in dtypes.FLOATS]
+    return work(
+        Sample(
+            function="grid_sample" if coords is None else "sample",
+            options=given,
+            mode=rule["mode"],
+            padding=rule["padding"],
+            image=pixels,
+            counts_up=image is None,
+            point=point,
+        ),
+        dtypes.compute_dtype(*floats or ["float64"]),
     )
 
 
-def _trace(call: Call) -> dict[str, np.ndarray]:
-    adapter, names = jax_on_cpu(), list[str]()
-    from crosscheck._triage.explanation.tracing import trace
-
-    def named_parts(*arguments: Any) -> list[Any]:
-        found = trace(*arguments)
-        names[:] = found
-        return list(found.values())
-
-    parts = adapter.run(named_parts, call)
-    return dict(zip(names, parts, strict=True))
+def _type_of(numbers: Any) -> str | None:
+    """None for Python's own numbers, which have no width."""
+    parts = numbers if isinstance(numbers, Sequence) else [numbers]
+    return np.asarray(numbers).dtype.name if any(hasattr(part, "dtype") for part in parts) else None
 
 
 def _pixels(image: np.ndarray | None, size: Sequence[int] | None, ndim: int) -> np.ndarray:
@@ -115,12 +115,19 @@ def _pixels(image: np.ndarray | None, size: Sequence[int] | None, ndim: int) -> 
         raise UsageError(f"the point must have 1 to {_MOST_AXES} components; got {ndim}")
     if image is None:
         size = shapes.check_size("size", size)
-        if len(size) != ndim or np.prod(size) > _MOST_PIXELS:
+        if len(size) != ndim or math.prod(size) > _MOST_PIXELS:
             raise UsageError(
                 f"size must have {ndim} lengths, like the point, and at most 2**26 pixels; got {size}"
             )
-        return np.arange(1.0, np.prod(size) + 1).reshape(1, *size)
-    pixels = np.asarray(image, np.float64)
+        return np.arange(1, math.prod(size) + 1, dtype=np.int32).reshape(1, *size)
+    pixels = np.asarray(image)
+    if pixels.dtype.kind == "c":
+        raise UsageError("image must be real; explain its real and imaginary parts, which are sampled alike")
+    if pixels.dtype.name not in dtypes.PIXELS:
+        pixels = pixels.astype(np.float64)
+    pixels = (
+        pixels.astype(pixels.dtype.newbyteorder("="), copy=False) if not pixels.dtype.isnative else pixels
+    )
     if pixels.ndim - ndim not in (0, 1) or not pixels.size:
         raise UsageError(
             f"image must be (*S) or (C, *S), with {ndim} spatial axes, like the point; got {pixels.shape}"

@@ -62,12 +62,19 @@ def command(
         bool | None, typer.Option("--align-corners/--no-align-corners", help="With --grid.")
     ] = None,
     fill: Annotated[float | None, typer.Option(help="With --coords: what lies outside under zeros.")] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="float32 or float64. Default: the image's, or else float64."),
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also draw it, as PNG, SVG or PDF.")
     ] = None,
 ) -> None:
     """Work one sample by hand: conversion, folds, neighbours, weights, sum and derivative."""
+    import numpy as np
+
     import crosscheck
+    from crosscheck._core.dtypes import is_float
     from crosscheck._core.pictures import read_picture
 
     shared.check_outputs(plot, inputs=[image] if image else [])
@@ -77,8 +84,14 @@ def command(
         raise UsageError(
             f"{image} has {len(picture.size)} spatial axes, but the point has {len(point)} components"
         )
+    pixels = picture.pixels if picture else None
+    if dtype not in (None, "float32", "float64"):
+        raise UsageError(f"--dtype must be float32 or float64; got {dtype!r}")
+    if dtype:
+        normalized, in_pixels = (one and list(np.array(one, dtype)) for one in (normalized, in_pixels))
+        pixels = pixels.astype(dtype, copy=False) if pixels is not None and is_float(pixels) else pixels
     explanation = crosscheck.explain(
-        picture.pixels if picture else None,
+        pixels,
         size=_vector("size", size, int),
         grid=normalized,
         coords=in_pixels,

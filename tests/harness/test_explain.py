@@ -95,3 +95,52 @@ def test_a_users_image_in_pixel_coordinates(command):
 )
 def test_bad_usage_gets_one_line(refused, arguments, words):
     assert words in refused("explain", *arguments.split())
+
+
+COUNTING = np.arange(10_000).reshape(100, 100)
+TIE = (-0.94, -0.94)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "point", "dtype"),
+    [
+        ("float32", np.float32(TIE), "float32"),
+        ("float32", TIE, "float32"),
+        ("float32", np.float64(TIE), "float64"),
+        ("float64", np.float32(TIE), "float64"),
+        ("int64", list(np.float32(TIE)), "float32"),
+        ("int64", TIE, "float64"),
+    ],
+)
+def test_a_tie_goes_as_in_pytorch_in_the_type_that_was_given(pixels, point, dtype):
+    found = crosscheck.explain(COUNTING.astype(pixels), grid=point, mode="nearest")
+    image, grid = (torch.tensor(np.array(array, dtype))[None, None] for array in (COUNTING, [point]))
+    expected = F.grid_sample(image, grid, "nearest", align_corners=False).item()
+    assert expected == {"float32": 202, "float64": 303}[dtype]
+    assert (found.dtype, found.result, found.terms.sum()) == (dtype, expected, expected)
+    assert found.other.result == 505 - expected
+    assert "float32 and float64 fall on different sides of a tie" in str(found)
+    assert "2.5 is rounded (ties to even) to 3" not in str(found)
+
+
+def test_the_command_takes_a_type(command):
+    said = command(
+        "explain", "--size", 100, 100, "--grid", *TIE, "--mode", "nearest", "--dtype", "float32"
+    ).out
+    assert "in float32 the point is at row 2.5, col 2.5, reads (2, 2) and returns 203" in said
+    assert "in float64 the point is at row 2.5000001192092896," in said
+
+
+def test_the_types_fall_on_different_sides_of_a_kink_only_beside_it():
+    beside, on = (crosscheck.explain(A[0], coords=[p]) for p in (2 - 1e-9, 2))
+    assert (beside.derivative, beside.other.derivative) == (7 - 3, 13 - 7) and "sides of a kink" in str(
+        beside
+    )
+    assert on.other is None and "different sides" not in str(on)
+
+
+def test_results_have_the_functions_own_rounding():
+    assert crosscheck.explain(np.float16([2048, 2050]), coords=[0.25]).result == 2048
+    assert (
+        crosscheck.explain(np.array([2**24 + 1]), coords=np.float32([0]), mode="nearest").result == 2**24 + 1
+    )

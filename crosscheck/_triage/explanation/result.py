@@ -14,7 +14,9 @@ _MOST_FOLDS = 6
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation:
+class Sample:
+    """What is to be explained."""
+
     function: str
     options: dict[str, Any]
     mode: str  # these two in `sample`'s names
@@ -22,6 +24,10 @@ class Explanation:
     image: np.ndarray  # (C, *S)
     counts_up: bool  # whether the image was made from a size
     point: np.ndarray  # as it was given
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Sample):
     # The point in pixels and in array order: converted, then folded, then clamped, then rounded.
     pixel: np.ndarray
     folded: np.ndarray
@@ -35,6 +41,12 @@ class Explanation:
     values: np.ndarray  # (T, C)
     result: np.ndarray  # (C,)
     derivative: np.ndarray  # (C, D), with respect to the point as it was given
+    other: "Explanation | None" = None  # in the other type, if that is across a tie or a kink
+
+    @property
+    def dtype(self) -> str:
+        """The type that it was computed in."""
+        return self.position.dtype.name
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -54,18 +66,22 @@ class Explanation:
         options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
         size = "x".join(map(str, self.size)) + "-pixel" * (len(self.size) == 1)
         image = f"a {size} image" + ", whose pixels count up from 1" * self.counts_up
+        stored = self.image.dtype.name
+        is_half = stored in ("float16", "bfloat16") and self.mode != "nearest"
         steps = {
             "To pixels": self._conversion(),
             "Folds": self._folds() or ["none"],
             "Neighbours": self._neighbours(),
-            "Sum": [f"{self.function} returns {_numbers(self.result)}"],
+            "Sum": [f"{self.function} returns {_numbers(self.result)}" + f", rounded to {stored}" * is_half],
             "Derivative": self._derivatives(),
+            "Precision": self._precision(),
         }
         shown = [(name, lines) for name, lines in steps.items() if lines]
         blocks = [
             "\n   ".join([f"{number}. {name}", *lines]) for number, (name, lines) in enumerate(shown, 1)
         ]
-        return "\n\n".join([f"{self.function}({options})\nat {self._given()} of {image}", *blocks])
+        heading = f"{self.function}({options}) in {self.dtype}\nat {self._given()} of {image}"
+        return "\n\n".join([heading, *blocks])
 
     __repr__ = __str__
 
@@ -79,7 +95,7 @@ class Explanation:
 
     def _given(self) -> str:
         return ", ".join(
-            f"{name} = {_number(c)}" for name, c in zip(self._components, self.point, strict=True)
+            f"{name} = {_exactly(c)}" for name, c in zip(self._components, self.point, strict=True)
         )
 
     def _conversion(self) -> list[str]:
@@ -92,7 +108,8 @@ class Explanation:
             self._axes[::-1], self._components, self.point, self.size[::-1], self.pixel[::-1], strict=True
         )
         return [
-            f"{axis} = {formula.format(c=name, n='n')} = {formula.format(c=_number(c), n=n)} = {_number(p)}"
+            f"{axis} = {formula.format(c=name, n='n')} = {formula.format(c=_exactly(c), n=n)}"
+            f" = {_position(p)}"
             for axis, name, c, n, p in rows
         ]
 
@@ -100,7 +117,9 @@ class Explanation:
         lines = []
         for axis, (name, n) in enumerate(zip(self._axes, self.size, strict=True)):
             stages = [stage[axis] for stage in (self.pixel, self.folded, self.clamped, self.position)]
-            if stages[0] != stages[1]:
+            if stages[0] != stages[1] and self.mode == "cubic":
+                lines.append(f"{name} {_position(stages[0])} is {_position(stages[1])}, less whole periods")
+            elif stages[0] != stages[1]:
                 lines += [f"{name} {line}" for line in self._reflections(stages[0], stages[1], n)]
                 extent = (n - 1) / 2 if self.options["align_corners"] else n / 2
                 component = _number((stages[1] - (n - 1) / 2) / (extent or 1))
@@ -108,7 +127,9 @@ class Explanation:
             for verb, before, after in zip(
                 ("clamped", "rounded (ties to even)"), stages[1:], stages[2:], strict=False
             ):
-                lines += [f"{name} {_number(before)} is {verb} to {_number(after)}"] * bool(before != after)
+                lines += [f"{name} {_position(before)} is {verb} to {_position(after)}"] * bool(
+                    before != after
+                )
             for place, index in dict(
                 zip(self.places[:, axis].tolist(), self.indices[:, axis].tolist(), strict=True)
             ).items():
@@ -128,9 +149,9 @@ class Explanation:
         lines: list[str] = []
         while not low <= start <= high and low < high and len(lines) < _MOST_FOLDS:
             edge = low if start < low else high
-            lines.append(f"{_number(start)} reflects at {_number(edge)} to {_number(2 * edge - start)}")
+            lines.append(f"{_position(start)} reflects at {_number(edge)} to {_position(2 * edge - start)}")
             start = 2 * edge - start
-        return lines + [f"{_number(start)} folds on to {_number(end)}"] * (
+        return lines + [f"{_position(start)} folds on to {_position(end)}"] * (
             not lines or not low <= start <= high
         )
 
@@ -172,9 +193,38 @@ class Explanation:
             )
         return lines
 
+    def _precision(self) -> list[str]:
+        if self.other is None:
+            return []
+        is_tie = self.mode == "nearest"
+        lines = [f"float32 and float64 fall on different sides of a {'tie' if is_tie else 'kink'}:"]
+        for side in (self, self.other):
+            where = ", ".join(
+                f"{axis} {_position(p)}" for axis, p in zip(self._axes, side.pixel, strict=True)
+            )
+            if is_tie:
+                read = "the fill" if side.on_fill[0] else _numbers(side.indices[0], True)
+                outcome = f"reads {read} and returns {_numbers(side.result)}"
+            else:
+                slopes = zip(self._components, side.derivative.T, strict=True)
+                outcome = "has slopes of " + " and ".join(f"{_numbers(s)} in {name}" for name, s in slopes)
+            lines.append(f"in {side.dtype} the point is at {where}, {outcome}")
+        return [*lines, "Within rounding, either side is right."]
+
 
 def _number(value: float) -> str:
     return f"{value + 0.0:.0f}" if float(value).is_integer() else f"{value + 0.0:.7g}"
+
+
+def _exactly(value: float) -> str:
+    """The fewest digits that give the number back in its own type."""
+    return str(value + 0).removesuffix(".0")
+
+
+def _position(value: float) -> str:
+    """A position beside a whole or a half pixel must not look as if it were on it."""
+    short = _number(value)
+    return _exactly(value) if float(short) % 0.5 == 0 and value % 0.5 != 0 else short
 
 
 def _numbers(values: Iterable[float], brackets: bool = False) -> str:
