@@ -41,7 +41,8 @@ class Tolerance:
         """For a probe that is returned in the type `stored`."""
         sizes, accuracy = finite_magnitudes(expected.values[probe]), call.accuracy
         along = [(name,) for name in call.wrt] if probe.kind in ("forward", "second") else [()]
-        scale = sizes + max(accuracy.term_size(sizes, (probe.argument, *other)) for other in along)
+        sums = accuracy.spread.of(sizes) if accuracy.spread and not probe.argument else sizes
+        scale = sums + max(accuracy.term_size(sizes, (probe.argument, *other)) for other in along)
         if probe in expected.magnitudes:
             scale += finite_magnitudes(expected.magnitudes[probe])
         if self.is_derived and accuracy.exact and probe.kind == "output":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosscheck._core.accuracy import Accuracy
+from crosscheck._core.accuracy import Accuracy, Spread
 from crosscheck._core.dtypes import finite_magnitudes, is_float, largest
 from crosscheck._core.positions import Positions
 from gridtruth.options import SPLINE_MARGIN, SPLINES
@@ -17,6 +17,8 @@ WIDTHS = {"nearest": 1, "linear": 2, "cubic": 4, "catmull_rom": 4, **{m: int(m[-
 HUGE = 2**30  # A coordinate from here on stands for one that no integer type holds.
 # The most that a prefilter amplifies, along one axis: what it does to pixels of alternating sign.
 _PREFILTER_GAINS = {"spline2": 2.0, "spline3": 3.0, "spline4": 4.8, "spline5": 7.5}
+# Its largest pole, which is how much of a pixel it passes on to the next.
+_PREFILTER_POLES = {"spline2": 0.172, "spline3": 0.268, "spline4": 0.362, "spline5": 0.431}
 _PREFILTER_TERMS = 40  # of an axis's running sums, before their decay hides the rest
 _MOST_DENSE_WORK = 8_000_000  # elements touched by all the backward passes of a dense Jacobian
 MOST_DENSE_ROWS = 600
@@ -83,6 +85,17 @@ def sampling_accuracy(
 def with_gradient_sums(accuracy: Accuracy, layout: Layout, image: str, points: str) -> Accuracy:
     """A point's gradient sums over the channels, and a pixel's over all the points that may reach it."""
     return replace(accuracy, gathered={image: prod(layout.points), points: layout.channels})
+
+
+def prefilter_spread(layout: Layout, interpolant: Interpolant) -> Spread | None:
+    """For `splat`, whose prefilter comes last: beside a crowded pixel, large sums cancel to a small one."""
+    if not interpolant.is_filtered:
+        return None
+    ndim, padding = len(layout.size), interpolant.padding
+    end = -1 if layout.channels_last and layout.leading else 0
+    paddings = (padding,) * ndim if isinstance(padding, str) else padding
+    wraps = tuple(name == "wrap" for name in paddings)
+    return Spread(_PREFILTER_POLES[interpolant.mode], tuple(range(end - ndim, end)), wraps)
 
 
 def affords_dense(layout: Layout, elements: int, interpolant: Interpolant) -> bool:

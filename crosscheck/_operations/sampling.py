@@ -223,7 +223,10 @@ def _describe_splat(call: Call) -> Call:
         call,
         wrt=("values", "coords"),
         accuracy=replace(
-            accuracy, terms=accuracy.terms + prod(layout.points), gathered={"coords": layout.channels}
+            accuracy,
+            terms=accuracy.terms + prod(layout.points),
+            gathered={"coords": layout.channels},
+            spread=estimates.prefilter_spread(layout, interpolant),
         ),
         result_dtypes=(estimates.result_type(values, coords),),
         positions=positions,
