@@ -39,8 +39,8 @@ class Case:
         return bool(self.draw) or any(self.options[o.name] in o.stress for o in self.operation.options)
 
     @property
-    def plain(self) -> "Case":
-        """The case with the same primary options, and the others at their defaults."""
+    def at_defaults(self) -> "Case":
+        """The same primary options, and the others at the operation's defaults, whatever `only` asks for."""
         kept = {
             o.name: self.options[o.name]
             for o in self.operation.options

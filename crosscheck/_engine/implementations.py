@@ -150,9 +150,7 @@ class JaxImpl(Implementation):
         adapter, function, port = self.adapter(), self.function(name), import_module(self.package)
         with port.use_backend("cpu"), port.record_kernels() as ran:
             seen = observe_subject(adapter, function, call, request)
-        # There is no kernel for an importance, for slopes that are all 0, or for filtering a single pixel.
-        flat = name == "spatial_gradient" and call.kwargs.get("mode") == "nearest"
-        needs_kernel = not (flat or "importance" in call.arrays or name == "spline_filter")
+        needs_kernel = "importance" not in call.arrays  # There is no kernel for an importance.
         return _with_kernels(call, seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel)
 
 

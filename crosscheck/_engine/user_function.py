@@ -126,7 +126,7 @@ class UserFunction:
         """A module, a compiled function or a decorator hides which options it takes, so a call must tell."""
         named = self.signature.parameters if self.signature else {}
         hidden = [name for name in self._fixed if name not in named and name not in self.left_out]
-        call = self.as_passed(self.call(self.plan.plain(self.plan.cases[0])))
+        call = self.as_passed(self._plain_call)
         for dropped in (
             chain.from_iterable(combinations(hidden, n) for n in range(len(hidden) + 1)) if hidden else ()
         ):
@@ -186,12 +186,12 @@ class UserFunction:
 
     @cached_property
     def _plain_call(self) -> Call:
-        return self.call(self.plan.cases[0].plain)
+        return self.call(self.plan.plain(self.plan.cases[0]))
 
     @cached_property
     def _fixed(self) -> dict[str, Any]:
         """The keywords that pass an option's one value as it is."""
-        passed = self.call(self.plan.plain(self.plan.cases[0])).kwargs if self.plan.fixed else {}
+        passed = self._plain_call.kwargs if self.plan.fixed else {}
         fixed = {name: value for name, value in self.plan.fixed.items() if name != "channels_last"}
         return {
             name: value
@@ -200,7 +200,9 @@ class UserFunction:
         }
 
     def _verify(self) -> None:
-        call, like = self._plain_call, self.plan.operation.name
+        # A keyword that `only` asks for may be missing: its cases are then declined.
+        case, like = self.plan.cases[0], self.plan.operation.name
+        call = self._plain_call if case.at_defaults == self.plan.plain(case) else self.call(case.at_defaults)
         keywords = [name for name in call.kwargs if name != "channels_last"]
         wanted = ", ".join([*call.args, *(f"{name}=..." for name in keywords)])
         hint = ". It needs no parameter for an option that only= (--only) fixes to one value"

@@ -75,7 +75,7 @@ def _replay_options(user: UserFunction, case: Case) -> list[str]:
 
 def _diagnose(user: UserFunction, case: Case) -> Diagnosis | None:
     """The convention that the function follows in 2D, with the failing case's mode and padding."""
-    operation, plain = case.operation, replace(case.plain, options={**case.plain.options, "ndim": 2})
+    operation, plain = case.operation, replace(case, options={**case.options, "ndim": 2}).at_defaults
     if operation.convention is None or not operation.allows(plain.options):
         return None
     adapter = Remote(user.isolation, user.device, user.as_passed(plain.call()).kwargs)
