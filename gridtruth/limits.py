@@ -24,6 +24,10 @@ LINEAR_AXES = {"JAX": 10, "TensorFlow": 16}
 SCALE = 2**24
 # How far past the image's end a resize with a widened kernel reads, in pixels. Each has a weight.
 OVERHANG = 2**30
+# The pixels along each side of a rendered picture. The kernels count a plane's pixels in 32 bits.
+PICTURE_SIDE = 2**15
+# The channels of a mesh's textures. Each has a constant of its own, for the background.
+TEXTURE_CHANNELS = 2**16
 
 _WIDTHS = {"nearest": 1, "linear": 2, "spline2": 3, "spline4": 5, "spline5": 6}  # The others have 4 taps.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from gridtruth import dtypes
+from gridtruth import dtypes, limits
 from gridtruth.drawing import broadcast_leading
 from gridtruth.options import check_choice, check_flag
 from gridtruth.shapes import Shape
@@ -28,13 +28,13 @@ LEAST_SUM = 1e-3
 LEAST_SOFTNESS = 1e-12
 # The most that `s / sigma` is taken to be, and its value under `hard`: the probability is then exactly 1.
 CERTAIN = 1e4
-LARGEST_IMAGE = 2**15
 # A camera whose `up` is within about this angle of its line of sight takes another.
 LEAST_TILT = 1e-5
 
 _LARGEST_NUMBER = 1e30
 
 Color = tuple[float, ...]
+Size = tuple[int, int]  # of a picture: its height and width
 
 
 class RenderModes(NamedTuple):
@@ -55,13 +55,7 @@ class Numbers(NamedTuple):
     dist_eps: float
     gamma: float
     depth_background: float
-    red: float
-    green: float
-    blue: float
-
-    @property
-    def background(self) -> Color:
-        return self.red, self.green, self.blue
+    background: Color  # one number for each channel
 
 
 def check_render_modes(
@@ -77,7 +71,7 @@ def check_render_modes(
 
 
 def check_numbers(
-    near: Any, far: Any, eps: Any, sigma: Any, dist_eps: Any, gamma: Any, depth: Any, color: Any
+    near: Any, far: Any, eps: Any, sigma: Any, dist_eps: Any, gamma: Any, depth: Any, background: Color
 ) -> Numbers:
     near, far, eps = _finite("near", near), _finite("far", far), _finite("eps", eps)
     if not far - near >= LEAST_DEPTH:
@@ -85,10 +79,27 @@ def check_numbers(
     dist_eps = _number("dist_eps", dist_eps)
     if not 0 < dist_eps < 0.5:
         raise ValueError(f"dist_eps must lie between 0 and 0.5, both excluded; got {dist_eps!r}")
-    red, green, blue = [_finite("background_color", part) for part in check_triple("background_color", color)]
     depth = far if depth is None else _number("depth_background", depth)
     sigma, gamma = _softness("sigma_val", sigma), _softness("gamma_val", gamma)
-    return Numbers(near, far, eps, sigma, dist_eps, gamma, depth, red, green, blue)
+    return Numbers(near, far, eps, sigma, dist_eps, gamma, depth, background)
+
+
+def check_background(color: Any, channels: int) -> Color:
+    """Returns one number for each channel. Zeros fit any number of channels."""
+    numbers = _plain("background_color", color)
+    wanted = f"background_color must have one number for each channel of textures, which has {channels}"
+    if not isinstance(numbers, (tuple, list)):
+        raise TypeError(f"{wanted}; got {color!r}")
+    background = tuple([_finite("background_color", number) for number in numbers])
+    if len(background) == channels:
+        return background
+    if not background or any(number != 0 for number in background):
+        raise ValueError(f"{wanted}, or be all zeros; got {len(background)}")
+    return tuple([0.0 for _ in range(channels)])
+
+
+def check_differentiable_maps(value: Any) -> bool:
+    return check_flag("differentiable_maps", _plain("differentiable_maps", value))
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -133,16 +144,23 @@ def check_triple(name: str, value: Any) -> Color:
     return tuple([_number(name, number) for number in numbers])
 
 
-def check_image_size(image_size: Any) -> int:
-    image_size = _plain("image_size", image_size)
-    if isinstance(image_size, bool) or not isinstance(image_size, Integral):
-        raise TypeError(f"image_size must be one integer, as the image is square; got {image_size!r}")
-    if not 1 <= int(image_size) <= LARGEST_IMAGE:
-        raise ValueError(f"image_size must be from 1 to {LARGEST_IMAGE}; got {image_size!r}")
-    return int(image_size)
+def check_image_size(image_size: Any) -> Size:
+    given = _plain("image_size", image_size)
+    is_pair = isinstance(given, (tuple, list))
+    sides = [_plain("image_size", side) for side in given] if is_pair else [given, given]
+    if any(isinstance(side, bool) or not isinstance(side, Integral) for side in sides):
+        raise TypeError(f"image_size must be one integer, or two as (H, W); got {given!r}")
+    if len(sides) != 2:
+        raise ValueError(f"image_size must be one integer, or two as (H, W); got {len(sides)}")
+    height, width = int(sides[0]), int(sides[1])
+    if not (1 <= height <= limits.PICTURE_SIDE and 1 <= width <= limits.PICTURE_SIDE):
+        raise ValueError(f"image_size must be from 1 to {limits.PICTURE_SIDE} pixels a side; got {given!r}")
+    return height, width
 
 
-def check_scene(face_vertices: Shape, textures: Shape, face_normals: Shape | None, texture_type: str) -> int:
+def check_scene(
+    face_vertices: Shape, textures: Shape, face_normals: Shape | None, texture_type: str, size: Size
+) -> int:
     """Returns the length of the batch. An argument whose own is 1 is shared."""
     if len(face_vertices) != 4 or face_vertices[2:] != (3, 3):
         hint = ""
@@ -152,9 +170,9 @@ def check_scene(face_vertices: Shape, textures: Shape, face_normals: Shape | Non
             hint = ". From vertices and faces, make it with mesh.face_vertices"
         raise ValueError(f"face_vertices must have shape (B, F, 3, 3); got {face_vertices}{hint}")
     faces = face_vertices[1]
-    fits = len(textures) == 4 and textures[1] == faces and textures[3] == 3
+    fits = len(textures) == 4 and textures[1] == faces
     if not fits or not (textures[2] == 3 if texture_type == "vertex" else _is_square(textures[2])):
-        form = f"(B, {faces}, {'3' if texture_type == 'vertex' else 'R * R'}, 3)"
+        form = f"(B, {faces}, {'3' if texture_type == 'vertex' else 'R * R'}, C)"
         hint = ". For a colour per vertex, pass texture_type='vertex'" if fits and textures[2] == 3 else ""
         raise ValueError(
             f"textures must have shape {form} for texture_type {texture_type!r}; got {textures}{hint}"
@@ -167,11 +185,18 @@ def check_scene(face_vertices: Shape, textures: Shape, face_normals: Shape | Non
             if batch != 1 and shape[0] != batch:
                 raise ValueError(f"{name} must have a batch of 1 or {batch}; got shape {shape}")
             batch = shape[0]
+    if limits.exceeds(textures[3], limits.TEXTURE_CHANNELS):
+        raise limits.refusal("textures", limits.TEXTURE_CHANNELS, "channels", f"shape {textures}")
+    limits.check_elements("image_size", size, (batch, textures[3] + 1, *size))
     return batch
 
 
 def _is_square(texels: int) -> bool:
-    return texels > 0 and any(side * side == texels for side in range(1, texels + 1))
+    """Counts up to the root, since `torch.compile` cannot take `isqrt` of a symbolic length."""
+    side = 1
+    while side * side < texels:
+        side += 1
+    return side * side == texels
 
 
 def rendering_dtypes(face_vertices: str, textures: str) -> tuple[str, str]:

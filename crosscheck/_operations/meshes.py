@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from math import log, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from crosscheck._operations import common, estimates
 from crosscheck._operations.common import CALLS, FLOAT_DTYPE, STRIDES
 from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice, Option
-from crosscheck._operations.scene import BATCH, CHANNELS, Scene, SceneRequest
-from gridtruth.meshes import ALPHA_RULES, DISTANCES, RGB_RULES
+from crosscheck._operations.scene import BATCH, Scene, SceneRequest
+from gridtruth.meshes import ALPHA_RULES, DISTANCES, RGB_RULES, Size
 
 DIST_FUNC = Option("dist_func", DISTANCES, label="{}_edges", primary=True)
 RGB = Option("aggr_func_rgb", RGB_RULES, label="{}_rgb", primary=True)
@@ -24,7 +24,29 @@ FILL_BACK = Option("fill_back", (True, False))
 # `wild` has a face with a repeated vertex, one with a NaN, and one far off screen.
 FACES = Option("faces", ("regular", "wild"), core=1, free=True)
 
+
+class _Features(NamedTuple):
+    """What a case asks for beyond the original's square RGB picture."""
+
+    growth: tuple[int, int] = (0, 0)  # of the picture's height and width, in pixels
+    channels: int = 3
+    differentiable_maps: bool = False
+    given_normals: bool = False
+
+
+_FEATURES = {
+    "original": _Features(),
+    "wide": _Features(growth=(0, 3)),
+    "one_channel": _Features(channels=1),
+    "differentiable_maps": _Features(differentiable_maps=True),
+    "given_normals": _Features(differentiable_maps=True, given_normals=True),
+    "combined": _Features(growth=(3, 0), channels=5, differentiable_maps=True),
+}
+# Each comes once by itself, so that a port which lacks one is still checked on the others.
+FEATURES = Option("features", tuple(_FEATURES), core=1, once=tuple(_FEATURES)[1:-1], exclusive=("combined",))
+
 _COUNT = 5
+_BACKGROUND = (0.25, -0.5, 0.75, 1.0, -0.125)
 _SIZES = {"regular": (BATCH, 6), "batch5": (5, 5), "past_tile": (1, 17)}  # the batch, and the image's side
 SHAPE = Option("shape", ("regular",), stress=tuple(_SIZES)[1:])
 _TEXELS = {"vertex": 3, "texels": 9, "plain": 1}
@@ -36,19 +58,21 @@ _LEAST_AREA = 0.25  # doubled. A thinner face amplifies rounding.
 
 
 def _scene(request: SceneRequest) -> Scene:
-    """Meshes are made with the arguments, and take only their batch and their image's size from here."""
+    """Meshes are made with the arguments, and take only the shape of their picture from here."""
     batch, side = _SIZES[request.choice.get("shape", "regular")]
-    return Scene(np.zeros((batch, CHANNELS, *(request.size or (side, side)))), np.zeros((batch, 1, 2)))
+    features = _FEATURES[request.choice.get("features", "original")]
+    size = request.size or tuple(side + more for more in features.growth)
+    return Scene(np.zeros((batch, features.channels, *size)), np.zeros((batch, 1, 2)))
 
 
 def _cross(u: np.ndarray, v: np.ndarray) -> np.ndarray:
     return u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0]
 
 
-def _place(face: np.ndarray, size: int, rivals: list[np.ndarray]) -> np.ndarray | None:
+def _place(face: np.ndarray, size: Size, rivals: list[np.ndarray]) -> np.ndarray | None:
     """The face's depth where it covers a pixel, and NaN elsewhere; None if rounding could flip a choice."""
-    centres = (2 * np.arange(size) + 1 - size) / size
-    pixels = np.stack(np.meshgrid(centres, centres), axis=-1).reshape(-1, 1, 2)
+    ys, xs = ((2 * np.arange(n) + 1 - n) / min(size) for n in size)
+    pixels = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 1, 2)
     corners, edges = face[:, :2] - pixels, np.roll(face[:, :2], -1, axis=0) - face[:, :2]
     area = _cross(edges[0], edges[1])
     if abs(area) < _LEAST_AREA:
@@ -71,12 +95,13 @@ def _place(face: np.ndarray, size: int, rivals: list[np.ndarray]) -> np.ndarray 
     return None if any((np.abs(gap) < _CLEARANCE).any() for gap in gaps) else np.where(inside, depth, np.nan)
 
 
-def _mesh(dtype: str, size: int, rng: np.random.Generator) -> np.ndarray:
+def _mesh(dtype: str, size: Size, rng: np.random.Generator) -> np.ndarray:
     """Overlapping faces of both facings, some overhanging, drawn again until clear of every choice."""
     faces: list[np.ndarray] = []
     depths: list[np.ndarray] = []
+    y, x = (1.3 * (n / min(size)) for n in size)
     while len(faces) < _COUNT:
-        face = common.as_pixels(rng.uniform((-1.3, -1.3, 1), (1.3, 1.3, 4), (3, 3)), dtype)
+        face = common.as_pixels(rng.uniform((-x, -y, 1), (x, y, 4), (3, 3)), dtype)
         if (depth := _place(face.astype(np.float64), size, depths)) is not None:
             faces.append(face)
             depths.append(depth)
@@ -84,16 +109,21 @@ def _mesh(dtype: str, size: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
-    dtype, size = choice["dtype"], scene.size[0]
+    dtype, features = choice["dtype"], _FEATURES[choice["features"]]
+    is_square = not any(features.growth)
+    size = scene.size[0], scene.size[0 if is_square else 1]
     faces = np.stack([_mesh(dtype, size, rng) for _ in scene.pixels])
     if choice["faces"] == "wild":
         faces[0, 0, 2], faces[0, 2, 1, 0], faces[-1, 1, :, 1] = faces[0, 0, 1], np.nan, (300, 500, 900)
-    textures = common.as_pixels(rng.uniform(-1, 1, (*faces.shape[:2], _TEXELS[choice["texture"]], 3)), dtype)
+
+    def for_each_face(*shape: int) -> np.ndarray:
+        return common.as_pixels(rng.uniform(-1, 1, (*faces.shape[:2], *shape)), dtype)
+
     return {
         "face_vertices": faces,
-        "textures": textures,
-        "image_size": size,
-        "background_color": (0.25, -0.5, 0.75),
+        "textures": for_each_face(_TEXELS[choice["texture"]], features.channels),
+        "image_size": size[0] if is_square else size,
+        "background_color": _BACKGROUND[: features.channels],
         "near": _NEAR,
         "far": _FAR,
         "eps": 0.125,
@@ -102,6 +132,8 @@ def _arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Argume
         "gamma_val": _GAMMA,
         "texture_type": "vertex" if choice["texture"] == "vertex" else "surface",
         **{option.name: choice[option.name] for option in (DIST_FUNC, RGB, ALPHA, FILL_BACK)},
+        **({"differentiable_maps": True} if features.differentiable_maps else {}),
+        **({"face_normals": for_each_face(3)} if features.given_normals else {}),
     }
 
 
@@ -159,11 +191,13 @@ OPERATIONS = (
     Operation(
         name="soft_rasterize",
         positional=("face_vertices", "textures", "image_size"),
-        options=(*_MODES, FLOAT_DTYPE, FACES, STRIDES, SHAPE, CALLS),
+        options=(*_MODES, FLOAT_DTYPE, FEATURES, FACES, STRIDES, SHAPE, CALLS),
         scene=_scene,
         arguments=_arguments,
         describe=_describe,
-        run=RunPolicy(quick_options={option.name: option.values for option in _MODES}),
+        run=RunPolicy(
+            quick_options={o.name: o.values for o in _MODES} | {"features": ("original", "combined")}
+        ),
     ),
     _helper(
         "face_vertices",

@@ -34,26 +34,32 @@ struct Scene {
   Dtype dtype;
   const Kernels* kernels;
 
-  // `picture` is (B, 4, S, S), and `faces` (B, F, G).
+  // `picture` is (B, C + 1, H, W), and `faces` (B, F, G).
   Scene(int instruction_set, const Rules& rules, nb::handle constants, nb::handle faces, nb::handle picture) {
     const Buffer rows(faces), image(picture);
     auto [distance, alpha, hard_rgb, fill_back, side] = rules;
     dtype = image.dtype;
-    require(image.rank == 4 && image.shape[3] <= 1 << 15, "expected a picture (B, 4, S, S)");
+    require(image.rank == 4 && image.shape[1] >= 1, "expected a picture (B, C + 1, H, W)");
+    require(image.shape[1] <= 1 << 20 && image.shape[2] <= 1 << 15 && image.shape[3] <= 1 << 15,
+            "the picture is too large");
     require(dtype == Dtype::f32 || dtype == Dtype::f64, "the picture must be float32 or float64");
     require(!rows.data || (rows.rank == 3 && rows.shape[1] <= INT32_MAX), "expected under 2**31 faces");
     require(side >= 0 && side <= 1 << 15, "a texture is too large");
     call.batch = image.shape[0];
     call.count = rows.data ? rows.shape[1] : 0;
-    call.row = kGeometry + 3 * (side ? int64_t(side) * side : 3);
-    call.size = int(image.shape[3]);
-    call.tiles = (call.size + kTile - 1) / kTile;
+    call.channels = int(image.shape[1] - 1);
+    call.row = kGeometry + call.channels * (side ? int64_t(side) * side : 3);
+    call.height = int(image.shape[2]);
+    call.width = int(image.shape[3]);
+    call.down = (call.height + kTile - 1) / kTile;
+    call.across = (call.width + kTile - 1) / kTile;
     call.texture_side = side;
     call.distance = Distance(distance);
     call.alpha = Alpha(alpha);
     call.hard_rgb = hard_rgb;
     call.fill_back = fill_back;
-    call.constants = dense(constants, dtype, {1, sizeof(Constants<float>) / sizeof(float)});
+    call.constants =
+        dense(constants, dtype, {1, int64_t(sizeof(Constants<float>) / sizeof(float)) + call.channels});
     call.faces = rows_of(faces);
     const InstructionSet& set = instruction_sets().at(instruction_set);
     kernels = dtype == Dtype::f64 ? set.mesh_wide : set.mesh_narrow;
@@ -62,24 +68,24 @@ struct Scene {
   char* rows_of(nb::handle tensor) const { return dense(tensor, dtype, {call.batch, call.count, call.row}); }
 
   char* planes_of(nb::handle tensor, int channels, Dtype type) const {
-    return dense(tensor, type, {call.batch, channels, call.size, call.size});
+    return dense(tensor, type, {call.batch, channels, call.height, call.width});
   }
 };
 
 void rasterize(int instruction_set, int threads, const Rules& rules, nb::handle constants, nb::handle faces,
                nb::handle rgba, nb::handle depth, nb::handle winners) {
   Scene scene(instruction_set, rules, constants, faces, rgba);
-  scene.call.rgba = scene.planes_of(rgba, 4, scene.dtype);
+  scene.call.rgba = scene.planes_of(rgba, scene.call.channels + 1, scene.dtype);
   scene.call.depth = scene.planes_of(depth, 1, scene.dtype);
   scene.call.winners = reinterpret_cast<int32_t*>(scene.planes_of(winners, 1, Dtype::i32));
   nb::gil_scoped_release unlocked;
-  forward(*scene.kernels, scene.call, threads);
+  forward(*scene.kernels, scene.call, threads, kDtypeBytes[int(scene.dtype)]);
 }
 
 void rasterize_gradient(int instruction_set, int threads, const Rules& rules, nb::handle constants,
                         nb::handle faces, nb::handle weights, nb::handle gradient) {
   Scene scene(instruction_set, rules, constants, faces, weights);
-  scene.call.weights = scene.planes_of(weights, 4, scene.dtype);
+  scene.call.weights = scene.planes_of(weights, scene.call.channels + 1, scene.dtype);
   scene.call.gradient = scene.rows_of(gradient);
   nb::gil_scoped_release unlocked;
   backward(*scene.kernels, scene.call, threads, kDtypeBytes[int(scene.dtype)]);

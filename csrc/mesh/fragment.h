@@ -19,31 +19,44 @@ INLINE const Constants<Real>& constants(const Call& call) {
   return *static_cast<const Constants<Real>*>(call.constants);
 }
 
+INLINE const Real* background(const Call& call) {
+  return reinterpret_cast<const Real*>(&constants(call) + 1);
+}
+
+// A copy that no store can alias. For RGB the compiler knows the channels, and unrolls the loops over them.
+template <bool kRgb>
+INLINE Call own_copy(Call call) {
+  if (kRgb) call.channels = 3;
+  return call;
+}
+
 INLINE const Real* row_of(const Call& call, int64_t face) {
   return static_cast<const Real*>(call.faces) + face * call.row;
 }
 
-// x of a column, or -y of a row.
+INLINE int shorter_side(const Call& call) { return lesser(call.height, call.width); }
+
+// x of a column, or -y of a row, of which there are `size`.
 template <class T>
-INLINE T centre(T index, int size) {
-  return (index + index + Real(1 - size)) / Real(size);
+INLINE T centre(const Call& call, T index, int size) {
+  return (index + index + Real(1 - size)) / Real(shorter_side(call));
 }
 
 // Calls visit(row, column, x, y, inside) for each block that meets the box.
 template <class Visit>
-INLINE void for_blocks(Box box, int size, Visit visit) {
+INLINE void for_blocks(const Call& call, Box box, Visit visit) {
   Reals down{}, across{};
   for (int lane = 0; lane < kLanes; ++lane) {
     down[lane] = lane / kBlockWidth;
     across[lane] = lane % kBlockWidth;
   }
   for (int row = box.top & -kBlockHeight; row < box.bottom; row += kBlockHeight) {
-    Reals rows = down + Real(row), y = -centre(rows, size);
+    Reals rows = down + Real(row), y = -centre(call, rows, call.height);
     Ints in_rows = (rows >= Real(box.top)) & (rows < Real(box.bottom));
     for (int column = box.left & -kBlockWidth; column < box.right; column += kBlockWidth) {
       Reals columns = across + Real(column);
       Ints inside = in_rows & (columns >= Real(box.left)) & (columns < Real(box.right));
-      visit(row, column, centre(columns, size), y, inside);
+      visit(row, column, centre(call, columns, call.width), y, inside);
     }
   }
 }
@@ -118,7 +131,7 @@ struct Coverage {
 // A face's depth and colour at those pixels.
 struct Surface {
   Reals c[3], inverse_total, depth;
-  Ints eligible;
+  Ints eligible, texel;
 
   INLINE Surface(const Call& call, const Face& face, const Coverage& coverage) {
     const Constants<Real>& numbers = constants(call);
@@ -131,6 +144,7 @@ struct Surface {
         coverage.live & (total >= numbers.least_sum) & (depth >= numbers.near) & (depth <= numbers.far);
     inverse_total = 1 / greater(total, reals(numbers.least_sum));
     for (int k = 0; k < 3; ++k) c[k] *= inverse_total;
+    texel = call.texture_side > 1 ? texels(call.texture_side) : Ints{};
   }
 
   INLINE Ints texels(int side) const {
@@ -138,22 +152,26 @@ struct Surface {
     Reals across = lesser(round_down(c[0] * Real(side)), last),
           down = lesser(round_down(c[1] * Real(side)), last);
     Ints turned = ((c[0] + c[1]) * Real(side) - across - down > 1) & (across + down < last);
-    Ints texel = to_ints(down) * side + to_ints(across);
-    return turned < 0 ? side * side - 1 - texel : texel;
+    Ints upright = to_ints(down) * side + to_ints(across);
+    return turned < 0 ? side * side - 1 - upright : upright;
   }
 
-  INLINE void color(const Call& call, const Face& face, Reals rgb[3]) const {
+  // Calls visit(channel, color) for each channel.
+  template <class Visit>
+  INLINE void for_colors(const Call& call, const Face& face, Visit visit) const {
     const Real* texture = face.texture;
+    const int channels = call.channels;
     if (call.texture_side == 0) {
-      for (int i = 0; i < 3; ++i) rgb[i] = c[0] * texture[i] + c[1] * texture[3 + i] + c[2] * texture[6 + i];
+      for (int i = 0; i < channels; ++i) {
+        visit(i, c[0] * texture[i] + c[1] * texture[channels + i] + c[2] * texture[2 * channels + i]);
+      }
     } else if (call.texture_side == 1) {
-      for (int i = 0; i < 3; ++i) rgb[i] = reals(texture[i]);
+      for (int i = 0; i < channels; ++i) visit(i, reals(texture[i]));
     } else {
-      Ints texel = texels(call.texture_side);
-      for (int i = 0; i < 3; ++i) {
+      for (int i = 0; i < channels; ++i) {
         Reals values{};
-        for (int lane = 0; lane < kLanes; ++lane) values[lane] = texture[3 * int64_t(texel[lane]) + i];
-        rgb[i] = values;
+        for (int lane = 0; lane < kLanes; ++lane) values[lane] = texture[channels * int64_t(texel[lane]) + i];
+        visit(i, values);
       }
     }
   }

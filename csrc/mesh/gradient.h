@@ -7,45 +7,54 @@
 namespace gridtruth::mesh {
 namespace {
 
+// What one block of pixels keeps. A `ChannelRecord` for each channel follows it.
 struct Record {
-  Reals nearest, peak, rgb[3];
-  Reals grad_rgb[3];  // the incoming gradient, over the total weight
-  Reals grad_alpha;   // times the transparency, or over the count of faces
+  Reals nearest, peak;
+  Reals grad_alpha;  // the incoming gradient, times the transparency, or over the count of faces
   Ints winner;
 };
-static_assert(sizeof(Record) == kRecordPlanes * sizeof(Reals));
 
-INLINE Record* records_of(const Call& call, int64_t item, unsigned row, unsigned column) {
-  int64_t tile = (item * call.tiles + row / kTile) * call.tiles + column / kTile;
-  return static_cast<Record*>(call.records) + tile * kBlocks;
+struct ChannelRecord {
+  Reals color;
+  Reals grad_color;  // the incoming gradient, over the total weight
+};
+static_assert(sizeof(Record) + 3 * sizeof(ChannelRecord) == record_planes(3) * sizeof(Reals));
+
+INLINE Record* record_of(const Call& call, int64_t item, unsigned row, unsigned column, int block) {
+  int64_t tile = (item * call.down + row / kTile) * call.across + column / kTile;
+  Reals* planes = static_cast<Reals*>(call.records) + (tile * kBlocks + block) * record_planes(call.channels);
+  return reinterpret_cast<Record*>(planes);
 }
 
-void record(const Call& call, const Tile& tile) {
+void record(const Call& call, const Tile& tile, void* scratch) {
   if (tile.first == tile.last) return;  // no face will look here
   Sums sums[kBlocks];
-  sum_tile(call, tile, sums);
-  const Real* weights = static_cast<const Real*>(call.weights);
+  Reals* colors = static_cast<Reals*>(scratch);
+  const int channels = call.channels;
+  sum_tile(call, tile, sums, colors);
   for (int block = 0; block < kBlocks; ++block) {
     const Sums& own = sums[block];
     const Place place(call, tile, block);
-    Record& out = records_of(call, tile.item, tile.top, tile.left)[block];
-    out.nearest = own.nearest;
-    out.peak = own.peak;
-    out.winner = own.winner;
-    out.grad_alpha = Reals{};
-    for (int i = 0; i < 3; ++i) {
-      out.rgb[i] = own.rgb[i] / own.total;
-      out.grad_rgb[i] = place.read(weights, 4, i) / own.total;
-    }
-    if (call.alpha == Alpha::prod) out.grad_alpha = place.read(weights, 4, 3) * exp_of(own.alpha);
-    if (call.alpha == Alpha::sum) out.grad_alpha = place.read(weights, 4, 3) / Real(call.count);
+    auto incoming = [&](int channel) INLINED {
+      return place.read(static_cast<const Real*>(call.weights), channels + 1, channel);
+    };
+    Record* out = record_of(call, tile.item, tile.top, tile.left, block);
+    *out = {own.nearest, own.peak, Reals{}, own.winner};
+    if (call.alpha == Alpha::prod) out->grad_alpha = incoming(channels) * exp_of(own.alpha);
+    if (call.alpha == Alpha::sum) out->grad_alpha = incoming(channels) / Real(call.count);
+    auto* of_channel = reinterpret_cast<ChannelRecord*>(out + 1);
+    for (int i = 0; i < channels; ++i) of_channel[i] = {*colors++ / own.total, incoming(i) / own.total};
   }
 }
 
 // One face's gradient, lane by lane. `grad_v` is the derivative of the loss with respect to `v`.
 class FaceGradient {
  public:
-  FaceGradient(const Call& call, const Face& face, Real* row) : call_(call), face_(face), row_(row) {}
+  // `colors` has room for three vertices' channels.
+  INLINE FaceGradient(const Call& call, const Face& face, Real* row, Reals* colors)
+      : call_(call), face_(face), row_(row), colors_(colors) {
+    for (int column = 0; column < summed_colors(); ++column) colors_[column] = Reals{};
+  }
 
   INLINE void add(int32_t index, const Coverage& coverage, const Record& record) {
     const Probability probability(coverage.logit);
@@ -70,13 +79,17 @@ class FaceGradient {
     if (colors || call_.distance == Distance::barycentric) add_barycentrics(coverage, grad_w);
   }
 
-  void write() const {
+  INLINE void write() const {
     for (int column = 0; column < kGeometry; ++column) row_[column] = sum(geometry_[column]);
-    int colors = call_.texture_side == 0 ? 9 : call_.texture_side == 1 ? 3 : 0;
-    for (int column = 0; column < colors; ++column) row_[kGeometry + column] = sum(colors_[column]);
+    for (int column = 0; column < summed_colors(); ++column) row_[kGeometry + column] = sum(colors_[column]);
   }
 
  private:
+  // A texture of several texels has its gradient added in place instead.
+  INLINE int summed_colors() const {
+    return call_.channels * (call_.texture_side == 0 ? 3 : call_.texture_side == 1 ? 1 : 0);
+  }
+
   static Real sum(Reals lanes) {
     Real total = 0;
     for (int lane = 0; lane < kLanes; ++lane) total += lanes[lane];
@@ -101,13 +114,15 @@ class FaceGradient {
     Ints weighs = weight > 0;
     if (!bits(weighs)) return false;
 
-    Reals grad_color[3], grad_c[3] = {};
-    for (int i = 0; i < 3; ++i) grad_color[i] = keep(weighs, record.grad_rgb[i] * weight);
+    const auto* of_channel = reinterpret_cast<const ChannelRecord*>(&record + 1);
+    auto grad_color = [&](int i) INLINED { return keep(weighs, of_channel[i].grad_color * weight); };
+    Reals grad_c[3] = {};
     add_texture(surface, weighs, grad_color, grad_c);
     if (!call_.hard_rgb) {
-      Reals color[3], grad_exponent{};
-      surface.color(call_, face_, color);
-      for (int i = 0; i < 3; ++i) grad_exponent += keep(weighs, grad_color[i] * (color[i] - record.rgb[i]));
+      Reals grad_exponent{};
+      surface.for_colors(call_, face_, [&](int i, Reals color) INLINED {
+        grad_exponent += keep(weighs, grad_color(i) * (color - of_channel[i].color));
+      });
       grad_logit += grad_exponent * probability.no;
       Reals grad_depth = grad_exponent * -gain, depth = keep(weighs, surface.depth);
       for (int k = 0; k < 3; ++k) {
@@ -125,21 +140,24 @@ class FaceGradient {
     return true;
   }
 
-  INLINE void add_texture(const Surface& surface, Ints weighs, const Reals grad_color[3], Reals grad_c[3]) {
+  template <class GradColor>
+  INLINE void add_texture(const Surface& surface, Ints weighs, GradColor grad_color, Reals grad_c[3]) {
+    const int channels = call_.channels;
     if (call_.texture_side == 0) {
-      for (int k = 0; k < 3; ++k) {
-        for (int i = 0; i < 3; ++i) {
-          colors_[3 * k + i] += grad_color[i] * surface.c[k];
-          grad_c[k] += grad_color[i] * face_.texture[3 * k + i];
+      for (int i = 0; i < channels; ++i) {
+        Reals grad = grad_color(i);
+        for (int k = 0; k < 3; ++k) {
+          colors_[channels * k + i] += grad * surface.c[k];
+          grad_c[k] += grad * face_.texture[channels * k + i];
         }
       }
     } else if (call_.texture_side == 1) {
-      for (int i = 0; i < 3; ++i) colors_[i] += grad_color[i];
+      for (int i = 0; i < channels; ++i) colors_[i] += grad_color(i);
     } else {
-      Ints texel = surface.texels(call_.texture_side);
       for (unsigned lanes = bits(weighs); lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
-        for (int i = 0; i < 3; ++i) row_[kGeometry + 3 * int64_t(texel[lane]) + i] += grad_color[i][lane];
+        Real* target = row_ + kGeometry + channels * int64_t(surface.texel[lane]);
+        for (int i = 0; i < channels; ++i) target[i] += grad_color(i)[lane];
       }
     }
   }
@@ -159,24 +177,30 @@ class FaceGradient {
   const Call& call_;
   const Face& face_;
   Real* row_;
-  Reals geometry_[kGeometry] = {}, colors_[9] = {};
+  Reals* colors_;
+  Reals geometry_[kGeometry] = {};
 };
 
-void differentiate(const Call& shared, int64_t index, Box box) {
-  const Call call = shared;  // a copy that no store can alias
+template <bool kRgb>
+NOINLINE void sum_pixels(const Call& shared, int64_t index, Box box, Reals* __restrict colors) {
+  const Call call = own_copy<kRgb>(shared);
   Real* row = static_cast<Real*>(call.gradient) + index * call.row;
   std::memset(row, 0, call.row * sizeof(Real));
   if (box.top == box.bottom) return;
   const Face face(call, row_of(call, index));
   const int64_t item = index / call.count;
-  FaceGradient gradient(call, face, row);
-  for_blocks(box, call.size, [&](int top, int left, Reals x, Reals y, Ints inside) {
+  FaceGradient gradient(call, face, row, colors);
+  for_blocks(call, box, [&](int top, int left, Reals x, Reals y, Ints inside) INLINED {
     const Coverage coverage(call, face, x, y, inside);
     if (!bits(coverage.live)) return;
-    const Record& record = records_of(call, item, top, left)[block_in_tile(top, left)];
+    const Record& record = *record_of(call, item, top, left, block_in_tile(top, left));
     gradient.add(int32_t(index - item * call.count), coverage, record);
   });
   gradient.write();
+}
+
+void differentiate(const Call& call, int64_t index, Box box, void* scratch) {
+  (call.channels == 3 ? sum_pixels<true> : sum_pixels<false>)(call, index, box, static_cast<Reals*>(scratch));
 }
 
 }  // namespace

@@ -7,18 +7,21 @@
 #include <numeric>
 #include <vector>
 
+#include "../scratch.h"
 #include "../threads.h"
 
 namespace gridtruth::mesh {
 namespace {
 
-// Runs work(begin, end) over [0, count) in pieces of `step`. Their costs differ, so each thread takes the
-// next.
+// Runs work(begin, end, thread) over [0, count) in pieces of `step`. Their costs differ, so each thread takes
+// the next.
 template <class Work>
 void share_out(int64_t count, int64_t step, int threads, Work work) {
   std::atomic<int64_t> taken{0};
-  run_tasks(int(std::clamp<int64_t>((count + step - 1) / step, 1, threads)), [&](int) {
-    for (int64_t begin; (begin = taken.fetch_add(step)) < count;) work(begin, std::min(begin + step, count));
+  run_tasks(int(std::clamp<int64_t>((count + step - 1) / step, 1, threads)), [&](int thread) {
+    for (int64_t begin; (begin = taken.fetch_add(step)) < count;) {
+      work(begin, std::min(begin + step, count), thread);
+    }
   });
 }
 
@@ -26,9 +29,9 @@ void share_out(int64_t count, int64_t step, int threads, Work work) {
 class Bins {
  public:
   Bins(const Kernels& kernels, const Call& call, int threads)
-      : boxes(call.batch * call.count), call_(call), starts_(call.batch * call.tiles * call.tiles + 2) {
+      : boxes(call.batch * call.count), call_(call), starts_(call.batch * call.down * call.across + 2) {
     share_out(boxes.size(), 4096, threads,
-              [&](int64_t begin, int64_t end) { kernels.bound(call, begin, end, boxes.data()); });
+              [&](int64_t begin, int64_t end, int) { kernels.bound(call, begin, end, boxes.data()); });
     for_entries([&](int64_t tile, int32_t) { ++starts_[tile + 2]; });
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     entries_.resize(starts_.back());
@@ -36,14 +39,18 @@ class Bins {
     for_entries([&](int64_t tile, int32_t face) { entries_[starts_[tile + 1]++] = face; });
   }
 
-  void for_tiles(void (*kernel)(const Call&, const Tile&), int threads) const {
-    const int64_t side = call_.tiles;
-    share_out(call_.batch * side * side, 2, threads, [&](int64_t begin, int64_t end) {
-      for (int64_t tile = begin; tile < end; ++tile) {
-        int64_t item = tile / (side * side);
-        kernel(call_, {item, int(tile / side % side) * kTile, int(tile % side) * kTile,
-                       entries_.data() + starts_[tile], entries_.data() + starts_[tile + 1],
-                       boxes.data() + item * call_.count});
+  void for_tiles(decltype(Kernels::render) kernel, int threads, const Buffers& scratch) const {
+    const int64_t down = call_.down, across = call_.across;
+    share_out(call_.batch * down * across, 2, threads, [&](int64_t begin, int64_t end, int thread) {
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t item = index / (down * across);
+        const Tile tile{item,
+                        int(index / across % down) * kTile,
+                        int(index % across) * kTile,
+                        entries_.data() + starts_[index],
+                        entries_.data() + starts_[index + 1],
+                        boxes.data() + item * call_.count};
+        kernel(call_, tile, scratch[thread]);
       }
     });
   }
@@ -58,7 +65,7 @@ class Bins {
         const Box& box = boxes[item * call_.count + face];
         for (int row = box.top / kTile; row * kTile < box.bottom; ++row) {
           for (int column = box.left / kTile; column * kTile < box.right; ++column) {
-            visit((item * call_.tiles + row) * call_.tiles + column, face);
+            visit((item * call_.down + row) * call_.across + column, face);
           }
         }
       }
@@ -74,25 +81,30 @@ struct alignas(64) CacheLine {
   char bytes[64];
 };
 
+Buffers scratch_for(const Call& call, int threads, int real_bytes) {
+  return {threads, int64_t(call.channels) * kTile * kTile * real_bytes};
+}
+
 }  // namespace
 
-void forward(const Kernels& kernels, const Call& call, int threads) {
-  Bins(kernels, call, threads).for_tiles(kernels.render, threads);
+void forward(const Kernels& kernels, const Call& call, int threads, int real_bytes) {
+  Bins(kernels, call, threads).for_tiles(kernels.render, threads, scratch_for(call, threads, real_bytes));
 }
 
 void backward(const Kernels& kernels, Call call, int threads, int real_bytes) {
-  int64_t pixels = call.batch * call.tiles * call.tiles * kTile * kTile;
+  int64_t pixels = call.batch * call.down * call.across * kTile * kTile;
   // Left uninitialised, so that the pages of empty tiles are never touched.
   std::unique_ptr<CacheLine[]> records(
-      new CacheLine[pixels * kRecordPlanes * real_bytes / sizeof(CacheLine)]);
+      new CacheLine[pixels * record_planes(call.channels) * real_bytes / sizeof(CacheLine)]);
   call.records = records.get();
   const Bins bins(kernels, call, threads);
-  bins.for_tiles(kernels.record, threads);
+  const Buffers scratch = scratch_for(call, threads, real_bytes);
+  bins.for_tiles(kernels.record, threads, scratch);
   const int64_t faces = bins.boxes.size();
   share_out(faces, std::clamp<int64_t>(faces / (16 * threads), 1, 256), threads,
-            [&](int64_t begin, int64_t end) {
+            [&](int64_t begin, int64_t end, int thread) {
               for (int64_t face = begin; face < end; ++face)
-                kernels.differentiate(call, face, bins.boxes[face]);
+                kernels.differentiate(call, face, bins.boxes[face], scratch[thread]);
             });
 }
 

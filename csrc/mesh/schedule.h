@@ -5,7 +5,7 @@
 namespace gridtruth::mesh {
 
 // The results are the same, to the bit, on any number of threads.
-void forward(const Kernels& kernels, const Call& call, int threads);
+void forward(const Kernels& kernels, const Call& call, int threads, int real_bytes);
 void backward(const Kernels& kernels, Call call, int threads, int real_bytes);
 
 }  // namespace gridtruth::mesh

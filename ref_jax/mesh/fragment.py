@@ -20,12 +20,10 @@ class Fragment(NamedTuple):
     eligible: Array  # whether it gives colour too
     logit: Array  # the probability D is the sigmoid of this; it has a meaning only if `live`
     depth: Array  # this has a meaning only if `eligible`
-    color: tuple[Array, ...]
+    c: Sequence[Array]  # the clipped barycentrics
 
 
-def fragment(
-    p: Point, face: Array, texture: Array, valid: Array, modes: RenderModes, numbers: Numbers
-) -> Fragment:
+def fragment(p: Point, face: Array, valid: Array, modes: RenderModes, numbers: Numbers) -> Fragment:
     """Evaluates a face `(3, 3)` at the pixel whose centre is `p`.
 
     The face must be finite and have an area. `valid` is false if it is a placeholder for one that is not so.
@@ -64,8 +62,18 @@ def fragment(
         eligible=eligible,
         logit=logit,
         depth=_with_depth_derivative(depth, inverse_depth, eligible),
-        color=_color(c, texture, eligible, modes.texture_type),
+        c=c,
     )
+
+
+def covered_depth(p: Point, face: Array) -> Array:
+    """Returns the depth at a pixel that the face covers.
+
+    No barycentric needs clipping there. On an edge, rounding could clip one, which would end its slope.
+    """
+    q = triangle.corners(face)
+    w = triangle.barycentrics(p, q, triangle.signed_area(*q))
+    return 1 / (w[0] / face[0, 2] + w[1] / face[1, 2] + w[2] / face[2, 2])
 
 
 def _in_bounding_box(p: Point, face: Array, margin: float) -> Array:
@@ -73,17 +81,17 @@ def _in_bounding_box(p: Point, face: Array, margin: float) -> Array:
     return (low[0] <= p[0]) & (p[0] <= high[0]) & (low[1] <= p[1]) & (p[1] <= high[1])
 
 
-def _color(c: Sequence[Array], texture: Array, eligible: Array, texture_type: str) -> tuple[Array, ...]:
-    """Interpolates the vertices' colours at `c`, or reads the one texel there."""
+def color(fragment: Fragment, texture: Array, texture_type: str) -> Array:
+    """Interpolates the vertices' values in one channel, or reads the one texel at the fragment."""
 
-    def read(index: Array | int, channel: int) -> Array:
+    def read(index: Array | int) -> Array:
         # A face that gives no colour may hold NaN, which a weight of 0 would not remove.
-        return jnp.where(eligible, texture[index, channel], 0)
+        return jnp.where(fragment.eligible, texture[index], 0)
 
+    c = fragment.c
     if texture_type == "vertex":
-        return tuple(c[0] * read(0, i) + c[1] * read(1, i) + c[2] * read(2, i) for i in range(3))
-    texel = _texel(c, side=isqrt(len(texture))) if len(texture) > 1 else 0
-    return tuple(read(texel, i) for i in range(3))
+        return c[0] * read(0) + c[1] * read(1) + c[2] * read(2)
+    return read(_texel(c, side=isqrt(len(texture))) if len(texture) > 1 else 0)
 
 
 def _texel(c: Sequence[Array], side: int) -> Array:

@@ -105,11 +105,14 @@ def look_at(vertices: ArrayLike, eye: Vector, at: Vector = (0, 0, 0), up: Vector
 
 
 def perspective(vertices: ArrayLike, fov: ArrayLike = 60.0) -> Array:
-    """Projects points in a camera's space onto the image, which spans -1 to 1 in x and y.
+    """Projects points in a camera's space onto the image, whose shorter side spans -1 to 1.
+
+    Pixels are square, so one projection serves images of every shape.
 
     Args:
         vertices: `(..., V, 3)` floats, as `look_at` returns them.
-        fov: The whole angle that the image spans, in degrees: a number or `(...)`, between 0 and 180.
+        fov: The whole angle that the image's shorter side spans, in degrees: a number or `(...)`, between 0
+            and 180. For an image that is wider than tall, it is the vertical field of view.
 
     Returns:
         `(..., V, 3)`, in the type of `vertices`, with z as it was. At or behind the camera, x and y are NaN,

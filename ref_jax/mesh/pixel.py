@@ -31,18 +31,24 @@ def find_winner(fragments: Fragment) -> Winner:
     return Winner(exists=candidates.any(), face=jnp.argmin(jnp.where(candidates, fragments.depth, jnp.inf)))
 
 
-def rgb(fragments: Fragment, winner: Winner, modes: RenderModes, numbers: Numbers) -> list[Array]:
+def blend(
+    colors: Array,
+    background: Array,
+    fragments: Fragment,
+    winner: Winner,
+    modes: RenderModes,
+    numbers: Numbers,
+) -> Array:
     """Returns the winner's colour, or the mean of the eligible colours and the background by their weights.
 
-    A fragment weighs `D * exp(zeta / gamma)`, with `zeta = (far - depth) / (far - near)`. The background
-    weighs as much as a fragment with `D = 1` and `zeta = 2 * eps`.
+    The colours are those of one channel. A fragment weighs `D * exp(zeta / gamma)`, with
+    `zeta = (far - depth) / (far - near)`. The background weighs as one with `D = 1` and `zeta = 2 * eps`.
     """
-    channels = list(zip(fragments.color, numbers.background, strict=True))
     if modes.aggr_func_rgb == "hard":
-        return [jnp.where(winner.exists, color[winner.face], background) for color, background in channels]
+        return jnp.where(winner.exists, colors[winner.face], background)
     # Normalising before the sum makes the depth's gradient cancel exactly where one fragment has all weight.
     shares = jax.nn.softmax(_log_weights(fragments, numbers))
-    return [(shares[:-1] * color).sum() + shares[-1] * background for color, background in channels]
+    return (shares[:-1] * colors).sum() + shares[-1] * background
 
 
 # What the contract adds: forms of the product and the weights that keep their digits in float32.

@@ -12,10 +12,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gridtruth import dtypes, meshes
-from gridtruth.meshes import Color, Numbers, RenderModes
+from gridtruth.meshes import Color, Numbers, RenderModes, Size
 from ref_jax.arguments import as_array
+from ref_jax.draw.derivatives import with_derivative_of
 from ref_jax.mesh import geometry, pixel, triangle
-from ref_jax.mesh.fragment import fragment
+from ref_jax.mesh.fragment import color, covered_depth, fragment
 from ref_jax.sharding import split_alike
 
 
@@ -23,9 +24,9 @@ class Rendering(NamedTuple):
     """The images that `soft_rasterize` returns.
 
     Attributes:
-        rgba: `(B, 4, S, S)` floats: the colour, which is not multiplied by alpha, then alpha.
-        depth: `(B, 1, S, S)`: the depth of the nearest face at each pixel. It has no gradient.
-        normals: `(B, 3, S, S)`: that face's normal. It has no gradient.
+        rgba: `(B, C + 1, H, W)` floats: the colour, which is not multiplied by alpha, then alpha.
+        depth: `(B, 1, H, W)`: the depth of the nearest face at each pixel.
+        normals: `(B, 3, H, W)`: that face's normal.
     """
 
     rgba: Array
@@ -39,10 +40,18 @@ class _Scene(NamedTuple):
     normals: Array | None
 
 
+class _Options(NamedTuple):
+    size: Size
+    modes: RenderModes
+    numbers: Numbers
+    normal_background: Color
+    differentiable_maps: bool
+
+
 def soft_rasterize(
     face_vertices: ArrayLike,
     textures: ArrayLike,
-    image_size: int = 256,
+    image_size: int | Sequence[int] = 256,
     background_color: Sequence[float] = (0.0, 0.0, 0.0),
     near: float = 1.0,
     far: float = 100.0,
@@ -59,6 +68,7 @@ def soft_rasterize(
     depth_background: float | None = None,
     normal_background: Sequence[float] = (0.0, 0.0, 0.0),
     face_normals: ArrayLike | None = None,
+    differentiable_maps: bool = False,
 ) -> Rendering:
     """Renders triangles with soft edges and soft occlusion, as the Soft Rasterizer does (Liu et al., 2019).
 
@@ -69,11 +79,12 @@ def soft_rasterize(
 
     Args:
         face_vertices: `(B, F, 3, 3)` floats: x, y and z of each face's three vertices, already projected. The
-            image spans -1 to 1, x is to the right, y is up, and z is the depth.
-        textures: RGB floats: `(B, F, R * R, 3)` texels per face, or with `texture_type="vertex"`
-            `(B, F, 3, 3)` at its vertices.
-        image_size: `S`, the number of pixels a side.
-        background_color: Three numbers, RGB.
+            image's shorter side spans -1 to 1, x is to the right, y is up, and z is the depth.
+        textures: Floats in any number `C` of channels, such as RGB: `(B, F, R * R, C)` texels per face, or
+            with `texture_type="vertex"` `(B, F, 3, C)` at its vertices.
+        image_size: `(H, W)` in pixels, or one number for both. Pixels are square, so the longer side goes on
+            past -1 and 1.
+        background_color: One number for each channel. Zeros fit any number of channels.
         near: The least depth at which a face gives colour.
         far: The greatest such depth.
         fill_back: Whether anticlockwise faces give colour too.
@@ -91,10 +102,12 @@ def soft_rasterize(
         normal_background: Three numbers: the normal where no face is.
         face_normals: `(B, F, 3)` floats, to show in the normal map as given. By default it shows those of
             `face_vertices`, turned towards the viewer.
+        differentiable_maps: Whether `depth` and `normals` have derivatives, with respect to `face_vertices`
+            and `face_normals`. The face that each pixel shows is held fixed.
 
     Returns:
-        A `Rendering` of `rgba` `(B, 4, S, S)`, `depth` `(B, 1, S, S)` and `normals` `(B, 3, S, S)`, in the
-        inputs' floating type. The last two have no gradient.
+        A `Rendering` of `rgba` `(B, C + 1, H, W)`, `depth` `(B, 1, H, W)` and `normals` `(B, 3, H, W)`, in
+        the inputs' floating type. By default the last two have no gradient.
 
     Example:
         >>> import jax.numpy as jnp
@@ -106,9 +119,7 @@ def soft_rasterize(
         ([1.0, 0.0, 0.0, 1.0], 2.0)
     """
     modes = meshes.check_render_modes(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
-    numbers = meshes.check_numbers(
-        near, far, eps, sigma_val, dist_eps, gamma_val, depth_background, background_color
-    )
+    differentiable_maps = meshes.check_differentiable_maps(differentiable_maps)
     size, no_normal = (
         meshes.check_image_size(image_size),
         meshes.check_triple("normal_background", normal_background),
@@ -119,7 +130,11 @@ def soft_rasterize(
     )
     given = None if face_normals is None else as_array("face_normals", face_normals, dtypes.FLOATS)
     batch = meshes.check_scene(
-        faces.shape, colors.shape, None if given is None else given.shape, texture_type
+        faces.shape, colors.shape, None if given is None else given.shape, texture_type, size
+    )
+    background = meshes.check_background(background_color, colors.shape[3])
+    numbers = meshes.check_numbers(
+        near, far, eps, sigma_val, dist_eps, gamma_val, depth_background, background
     )
     compute, result = meshes.rendering_dtypes(faces.dtype.name, colors.dtype.name)
 
@@ -129,41 +144,49 @@ def soft_rasterize(
         return array if array.shape[1] else jnp.zeros((batch, 1, *array.shape[2:]), compute)
 
     scene = jax.tree.map(prepared, _Scene(faces=faces, textures=colors, normals=given))
-    images = _render_batch(scene, size=size, modes=modes, numbers=numbers, normal_background=no_normal)
-    rgba, depth, normals = (image.astype(result) for image in images)
-    return Rendering(rgba=rgba, depth=jax.lax.stop_gradient(depth), normals=jax.lax.stop_gradient(normals))
+    options = _Options(size, modes, numbers, no_normal, differentiable_maps)
+    rgba, *maps = (image.astype(result) for image in _render_batch(scene, options))
+    return Rendering(rgba, *(maps if differentiable_maps else jax.lax.stop_gradient(maps)))
 
 
-@partial(jax.jit, static_argnames=["size", "modes", "numbers", "normal_background"])
-def _render_batch(
-    scenes: _Scene, size: int, modes: RenderModes, numbers: Numbers, normal_background: Color
-) -> Rendering:
-    render = partial(_render, size=size, modes=modes, numbers=numbers, normal_background=normal_background)
-    return jax.vmap(render)(split_alike(scenes))
+@partial(jax.jit, static_argnames="options")
+def _render_batch(scenes: _Scene, options: _Options) -> Rendering:
+    return jax.vmap(partial(_render, options=options))(split_alike(scenes))
 
 
-def _render(
-    scene: _Scene, size: int, modes: RenderModes, numbers: Numbers, normal_background: Color
-) -> Rendering:
+def _render(scene: _Scene, options: _Options) -> Rendering:
     """Renders one scene: at each pixel, it makes a fragment of every face and blends them."""
-    chex.assert_shape([scene.faces, scene.textures], (len(scene.faces), None, 3))
+    modes, numbers = options.modes, options.numbers
+    chex.assert_shape(scene.faces, (None, 3, 3))
+    chex.assert_shape(scene.textures, (len(scene.faces), None, len(numbers.background)))
     faces, valid = jax.vmap(_placeholder_if_invalid)(scene.faces)
     normals = _normals_toward_viewer(faces) if scene.normals is None else scene.normals
+    channels, background = jnp.moveaxis(scene.textures, -1, 0), jnp.array(numbers.background, faces.dtype)
+    no_normal = jnp.array(options.normal_background, faces.dtype)
 
     def at_pixel(x: Array, y: Array) -> Rendering:
-        of_face = partial(fragment, (x, y), modes=modes, numbers=numbers)
-        fragments = jax.vmap(of_face)(faces, scene.textures, valid)
+        fragments = jax.vmap(partial(fragment, (x, y), modes=modes, numbers=numbers))(faces, valid)
         winner = pixel.find_winner(fragments)
+
+        def in_channel(textures: Array, background: Array) -> Array:
+            colors = jax.vmap(partial(color, texture_type=modes.texture_type))(fragments, textures)
+            return pixel.blend(colors, background, fragments, winner, modes, numbers)
+
+        depth = fragments.depth[winner.face]
+        if options.differentiable_maps:
+            face = jnp.where(winner.exists, faces[winner.face], jnp.array(_PLACEHOLDER, faces.dtype))
+            depth = with_derivative_of(depth, covered_depth((x, y), face))
         return Rendering(
-            rgba=jnp.stack([*pixel.rgb(fragments, winner, modes, numbers), pixel.alpha(fragments, modes)]),
-            depth=jnp.where(winner.exists, fragments.depth[winner.face], numbers.depth_background)[None],
-            normals=jnp.where(winner.exists, normals[winner.face], jnp.array(normal_background, faces.dtype)),
+            rgba=jnp.append(jax.vmap(in_channel)(channels, background), pixel.alpha(fragments, modes)),
+            depth=jnp.where(winner.exists, depth, numbers.depth_background)[None],
+            normals=jnp.where(winner.exists, normals[winner.face], no_normal),
         )
 
-    centers = jnp.asarray((2 * np.arange(size) + 1 - size) / size, faces.dtype)
+    # Pixels are square, and the shorter side spans -1 to 1.
+    ys, xs = (jnp.asarray((2 * np.arange(n) + 1 - n) / min(options.size), faces.dtype) for n in options.size)
     # Rows are computed in turn, and again in the backward pass, so that memory holds one row's fragments.
-    row = jax.checkpoint(partial(jax.vmap(at_pixel, in_axes=(0, None)), centers))
-    return jax.tree.map(lambda image: jnp.moveaxis(image, -1, 0), jax.lax.map(row, centers[::-1]))
+    row = jax.checkpoint(partial(jax.vmap(at_pixel, in_axes=(0, None)), xs))
+    return jax.tree.map(lambda image: jnp.moveaxis(image, -1, 0), jax.lax.map(row, ys[::-1]))
 
 
 def _normals_toward_viewer(faces: Array) -> Array:
@@ -173,6 +196,8 @@ def _normals_toward_viewer(faces: Array) -> Array:
 
 # What the contract adds: faces that are left out.
 
+_PLACEHOLDER = ((0, 0, 1), (1, 0, 1), (0, 1, 1))
+
 
 def _placeholder_if_invalid(face: Array) -> tuple[Array, Array]:
     """Returns the face, or a harmless one if it is not finite, huge or degenerate, and whether it was valid.
@@ -180,4 +205,4 @@ def _placeholder_if_invalid(face: Array) -> tuple[Array, Array]:
     Masking its fragments alone would let a NaN into the gradients.
     """
     valid = (abs(face) <= meshes.FARTHEST).all() & triangle.has_area(triangle.corners(face))
-    return jnp.where(valid, face, jnp.array([[0, 0, 1], [1, 0, 1], [0, 1, 1]], face.dtype)), valid
+    return jnp.where(valid, face, jnp.array(_PLACEHOLDER, face.dtype)), valid

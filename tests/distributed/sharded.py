@@ -47,7 +47,8 @@ def splat_by_points(library, values, coords):
 def render(vertices, colors):
     seen = mesh.perspective(mesh.look_at(vertices, (3, 4, 12), (3, 3, 3)))
     faces = mesh.face_vertices(seen, np.array([[0, 1, 2], [2, 3, 4]]))
-    return ref_jax.soft_rasterize(faces, colors, 5, sigma_val=0.02, gamma_val=0.05).rgba
+    options = {"sigma_val": 0.02, "gamma_val": 0.05, "depth_background": 0, "differentiable_maps": True}
+    return jax.numpy.concatenate(ref_jax.soft_rasterize(faces, colors, (5, 6), **options), axis=1)
 
 
 IMAGE, COORDS, FLOW = (3, 6, 7), (3, 5, 2), (6, 7, 2)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from benchmarks.meshes import sphere
-from tests.meshes.scenes import centres, golden_cases, soup
+from tests.meshes.scenes import SOFT, centres, golden_cases, soup
 
 CHECKS = {}
 HALF_PLANE = np.array([[0.1, -50, 2], [0.1, 50, 2], [60, 0, 2]])  # all that is right of x = 0.1; a front face
@@ -28,6 +28,27 @@ def golden(render, dtype):
         ).rgba
         assert rgba.dtype == dtype
         assert_allclose(rgba, case["expected_rgba"], rtol=0, atol=limit, err_msg=case["name"])
+
+
+def is_made_of_square_rgb_pictures(render, size, channels, texels, **options):
+    """A picture is the middle of a square one of a smaller scene, and each channel is rendered by itself."""
+    faces, textures = soup(12, texels, channels=channels)
+    faces[..., :2] *= np.flip(size) / min(size)
+    side, scale, background = max(size), min(size) / max(size), np.linspace(-1, 2, channels)
+    options = {**SOFT, "face_normals": faces[:, :, 0], **options}
+    rgba, *maps = render(faces, textures, size, **{**options, "background_color": tuple(background)})
+    assert rgba.shape == (2, channels + 1, *size)
+
+    middle = (..., *(slice((side - n) // 2, (side + n) // 2) for n in size))
+    options["sigma_val"] *= scale**2
+    for first in range(0, channels, 3):
+        three = np.arange(first, first + 3) % channels
+        options["background_color"] = tuple(background[three])
+        square = render(faces * (scale, scale, 1), textures[..., three], side, **options)
+        for result, expected in zip((rgba[:, [*three, -1]], *maps), square, strict=True):
+            assert_allclose(result, expected[middle], rtol=0, atol=1e-11)
+    beyond_the_square = np.abs(centres(size)).max(0) > 1
+    assert (maps[0][..., beyond_the_square] < SOFT["far"]).any()
 
 
 @check
@@ -111,7 +132,7 @@ def no_face_is_dropped_from_a_crowded_tile(render):
     assert_array_equal(depth, 2)
 
 
-def _bad_faces():
+def bad_faces():
     face, largest = np.array([[-0.5, -0.4, 2], [0.1, 0.7, 2.5], [0.6, -0.3, 3]]), np.finfo(np.float32).max
     left_out = [face[[0, 0, 1]], face[[0, 1, 1]], face[[0, 0, 0]], np.zeros((3, 3))]
     left_out += [np.stack([face[0], face[1], (face[0] + face[1]) / 2]) * (1, 0, 1)]
@@ -134,7 +155,7 @@ def _bad_faces():
 
 @check
 def faces_that_are_left_out_change_nothing(render):
-    face, left_out, _ = _bad_faces()
+    face, left_out, _ = bad_faces()
     faces = np.concatenate([left_out, face[None]])[None].astype(np.float32)
     colors = np.full((1, len(left_out) + 1, 3, 3), np.nan, np.float32)
     colors[0, -1] = np.eye(3)
@@ -150,7 +171,7 @@ def faces_that_are_left_out_change_nothing(render):
 
 
 def _stays_finite(render, **options):
-    face, _, awkward = _bad_faces()
+    face, _, awkward = bad_faces()
     twins = np.stack([face, face, EVERYWHERE * (1 / 9, 1 / 9, 1)])  # equal depths, and edges on pixel centres
     faces = np.concatenate([awkward, twins, soup(5, 3, 1)[0][0]])[None].astype(np.float32)
     colors = np.random.default_rng(0).random(faces.shape, np.float32)

@@ -29,14 +29,15 @@ def golden_cases():
     return json.loads(GOLDEN.read_text())["cases"]
 
 
-def soup(count, texels, batch=2, spread=0.8, seed=0):
+def soup(count, texels, batch=2, spread=0.8, seed=0, channels=3):
     """Triangles of both facings that overlap, cross each other, overhang and leave `SOFT`'s depth range."""
     rng = np.random.default_rng(seed)
     middles = rng.uniform((-1, -1, 1.5), (1, 1, 3.5), (batch, count, 1, 3))
-    return middles + rng.uniform(-spread, spread, (batch, count, 3, 3)), rng.random((batch, count, texels, 3))
+    faces = middles + rng.uniform(-spread, spread, (batch, count, 3, 3))
+    return faces, rng.random((batch, count, texels, channels))
 
 
 def centres(size):
     """x and y of each pixel."""
-    along = (2 * np.arange(size) + 1 - size) / size
-    return np.meshgrid(along, -along)
+    down, across = ((2 * np.arange(n) + 1 - n) / np.min(size) for n in np.broadcast_to(size, 2))
+    return np.meshgrid(across, -down)

@@ -12,7 +12,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import ref_jax
 import torch_impl
-from gridtruth import meshes
 from tests.meshes.scenes import RULES, SOFT, soup
 from torch_impl import soft_rasterize
 
@@ -99,11 +98,12 @@ def test_compiles_whole_and_once_for_any_mesh(backend):
         )
 
 
-def test_the_operator_passes_opcheck():
+@pytest.mark.parametrize(("name", "extent"), [("rasterize", (5,)), ("rasterize_rectangle", (3, 5))])
+def test_the_operators_pass_opcheck(name, extent):
     jets = torch.cat([part.detach().flatten(2) for part in leaves()], dim=2)[:, None].requires_grad_()
-    numbers = meshes.check_numbers(1, 5, 0.1, 0.01, 1e-4, 0.1, None, (0, 0, 0))
-    arguments = (jets, "euclidean", "softmax", "prod", "vertex", True, list(numbers), 5)
-    assert set(torch.library.opcheck(torch.ops.gridtruth.rasterize, arguments).values()) == {"SUCCESS"}
+    numbers = [1, 5, 0.1, 0.01, 1e-4, 0.1, 5, 0, 0, 0]
+    arguments = (jets, "euclidean", "softmax", "prod", "vertex", True, numbers, *extent)
+    assert set(torch.library.opcheck(getattr(torch.ops.gridtruth, name), arguments).values()) == {"SUCCESS"}
 
 
 def test_the_maps_have_no_gradient_and_are_given_none(port):

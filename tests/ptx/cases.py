@@ -141,22 +141,22 @@ def sampling_cases() -> Iterator[Case]:
 
 
 def mesh_cases() -> Iterator[Case]:
-    def mesh(name: str, texels: int, dtype: torch.dtype, **options: Any) -> Case:
+    def mesh(name: str, texels: int, dtype: torch.dtype, channels: int = 3, **options: Any) -> Case:
         """Faces that overlap, overhang and leave the depth range, more to a tile than it takes at a time."""
         middles = spread(-1, 1, 2, 20, 1, 3, dtype=dtype) + torch.tensor([0, 0, 2.5])
         faces = middles + spread(-0.8, 0.8, 2, 20, 3, 3, dtype=dtype)
         soft = {"sigma_val": 3e-3, "gamma_val": 0.05, "near": 1.5, "far": 3.5, "eps": 0.1}
-        render = partial(
-            torch_impl.soft_rasterize, image_size=11, background_color=(0.2, 0.5, 1), **soft, **options
-        )
-        return Case(
-            f"soft_rasterize {name}", render, (faces, spread(0, 1, 2, 20, texels, 3, dtype=dtype)), slack=4
-        )
+        picture = {"image_size": 11, "background_color": (0.2, 0.5, 1, 0.7, 0.1)[:channels]}
+        render = partial(torch_impl.soft_rasterize, **{**picture, **soft, **options})
+        textures = spread(0, 1, 2, 20, texels, channels, dtype=dtype)
+        return Case(f"soft_rasterize {name}", render, (faces, textures), slack=4)
 
     yield mesh("float32 texels", 4, SINGLE)
     hard = {"dist_func": "barycentric", "aggr_func_rgb": "hard", "aggr_func_alpha": "sum", "fill_back": False}
     yield mesh("float32 vertex colours, hard", 3, SINGLE, texture_type="vertex", **hard)
     yield mesh("float64 deterministic", 4, DOUBLE)._replace(deterministic=True)
+    yield mesh("float32 wide, five channels", 3, SINGLE, 5, image_size=(6, 13), texture_type="vertex")
+    yield mesh("float32 tall, one channel, maps", 4, SINGLE, 1, image_size=(13, 6), differentiable_maps=True)
 
 
 @cache

@@ -14,6 +14,7 @@ from tests.torch_layers.release import Program, public_objects, results_and_grad
 
 RELEASED = Path(__file__).parent / "released"
 INTERFACE = json.loads((RELEASED / "interface.json").read_text())
+ADDED_KEYWORDS = {"torch_impl.soft_rasterize": "differentiable_maps=False"}
 
 loads_the_program = pytest.mark.skipif(
     torch.__version__ < INTERFACE["torch"], reason="PyTorch need not load what a later version exported"
@@ -27,8 +28,10 @@ def recorded():
 
 
 def test_public_names_keep_their_signatures_and_modules():
-    objects = public_objects()
-    assert {name: signature(objects[name]) for name in INTERFACE["signatures"]} == INTERFACE["signatures"]
+    objects, expected = public_objects(), dict(INTERFACE["signatures"])
+    for name, keywords in ADDED_KEYWORDS.items():
+        expected[name] = f"{expected[name].removesuffix(')')}, {keywords})"
+    assert {name: signature(objects[name]) for name in expected} == expected
     assert {name: objects[name].__module__ for name in INTERFACE["modules"]} == INTERFACE["modules"]
 
 

@@ -84,11 +84,15 @@ class MeshSpecimen(NamedTuple):
     texels: int
     dtype: torch.dtype = torch.float32
     deterministic: bool = False
+    channels: int = 3
 
 
 MESH_SPECIMENS = {
     "mesh": MeshSpecimen(RenderModes("euclidean", "softmax", "prod", "surface", True), 1),
     "mesh of vertex colours": MeshSpecimen(RenderModes("barycentric", "hard", "sum", "vertex", False), 3),
+    "mesh of four channels": MeshSpecimen(
+        RenderModes("euclidean", "softmax", "prod", "vertex", True), 3, channels=4
+    ),
     "mesh of texels": MeshSpecimen(RenderModes("hard", "softmax", "hard", "surface", True), 4),
     "repeatable double mesh": MeshSpecimen(
         RenderModes("euclidean", "softmax", "prod", "surface", True), 4, DOUBLE, True
@@ -98,9 +102,11 @@ MESH_SPECIMENS = {
 
 def _render(specimen):
     """Forward and backward, on the CPU, since binning reads the faces."""
-    faces = torch.ones(1, 2, 9 + 3 * specimen.texels, dtype=specimen.dtype, requires_grad=True)
-    numbers = check_numbers(1, 100, 1e-3, 1e-5, 1e-4, 1e-4, None, (0, 0, 0))
-    rasterize(faces, 16, specimen.modes, numbers)[0].sum().backward()
+    faces = torch.ones(
+        1, 2, 9 + specimen.channels * specimen.texels, dtype=specimen.dtype, requires_grad=True
+    )
+    numbers = check_numbers(1, 100, 1e-3, 1e-5, 1e-4, 1e-4, None, (0.0,) * specimen.channels)
+    rasterize(faces, (16, 16), specimen.modes, numbers)[0].sum().backward()
 
 
 def _call(specimen):

@@ -8,8 +8,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.meshes.checks import CHECKS, golden
-from tests.meshes.renderers import Jax, Torch
+from tests.meshes.checks import CHECKS, golden, is_made_of_square_rgb_pictures
+from tests.meshes.renderers import Jax, Torch, weights
 from tests.meshes.scenes import RULES, SOFT, soup
 
 
@@ -49,6 +49,39 @@ def test_gradients_match_the_oracle(device, rules, repeatable):
     arguments, options, expected = _scene(rules)
     for result, truth in zip(_gradients(device, arguments, options, repeatable), expected, strict=True):
         assert_allclose(result, truth, rtol=0, atol=1e-11 * abs(truth).max())
+
+
+@pytest.mark.parametrize(("size", "channels", "rules"), [((3, 11), 5, "vertex"), ((9, 5), 1, "hard edges")])
+def test_any_shape_and_channels(device, size, channels, rules):
+    texels, options = RULES[rules]
+    is_made_of_square_rgb_pictures(Torch(device=device), size, channels, texels, **options)
+
+
+@pytest.mark.parametrize(
+    ("size", "channels", "rules", "repeatable"),
+    [
+        ((3, 11), 5, "vertex", False),
+        ((9, 5), 0, "defaults", False),
+        pytest.param((9, 5), 9, "defaults", True, marks=pytest.mark.slow),
+        pytest.param((5, 9), 6, "hard edges", False, marks=pytest.mark.slow),
+        pytest.param((5, 9), 6, "hard edges", True, marks=pytest.mark.slow),
+        pytest.param((9, 5), 2, "hard rgb", False, marks=pytest.mark.slow),
+    ],
+)
+def test_gradients_in_any_shape_and_channels(device, size, channels, rules, repeatable):
+    """They match a finite difference. Past four channels, several launches add their gradients."""
+    (texels, options), step, rng = RULES[rules], 1e-7, np.random.default_rng(0)
+    options = {**SOFT, **options, "background_color": tuple(range(channels))}
+    arrays = soup(6, texels, channels=channels)
+    rgba, *gradients = _gradients(device, (*arrays, size), options, repeatable)
+    directions = [rng.normal(size=array.shape) for array in arrays]
+    ahead, behind = (
+        Torch(device=device)(*(a + way * d for a, d in zip(arrays, directions, strict=True)), size, **options)
+        for way in (step, -step)
+    )
+    expected = np.vdot(ahead.rgba - behind.rgba, weights(rgba.shape, rgba.dtype)) / (2 * step)
+    assert expected != 0
+    assert sum(map(np.vdot, gradients, directions)) == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.cuda

@@ -6,16 +6,22 @@ import torch
 from torch import Tensor
 
 from gridtruth import meshes
+from gridtruth.meshes import Size
 from torch_impl._backends.mesh_settings import GEOMETRY, Settings
 from torch_impl._tensors.ranges import ranges
 
 
-def pixel_centres(size: int, like: Tensor) -> Tensor:
-    """Returns each column's x, which is also each row's -y.
+class Centres(NamedTuple):
+    """The pixels' centres, in rising order. The picture's shorter side spans -1 to 1."""
 
-    The host divides, since a GPU would multiply by `1 / size`.
-    """
-    return (torch.arange(1 - size, size, 2, dtype=like.dtype, device="cpu") / size).to(like.device)
+    down: Tensor  # each row's -y
+    across: Tensor  # each column's x
+
+    @classmethod
+    def of(cls, size: Size, like: Tensor) -> "Centres":
+        """The host divides, since a GPU would multiply by the reciprocal."""
+        sides = [torch.arange(1 - n, n, 2, dtype=like.dtype, device="cpu") for n in size]
+        return cls(*(torch.cat(sides) / min(size)).to(like.device).split(list(size)))
 
 
 class Boxes(NamedTuple):
@@ -27,7 +33,7 @@ class Boxes(NamedTuple):
     right: Tensor
 
     @classmethod
-    def of(cls, faces: Tensor, centres: Tensor, settings: Settings) -> "Boxes":
+    def of(cls, faces: Tensor, centres: Centres, settings: Settings) -> "Boxes":
         """Returns the boxes of faces `(M, G)`."""
         corners, margin = faces[:, :GEOMETRY].unflatten(1, (3, 3)), settings.constants.margin
         x, y = corners[..., 0], corners[..., 1]
@@ -35,11 +41,11 @@ class Boxes(NamedTuple):
         least = (2 * torch.finfo(faces.dtype).eps * (ahead.abs() + behind.abs())).clamp(min=meshes.LEAST_AREA)
         drawn = (corners.abs() <= meshes.FARTHEST).flatten(1).all(1) & ((ahead - behind).abs() >= least)
 
-        def reached(along: Tensor) -> tuple[Tensor, Tensor]:
-            first = torch.searchsorted(centres, along.amin(1) - margin)
-            return first, torch.searchsorted(centres, along.amax(1) + margin, right=True)
+        def reached(places: Tensor, along: Tensor) -> tuple[Tensor, Tensor]:
+            first = torch.searchsorted(places, along.amin(1) - margin)
+            return first, torch.searchsorted(places, along.amax(1) + margin, right=True)
 
-        (top, bottom), (left, right) = reached(-y), reached(x)
+        (top, bottom), (left, right) = reached(centres.down, -y), reached(centres.across, x)
         drawn &= (top < bottom) & (left < right)
         return cls(top * drawn, bottom * drawn, left * drawn, right * drawn)
 

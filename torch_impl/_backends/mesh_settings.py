@@ -4,7 +4,7 @@ from math import isqrt, log, log1p, sqrt
 from typing import NamedTuple
 
 from gridtruth import meshes
-from gridtruth.meshes import Numbers, RenderModes
+from gridtruth.meshes import Color, Numbers, RenderModes, Size
 
 # A face is one row of numbers: three vertices of x, y and z, then its colours or texels.
 GEOMETRY = 9
@@ -21,9 +21,6 @@ class Constants(NamedTuple):
     depth_gain: float  # a weight's exponent falls by this much per unit of depth
     backdrop: float  # the background weighs as much as a covering fragment at this depth
     depth_background: float
-    red: float
-    green: float
-    blue: float
     least_area: float = meshes.LEAST_AREA
     farthest: float = meshes.FARTHEST
     least_depth: float = meshes.LEAST_DEPTH
@@ -33,12 +30,13 @@ class Constants(NamedTuple):
 
 
 class Settings(NamedTuple):
-    size: int
+    size: Size
     modes: RenderModes
     constants: Constants
+    background: Color
 
     @classmethod
-    def of(cls, size: int, modes: RenderModes, numbers: Numbers) -> "Settings":
+    def of(cls, size: Size, modes: RenderModes, numbers: Numbers) -> "Settings":
         span = numbers.far - numbers.near
         cutoff = numbers.sigma * (log1p(-numbers.dist_eps) - log(numbers.dist_eps))
         constants = Constants(
@@ -50,12 +48,20 @@ class Settings(NamedTuple):
             depth_gain=1 / (numbers.gamma * span),
             backdrop=numbers.far - 2 * numbers.eps * span,
             depth_background=numbers.depth_background,
-            red=numbers.red,
-            green=numbers.green,
-            blue=numbers.blue,
         )
-        return cls(size, modes, constants)
+        return cls(size, modes, constants, numbers.background)
+
+    @property
+    def channels(self) -> int:
+        return len(self.background)
+
+    @property
+    def packed(self) -> list[float]:
+        """The constants and then the background, as the kernels read them."""
+        return [*self.constants, *self.background]
 
     def texture_side(self, columns: int) -> int:
         """Returns the side R of the texture in a face of so many columns, or 0 for vertex colours."""
-        return 0 if self.modes.texture_type == "vertex" else isqrt((columns - GEOMETRY) // 3)
+        if self.modes.texture_type == "vertex":
+            return 0
+        return isqrt((columns - GEOMETRY) // self.channels) if self.channels else 1

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gridtruth.meshes import Numbers, RenderModes
+from gridtruth.meshes import Numbers, RenderModes, Size
 from torch_impl._backends import BackendError, choose, forced, portable, run
 from torch_impl._backends.interface import Backend
 from torch_impl._backends.mesh_settings import Settings
@@ -17,8 +17,8 @@ class FirstOrderOnly(BackendError, NotImplementedError):
     """A forced backend was asked for a derivative that only `portable` has."""
 
 
-def _backend(faces: Tensor, size: int) -> Backend:
-    backend = choose(faces.device, (size, size))
+def _backend(faces: Tensor, size: Size) -> Backend:
+    backend = choose(faces.device, size)
     if faces.shape[1] > 1 and backend is not portable.BACKEND:
         if forced.get():
             raise FirstOrderOnly(
@@ -29,57 +29,68 @@ def _backend(faces: Tensor, size: int) -> Backend:
     return backend
 
 
-def _settings(size: int, *options: Any) -> Settings:
-    """Gathers the options that the schema spells out."""
-    *modes, numbers = options
-    return Settings.of(size, RenderModes(*modes), Numbers(*numbers))
+def _options(*arguments: Any) -> tuple[RenderModes, Numbers]:
+    """Gathers the options that the schemas spell out. The background's channels are the last numbers."""
+    *modes, numbers = arguments[: len(RenderModes._fields) + 1]
+    scalars = len(Numbers._fields) - 1
+    return RenderModes(*modes), Numbers._make([*numbers[:scalars], tuple(numbers[scalars:])])
 
 
 def _empty(faces: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-    *_, size = arguments
-    batch = faces.shape[0]
-    winners = faces.new_empty(batch, 1, size, size, dtype=torch.int32)
-    return faces.new_empty(batch, 4, size, size), faces.new_empty(batch, 1, size, size), winners
+    extent, channels = arguments[len(RenderModes._fields) + 1 :], len(_options(*arguments)[1].background)
+    batch, size = faces.shape[0], (extent[0], extent[-1])
+    winners = faces.new_empty(batch, 1, *size, dtype=torch.int32)
+    return faces.new_empty(batch, channels + 1, *size), faces.new_empty(batch, 1, *size), winners
+
+
+def _size(picture: Tensor) -> Size:
+    return picture.shape[-2], picture.shape[-1]
 
 
 def _render(faces: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-    *options, size = arguments
-    results = _empty(faces, size)
+    results = _empty(faces, *arguments)
     if len(faces):
-        backend, settings = _backend(faces, size), _settings(size, *options)
+        size = _size(results[0])
+        backend, settings = _backend(faces, size), Settings.of(size, *_options(*arguments))
         run(backend, faces.device, Backend.rasterize, *results, faces.contiguous(), settings)
     return results
 
 
 def _gradient(faces: Tensor, weights: Tensor, *options: Any) -> Tensor:
-    gradient, size = faces.new_empty(len(faces), *faces.shape[2:]), weights.shape[-1]
+    gradient, size = faces.new_empty(len(faces), *faces.shape[2:]), _size(weights)
     if gradient.numel():
-        backend, settings = _backend(faces, size), _settings(size, *options)
+        backend, settings = _backend(faces, size), Settings.of(size, *_options(*options))
         faces, weights = faces.contiguous(), weights.contiguous()
         run(backend, faces.device, Backend.rasterize_gradient, gradient, faces, weights, settings)
     return gradient
 
 
+_SQUARE = jets.Renderer(
+    "rasterize",
+    public_name="torch_impl.soft_rasterize",
+    options="str dist_func, str rgb, str alpha, str texture_type, bool fill_back, float[] numbers",
+    extent="SymInt size",
+    results="(Tensor, Tensor, Tensor)",
+    extent_of=lambda picture: (picture.shape[-1],),
+    render=_render,
+    empty=_empty,
+    gradient=_gradient,
+)
+# Saved programs hold the schema with one side, so two sides take an operator of their own.
+jets.register(_SQUARE)
 jets.register(
-    jets.Renderer(
-        "rasterize",
-        public_name="torch_impl.soft_rasterize",
-        options="str dist_func, str rgb, str alpha, str texture_type, bool fill_back, float[] numbers",
-        extent="SymInt size",
-        results="(Tensor, Tensor, Tensor)",
-        extent_of=lambda picture: (picture.shape[-1],),
-        render=_render,
-        empty=_empty,
-        gradient=_gradient,
-    )
+    _SQUARE._replace(name="rasterize_rectangle", extent="SymInt height, SymInt width", extent_of=_size)
 )
 
 
 def rasterize(
-    faces: Tensor, size: int, modes: RenderModes, numbers: Numbers
+    faces: Tensor, size: Size, modes: RenderModes, numbers: Numbers
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns the RGBA, the depth and each pixel's winner or -1, for faces `(B, F, G)`.
+    """Returns the colours and alpha, the depth, and each pixel's winner or -1, for faces `(B, F, G)`.
 
-    Only the RGBA has a derivative.
+    Only the first has a derivative.
     """
-    return OPS.rasterize.default(faces.unsqueeze(1), *modes, list(numbers), size)
+    (height, width), arguments = size, (faces.unsqueeze(1), *modes, [*numbers[:-1], *numbers.background])
+    if height == width:
+        return OPS.rasterize.default(*arguments, width)
+    return OPS.rasterize_rectangle.default(*arguments, height, width)

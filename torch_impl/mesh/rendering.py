@@ -9,7 +9,7 @@ from torch import Tensor
 from gridtruth import dtypes, meshes
 from torch_impl import _ops
 from torch_impl._frontend.arguments import check_device, check_tensor
-from torch_impl._frontend.normal_map import facing_normals, look_up_normals
+from torch_impl._frontend.maps import facing_normals, look_up_normals, shown_faces, with_depth_derivatives
 from torch_impl._tensors.dtypes import DTYPES
 
 
@@ -18,9 +18,9 @@ class Rendering(NamedTuple):
     """The images that `soft_rasterize` returns.
 
     Attributes:
-        rgba: `(B, 4, S, S)` floats: the colour, which is not multiplied by alpha, then alpha.
-        depth: `(B, 1, S, S)`: the depth of the nearest face at each pixel. It has no gradient.
-        normals: `(B, 3, S, S)`: that face's normal. It has no gradient.
+        rgba: `(B, C + 1, H, W)` floats: the colour, which is not multiplied by alpha, then alpha.
+        depth: `(B, 1, H, W)`: the depth of the nearest face at each pixel.
+        normals: `(B, 3, H, W)`: that face's normal.
     """
 
     rgba: Tensor
@@ -31,7 +31,7 @@ class Rendering(NamedTuple):
 def soft_rasterize(
     face_vertices: Tensor,
     textures: Tensor,
-    image_size: int = 256,
+    image_size: int | Sequence[int] = 256,
     background_color: Sequence[float] = (0.0, 0.0, 0.0),
     near: float = 1.0,
     far: float = 100.0,
@@ -48,6 +48,7 @@ def soft_rasterize(
     depth_background: float | None = None,
     normal_background: Sequence[float] = (0.0, 0.0, 0.0),
     face_normals: Tensor | None = None,
+    differentiable_maps: bool = False,
 ) -> Rendering:
     """Renders triangles with soft edges and soft occlusion, as the Soft Rasterizer does (Liu et al., 2019).
 
@@ -58,11 +59,12 @@ def soft_rasterize(
 
     Args:
         face_vertices: `(B, F, 3, 3)` floats: x, y and z of each face's three vertices, already projected. The
-            image spans -1 to 1, x is to the right, y is up, and z is the depth.
-        textures: RGB floats: `(B, F, R * R, 3)` texels per face, or with `texture_type="vertex"`
-            `(B, F, 3, 3)` at its vertices.
-        image_size: `S`, the number of pixels a side.
-        background_color: Three numbers, RGB.
+            image's shorter side spans -1 to 1, x is to the right, y is up, and z is the depth.
+        textures: Floats in any number `C` of channels, such as RGB: `(B, F, R * R, C)` texels per face, or
+            with `texture_type="vertex"` `(B, F, 3, C)` at its vertices.
+        image_size: `(H, W)` in pixels, or one number for both. Pixels are square, so the longer side goes on
+            past -1 and 1.
+        background_color: One number for each channel. Zeros fit any number of channels.
         near: The least depth at which a face gives colour.
         far: The greatest such depth.
         fill_back: Whether anticlockwise faces give colour too.
@@ -80,10 +82,12 @@ def soft_rasterize(
         normal_background: Three numbers: the normal where no face is.
         face_normals: `(B, F, 3)` floats, to show in the normal map as given. By default it shows those of
             `face_vertices`, turned towards the viewer.
+        differentiable_maps: Whether `depth` and `normals` have derivatives, with respect to `face_vertices`
+            and `face_normals`. The face that each pixel shows is held fixed.
 
     Returns:
-        A `Rendering` of `rgba` `(B, 4, S, S)`, `depth` `(B, 1, S, S)` and `normals` `(B, 3, S, S)`, in the
-        inputs' floating type. The last two have no gradient.
+        A `Rendering` of `rgba` `(B, C + 1, H, W)`, `depth` `(B, 1, H, W)` and `normals` `(B, 3, H, W)`, in
+        the inputs' floating type. By default the last two have no gradient.
 
     Example:
         >>> import torch
@@ -95,9 +99,7 @@ def soft_rasterize(
         ([1.0, 0.0, 0.0, 1.0], 2.0)
     """
     modes = meshes.check_render_modes(dist_func, aggr_func_rgb, aggr_func_alpha, texture_type, fill_back)
-    numbers = meshes.check_numbers(
-        near, far, eps, sigma_val, dist_eps, gamma_val, depth_background, background_color
-    )
+    differentiable_maps = meshes.check_differentiable_maps(differentiable_maps)
     size = meshes.check_image_size(image_size)
     no_normal = meshes.check_triple("normal_background", normal_background)
     compute, result = meshes.rendering_dtypes(
@@ -109,11 +111,22 @@ def soft_rasterize(
         check_tensor("face_normals", face_normals, dtypes.FLOATS)
         check_device("face_normals", face_normals, "face_vertices", face_vertices)
     normals_shape = None if face_normals is None else tuple(face_normals.shape)
-    batch = meshes.check_scene(tuple(face_vertices.shape), tuple(textures.shape), normals_shape, texture_type)
+    batch = meshes.check_scene(
+        tuple(face_vertices.shape), tuple(textures.shape), normals_shape, texture_type, size
+    )
+    background = meshes.check_background(background_color, textures.shape[3])
+    numbers = meshes.check_numbers(
+        near, far, eps, sigma_val, dist_eps, gamma_val, depth_background, background
+    )
 
     corners = face_vertices.to(DTYPES[compute])
     parts = [part.flatten(2).expand(batch, -1, -1) for part in (corners, textures.to(corners.dtype))]
     rgba, depth, winners = _ops.rasterize(torch.cat(parts, dim=2), size, modes, numbers)
-    normals = facing_normals(corners.detach()) if face_normals is None else face_normals.detach()
-    normal_map = look_up_normals(normals.to(corners.dtype).expand(batch, -1, -1), winners, no_normal)
+    if differentiable_maps:
+        corners = shown_faces(corners.expand(batch, -1, -1, -1), winners)
+        depth = with_depth_derivatives(depth, corners, winners)
+    else:
+        corners, face_normals = corners.detach(), None if face_normals is None else face_normals.detach()
+    normals = facing_normals(corners) if face_normals is None else face_normals.to(corners.dtype)
+    normal_map = look_up_normals(normals.expand(batch, -1, -1), winners, no_normal, differentiable_maps)
     return Rendering(*[part.to(DTYPES[result]) for part in (rgba, depth, normal_map)])

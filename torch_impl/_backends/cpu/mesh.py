@@ -20,5 +20,5 @@ def run(kernel: Any, instruction_set: int, jets: Tensor, settings: Settings, *te
         modes.fill_back,
         settings.texture_side(jets.shape[-1]),
     )
-    inputs = jets.new_tensor([settings.constants]), jets[:, 0] if jets.numel() else None
+    inputs = jets.new_tensor([settings.packed]), jets[:, 0] if jets.numel() else None
     kernel(instruction_set, torch.get_num_threads(), codes, *map(buffer, (*inputs, *tensors)))

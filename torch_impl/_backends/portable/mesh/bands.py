@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from torch_impl._backends.face_boxes import Boxes, pixel_centres
+from torch_impl._backends.face_boxes import Boxes, Centres
 from torch_impl._backends.mesh_settings import GEOMETRY, Settings
 from torch_impl._backends.portable.inner_autograd import differentiate, own_autograd, vjp
 from torch_impl._backends.portable.mesh.fragments import color_of, cover, depth_of, is_eligible
@@ -19,6 +19,8 @@ from torch_impl._tensors.clamping import closed_clamp
 # A band has about this many pixels and pairs of a pixel and a box, which bounds the temporaries.
 _CPU_PAIRS = 2**17
 _DEVICE_PAIRS = 2**22
+# So many channels take about as much memory as all else that a pair needs.
+_CHANNELS_PER_PAIR = 16
 
 
 class Band(NamedTuple):
@@ -27,15 +29,15 @@ class Band(NamedTuple):
     boxes: Boxes  # theirs, with rows counted from the band's top
 
 
-def _bands(faces: Tensor, centres: Tensor, settings: Settings) -> Iterator[Band]:
+def _bands(faces: Tensor, centres: Centres, settings: Settings) -> Iterator[Band]:
     """Splits the stacked images of faces `(B, F, G)` into bands of about equal work."""
-    size, rows = settings.size, len(faces) * settings.size
+    (per_item, width), rows = settings.size, len(faces) * settings.size[0]
     boxes = Boxes.of(faces.flatten(0, 1), centres, settings)
-    above = torch.arange(0, rows, size, device=faces.device).repeat_interleave(faces.shape[1])
+    above = torch.arange(0, rows, per_item, device=faces.device).repeat_interleave(faces.shape[1])
     boxes = boxes._replace(top=boxes.top + above, bottom=boxes.bottom + above)
     widths = boxes.right - boxes.left
     steps = widths.new_zeros(rows + 1).index_add(0, boxes.top, widths).index_add(0, boxes.bottom, -widths)
-    work = (steps[:-1].cumsum(0) + size).cumsum(0)
+    work = (steps[:-1].cumsum(0) + width).cumsum(0) * (1 + settings.channels // _CHANNELS_PER_PAIR)
     heights = (work // (_CPU_PAIRS if faces.is_cpu else _DEVICE_PAIRS)).unique(return_counts=True)[1]
     top = 0
     for height in heights.tolist():
@@ -47,16 +49,20 @@ def _bands(faces: Tensor, centres: Tensor, settings: Settings) -> Iterator[Band]
 
 
 class Drawn(NamedTuple):
-    rgba: Tensor  # (4, rows * S)
+    rgba: Tensor  # (C + 1, rows * W)
     depth: Tensor
     winner: Tensor  # among its item's faces, or -1
 
 
-def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Settings) -> Drawn:
+def _draw(faces: Tensor, count: int, band: Band, centres: Centres, settings: Settings) -> Drawn:
     """Renders one band. `faces` holds those that reach it, and each item of the batch has `count` in all."""
-    size, (face, row, col) = settings.size, band.boxes.cells()
-    px, py, corners = centres[col], -centres[(row + band.rows.start) % size], faces[:, :GEOMETRY].T
-    pixel, pixels = row * size + col, (band.rows.stop - band.rows.start) * size
+    (height, width), (face, row, col) = settings.size, band.boxes.cells()
+    px, py = centres.across[col], -centres.down[(row + band.rows.start) % height]
+    pixel, pixels, corners = (
+        row * width + col,
+        (band.rows.stop - band.rows.start) * width,
+        faces[:, :GEOMETRY].T,
+    )
 
     def coordinate(axis: int) -> Tensor:
         return corners[axis::3].index_select(1, face)
@@ -79,7 +85,7 @@ def _draw(faces: Tensor, count: int, band: Band, centres: Tensor, settings: Sett
     nearest = _least(contending, pixel, pixels, torch.inf)
     tied = (contending == nearest[pixel]) & (contending < torch.inf)
     first = _least(torch.where(tied, torch.arange(none, device=face.device), none), pixel, pixels, none)
-    background = faces.new_tensor([[constants.red], [constants.green], [constants.blue]])
+    background = faces.new_tensor(settings.background).unsqueeze(1)
     if settings.modes.aggr_func_rgb == "hard":
         rgb = torch.cat([color, background], dim=1).index_select(1, first)
     else:
@@ -130,7 +136,7 @@ def _blend(
 
 def _traverse(jets: Tensor, settings: Settings, record: bool) -> Iterator[tuple[Band, Tensor, Drawn]]:
     """Yields each band, its faces as a leaf, and its picture differentiated along the jets' directions."""
-    centres, stacked = pixel_centres(settings.size, jets), jets.detach().transpose(0, 1).flatten(1, 2)
+    centres, stacked = Centres.of(settings.size, jets), jets.detach().transpose(0, 1).flatten(1, 2)
     for band in _bands(jets.detach()[:, 0], centres, settings):
         faces, *directions = (part.index_select(0, band.chosen) for part in stacked)
         faces.requires_grad_(record or bool(directions))

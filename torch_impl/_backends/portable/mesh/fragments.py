@@ -65,13 +65,14 @@ def is_eligible(coverage: Coverage, z: Tensor, settings: Settings) -> Tensor:
 
 
 def color_of(clamped: Tensor, faces: Tensor, face: Tensor, settings: Settings) -> Tensor:
-    """Returns the fragments' colours `(3, M)`, from all `faces` `(K, G)` and each fragment's `face`."""
+    """Returns the fragments' colours `(C, M)`, from all `faces` `(K, G)` and each fragment's `face`."""
     shares, texture = clamped / clamped.sum(0), faces[:, GEOMETRY:]
+    channels = settings.channels
     if settings.modes.texture_type == "vertex":
-        return (texture.T.index_select(1, face).unflatten(0, (3, 3)) * shares.unsqueeze(1)).sum(0)
+        return (texture.T.index_select(1, face).unflatten(0, (3, channels)) * shares.unsqueeze(1)).sum(0)
     side, (first, second, _) = settings.texture_side(faces.shape[1]), shares.detach()
     across, down = (side * first).floor().clamp(max=side - 1), (side * second).floor().clamp(max=side - 1)
     turned = (side * (first + second) - across - down > 1) & (across + down < side - 1)
     texel = down.long() * side + across.long()
     texel = torch.where(turned, side * side - 1 - texel, texel)
-    return texture.reshape(-1, 3).T.index_select(1, face * (side * side) + texel)
+    return texture.reshape(len(faces) * side * side, channels).T.index_select(1, face * (side * side) + texel)

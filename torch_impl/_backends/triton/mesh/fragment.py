@@ -11,6 +11,8 @@ from torch_impl._backends.triton.launch import device_function
 # A tile has a pixel for each thread of a warp. With more, the backward kernel runs out of registers.
 HEIGHT, WIDTH = tl.constexpr(4), tl.constexpr(8)
 GEOMETRY = tl.constexpr(mesh_settings.GEOMETRY)
+# The background's channels follow the constants.
+BACKGROUND = tl.constexpr(len(mesh_settings.Constants._fields))
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class RasterizerVariant:
     fill_back: bool
     texture: str  # vertex, plain for one texel a face, or texels
     faces: int  # taken at a time
+    channels: int  # taken by one launch
     deterministic: bool = False
 
     def place(self, name: str) -> int:
@@ -35,7 +38,9 @@ class Scene(NamedTuple):
     face_count: tl.tensor  # of each item's faces
     columns: tl.tensor
     side: tl.tensor  # of a texture
-    size: tl.tensor  # of the image
+    channels: tl.tensor  # of a texture
+    first_channel: tl.tensor  # of those that this launch takes
+    plane: tl.tensor  # the number of an image's pixels
     x: tl.tensor  # the pixels' centres
     y: tl.tensor
 
@@ -95,6 +100,12 @@ def _reciprocal(x: tl.tensor) -> tl.tensor:
 @device_function
 def _coordinates(row: tl.tensor) -> tl.tuple:
     return tl.load(row), tl.load(row + 3), tl.load(row + 6)
+
+
+@device_function
+def color_column(scene: Scene, texel: tl.tensor, channel: tl.constexpr) -> tl.tensor:
+    """Returns where a face's row has one of this launch's channels, for a texel or a vertex."""
+    return GEOMETRY + scene.channels * texel + scene.first_channel + channel
 
 
 @device_function
@@ -182,11 +193,12 @@ def shade(scene: Scene, row: tl.tensor, coverage: Coverage, VARIANT: tl.constexp
 
     texel = _texel(c, scene.side) if VARIANT.texture == "texels" else tl.full(row.shape, 0, tl.int32)
     color: tl.tuple = ()
-    for channel in tl.static_range(3):
+    for channel in tl.static_range(VARIANT.channels):
         if VARIANT.texture == "vertex":
-            corners = _coordinates(row + GEOMETRY + channel)
-            value = c[0] * corners[0] + c[1] * corners[1] + c[2] * corners[2]
+            value = c[0] * tl.load(row + color_column(scene, 0, channel))
+            for k in tl.static_range(1, 3):
+                value += c[k] * tl.load(row + color_column(scene, k, channel))
         else:
-            value = tl.load(row + GEOMETRY + channel + 3 * texel.to(tl.int64))
+            value = tl.load(row + color_column(scene, texel.to(tl.int64), channel))
         color += (tl.where(eligible, value, 0.0),)
     return Surface(c, inverse_total, inverse_z, depth, eligible, texel, color)

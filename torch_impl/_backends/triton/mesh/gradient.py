@@ -8,16 +8,16 @@ import triton.language as tl
 
 from torch_impl._backends.triton.launch import device_function
 from torch_impl._backends.triton.mesh.fragment import (
-    GEOMETRY,
     Coverage,
     Scene,
     Surface,
+    color_column,
     constant,
     cover,
     probability,
     shade,
 )
-from torch_impl._backends.triton.mesh.tile import find_tile, next_faces, sum_tile
+from torch_impl._backends.triton.mesh.tile import find_tile, next_faces, picture_offset, sum_tile
 
 
 @device_function
@@ -35,26 +35,30 @@ def _add_texture(
     wanted: tl.tensor,
     VARIANT: tl.constexpr,
 ) -> None:
-    for channel in tl.static_range(3):
-        place, values = target + GEOMETRY + channel, grad_color[channel]
+    for channel in tl.static_range(VARIANT.channels):
+        place, values = target + color_column(scene, 0, channel), grad_color[channel]
         if VARIANT.texture == "vertex":
             for k in tl.static_range(3):
-                _add(place + 3 * k, values * surface.c[k], wanted)
+                _add(place + scene.channels * k, values * surface.c[k], wanted)
         elif VARIANT.texture == "plain":
             _add(place, values, wanted)
         elif VARIANT.deterministic:
             texel = tl.full((), 0, tl.int64)
             while texel < scene.side * scene.side:
-                _add(place + 3 * texel, tl.where(surface.texel == texel, values, 0.0), wanted)
+                _add(place + scene.channels * texel, tl.where(surface.texel == texel, values, 0.0), wanted)
                 texel += 1
         else:
             tl.atomic_add(
-                place + 3 * surface.texel.to(tl.int64), values, wanted & (values != 0), sem="relaxed"
+                place + scene.channels * surface.texel.to(tl.int64),
+                values,
+                wanted & (values != 0),
+                sem="relaxed",
             )
 
 
 @device_function
 def _grad_barycentrics(
+    scene: Scene,
     row: tl.tensor,
     coverage: Coverage,
     surface: Surface,
@@ -70,8 +74,8 @@ def _grad_barycentrics(
         # Adding the same to all three changes nothing, and 1 makes them small.
         own = grad_depth * (depth * (1.0 - depth * surface.inverse_z[k]))
         if VARIANT.texture == "vertex":
-            for channel in tl.static_range(3):
-                own += grad_color[channel] * tl.load(row + GEOMETRY + 3 * k + channel)
+            for channel in tl.static_range(VARIANT.channels):
+                own += grad_color[channel] * tl.load(row + color_column(scene, k, channel))
         grad_c += (own,)
     mean = grad_c[0] * surface.c[0] + grad_c[1] * surface.c[1] + grad_c[2] * surface.c[2]
     grad_w: tl.tuple = ()
@@ -125,7 +129,8 @@ def rasterize_gradient_kernel(
     gradient: tl.tensor,
     weights: tl.tensor,
     constants: tl.tensor,
-    centres: tl.tensor,
+    rows: tl.tensor,
+    cols: tl.tensor,
     faces: tl.tensor,
     entries: tl.tensor,
     starts: tl.tensor,
@@ -133,18 +138,18 @@ def rasterize_gradient_kernel(
     VARIANT: tl.constexpr,
 ) -> None:
     """`gradient` starts at 0, and has a row per face; or per entry, if the sums must be deterministic."""
-    scene, tile = find_tile(constants, centres, faces, entries, starts, sizes)
+    scene, tile = find_tile(constants, rows, cols, faces, entries, starts, sizes)
     if tile.first == tile.stop:
         return
     sums = sum_tile(scene, tile, VARIANT)
-    plane, gain = scene.size * scene.size, constant(scene, "depth_gain", VARIANT)
-    incoming = weights + 4 * tile.item * plane + tile.pixel
-    grad_rgb = (
-        tl.load(incoming, tile.on_image, other=0) / sums.total,
-        tl.load(incoming + plane, tile.on_image, other=0) / sums.total,
-        tl.load(incoming + 2 * plane, tile.on_image, other=0) / sums.total,
-    )
-    grad_alpha = tl.load(incoming + 3 * plane, tile.on_image & (VARIANT.alpha != "hard"), other=0)
+    gain = constant(scene, "depth_gain", VARIANT)
+    incoming: tl.tuple = ()
+    for channel in tl.static_range(VARIANT.channels):
+        offset = picture_offset(scene, tile, scene.first_channel + channel)
+        incoming += (tl.load(weights + offset, tile.on_image, other=0) / sums.total,)
+    # The launches' gradients add up, so only the first has that of alpha.
+    has_alpha = tile.on_image & (scene.first_channel == 0) & (VARIANT.alpha != "hard")
+    grad_alpha = tl.load(weights + picture_offset(scene, tile, scene.channels), has_alpha, other=0)
     grad_alpha = (
         grad_alpha * tl.exp(sums.alpha)
         if VARIANT.alpha == "prod"
@@ -165,23 +170,20 @@ def rasterize_gradient_kernel(
             exponent = (sums.nearest - surface.depth) * gain + log_yes - sums.peak
             weight = tl.where(surface.eligible, tl.exp(tl.minimum(exponent, 0.0)), 0.0)
         weighs = weight > 0
-        grad_color = (
-            tl.where(weighs, grad_rgb[0] * weight, 0.0),
-            tl.where(weighs, grad_rgb[1] * weight, 0.0),
-            tl.where(weighs, grad_rgb[2] * weight, 0.0),
-        )
+        grad_color: tl.tuple = ()
+        for i in tl.static_range(VARIANT.channels):
+            grad_color += (tl.where(weighs, incoming[i] * weight, 0.0),)
         _add_texture(scene, target, surface, grad_color, wanted, VARIANT)
 
         grad_exponent = tl.zeros_like(weight)
         if not VARIANT.hard_rgb:
-            for channel in tl.static_range(3):
-                gap = surface.color[channel] - sums.rgb[channel]
-                grad_exponent += tl.where(weighs, grad_color[channel] * gap, 0.0)
+            for i in tl.static_range(VARIANT.channels):
+                grad_exponent += tl.where(weighs, grad_color[i] * (surface.color[i] - sums.colors[i]), 0.0)
             for k in tl.static_range(3):
                 ratio = tl.where(weighs, surface.depth, 0.0) * surface.inverse_z[k]
                 _add(target + 3 * k + 2, -gain * grad_exponent * (ratio * ratio * surface.c[k]), wanted)
         grad_w = _grad_barycentrics(
-            row, coverage, surface, grad_color, -gain * grad_exponent, weighs, VARIANT
+            scene, row, coverage, surface, grad_color, -gain * grad_exponent, weighs, VARIANT
         )
         grad_logit = grad_alpha * (yes * no if VARIANT.alpha == "sum" else yes) + grad_exponent * no
         _add_positions(

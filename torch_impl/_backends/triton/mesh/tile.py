@@ -7,6 +7,7 @@ import triton.language as tl
 
 from torch_impl._backends.triton.launch import device_function
 from torch_impl._backends.triton.mesh.fragment import (
+    BACKGROUND,
     HEIGHT,
     WIDTH,
     Scene,
@@ -35,7 +36,7 @@ class Sums(NamedTuple):
     nearest: tl.tensor
     peak: tl.tensor
     total: tl.tensor
-    rgb: tl.tuple
+    colors: tl.tuple
     depth: tl.tensor
     winner: tl.tensor  # by its place among the tile's faces, or -1
 
@@ -43,25 +44,32 @@ class Sums(NamedTuple):
 @device_function
 def find_tile(
     constants: tl.tensor,
-    centres: tl.tensor,
+    rows: tl.tensor,
+    cols: tl.tensor,
     faces: tl.tensor,
     entries: tl.tensor,
     starts: tl.tensor,
     sizes: tl.tuple,
 ) -> tl.tuple:
     """Returns this program's scene and tile."""
-    size, columns, side, face_count = sizes
+    height, width, columns, side, face_count, channels, first_channel = sizes
     index, down, across = (
         tl.program_id(0).to(tl.int64),
-        (size + HEIGHT - 1) // HEIGHT,
-        (size + WIDTH - 1) // WIDTH,
+        (height + HEIGHT - 1) // HEIGHT,
+        (width + WIDTH - 1) // WIDTH,
     )
     lane = tl.arange(0, HEIGHT * WIDTH)[None, :]
     row, col = index // across % down * HEIGHT + lane // WIDTH, index % across * WIDTH + lane % WIDTH
-    x, y = tl.load(centres + tl.minimum(col, size - 1)), -tl.load(centres + tl.minimum(row, size - 1))
-    on_image, first, stop = (row < size) & (col < size), tl.load(starts + index), tl.load(starts + index + 1)
-    tile = PixelTile(index // (down * across), row * size + col, on_image, entries, first, stop)
-    return Scene(constants, faces, face_count, columns, side, size, x, y), tile
+    x, y = tl.load(cols + tl.minimum(col, width - 1)), -tl.load(rows + tl.minimum(row, height - 1))
+    on_image, first, stop = (
+        (row < height) & (col < width),
+        tl.load(starts + index),
+        tl.load(starts + index + 1),
+    )
+    tile = PixelTile(index // (down * across), row * width + col, on_image, entries, first, stop)
+    return Scene(
+        constants, faces, face_count, columns, side, channels, first_channel, height * width, x, y
+    ), tile
 
 
 @device_function
@@ -72,8 +80,32 @@ def next_faces(tile: PixelTile, start: tl.tensor, VARIANT: tl.constexpr) -> tl.t
 
 
 @device_function
+def picture_offset(scene: Scene, tile: PixelTile, channel: tl.tensor) -> tl.tensor:
+    """Returns where the tile's pixels are in a channel of the picture, whose last is alpha."""
+    return ((scene.channels + 1) * tile.item + channel) * scene.plane + tile.pixel
+
+
+@device_function
 def _total(values: tl.tensor) -> tl.tensor:
     return tl.sum(values, 0, keep_dims=True)
+
+
+@device_function
+def _replaced(colors: tl.tuple, wins: tl.tensor, own: tl.tuple, VARIANT: tl.constexpr) -> tl.tuple:
+    result: tl.tuple = ()
+    for channel in tl.static_range(VARIANT.channels):
+        result += (tl.where(wins, own[channel], colors[channel]),)
+    return result
+
+
+@device_function
+def _blended(
+    colors: tl.tuple, kept: tl.tensor, weight: tl.tensor, own: tl.tuple, VARIANT: tl.constexpr
+) -> tl.tuple:
+    result: tl.tuple = ()
+    for channel in tl.static_range(VARIANT.channels):
+        result += (colors[channel] * kept + weight * own[channel],)
+    return result
 
 
 @device_function
@@ -83,8 +115,9 @@ def sum_tile(scene: Scene, tile: PixelTile, VARIANT: tl.constexpr) -> Sums:
     gain = constant(scene, "depth_gain", VARIANT)
     # The background starts in the first sums. Under hard RGB it is in all, and the winner's are chosen.
     total = zeros + tl.where((tl.arange(0, VARIANT.faces)[:, None] == 0) | VARIANT.hard_rgb, 1.0, 0.0)
-    red, green = total * constant(scene, "red", VARIANT), total * constant(scene, "green", VARIANT)
-    blue = total * constant(scene, "blue", VARIANT)
+    colors: tl.tuple = ()
+    for channel in tl.static_range(VARIANT.channels):
+        colors += (total * tl.load(scene.constants + BACKGROUND + scene.first_channel + channel),)
     alpha, peak = zeros, zeros
     nearest, depth = zeros + constant(scene, "backdrop", VARIANT), zeros + float("inf")
     winner = tl.full(zeros.shape, _NOBODY, tl.int32)
@@ -104,8 +137,7 @@ def sum_tile(scene: Scene, tile: PixelTile, VARIANT: tl.constexpr) -> Sums:
         depth = tl.where(wins, surface.depth, depth)
         winner = tl.where(wins, (entry - tile.first).to(tl.int32), winner)
         if VARIANT.hard_rgb:
-            red, green = tl.where(wins, surface.color[0], red), tl.where(wins, surface.color[1], green)
-            blue = tl.where(wins, surface.color[2], blue)
+            colors = _replaced(colors, wins, surface.color, VARIANT)
         else:
             z = tl.where(surface.eligible, surface.depth, nearest)
             closer = tl.minimum(z, nearest)
@@ -113,8 +145,7 @@ def sum_tile(scene: Scene, tile: PixelTile, VARIANT: tl.constexpr) -> Sums:
             own = tl.where(surface.eligible, (closer - z) * gain + log_yes, -float("inf"))
             nearest, peak = closer, tl.maximum(own, others)
             kept, weight = tl.exp(others - peak), tl.exp(own - peak)
-            total, red = total * kept + weight, red * kept + weight * surface.color[0]
-            green, blue = green * kept + weight * surface.color[1], blue * kept + weight * surface.color[2]
+            total, colors = total * kept + weight, _blended(colors, kept, weight, surface.color, VARIANT)
         start += VARIANT.faces
 
     least_depth = tl.min(depth, 0, keep_dims=True)
@@ -122,20 +153,19 @@ def sum_tile(scene: Scene, tile: PixelTile, VARIANT: tl.constexpr) -> Sums:
     closest = tl.min(nearest, 0, keep_dims=True)
     exponents = (closest - nearest) * gain + peak
     highest = tl.max(exponents, 0, keep_dims=True)
+    results: tl.tuple = ()
     if VARIANT.hard_rgb:
         chosen = tl.arange(0, VARIANT.faces)[:, None] == first % VARIANT.faces
-        rgb = (
-            _total(tl.where(chosen, red, 0.0)),
-            _total(tl.where(chosen, green, 0.0)),
-            _total(tl.where(chosen, blue, 0.0)),
-        )
         whole = tl.full(highest.shape, 1, highest.dtype)
+        for channel in tl.static_range(VARIANT.channels):
+            results += (_total(tl.where(chosen, colors[channel], 0.0)),)
     else:
         scale = tl.exp(exponents - highest)
         whole = _total(total * scale)
-        rgb = _total(red * scale) / whole, _total(green * scale) / whole, _total(blue * scale) / whole
+        for channel in tl.static_range(VARIANT.channels):
+            results += (_total(colors[channel] * scale) / whole,)
     opacity = tl.max(alpha, 0, keep_dims=True) if VARIANT.alpha == "hard" else _total(alpha)
-    return Sums(opacity, closest, highest, whole, rgb, least_depth, tl.where(first == _NOBODY, -1, first))
+    return Sums(opacity, closest, highest, whole, results, least_depth, tl.where(first == _NOBODY, -1, first))
 
 
 @triton.jit
@@ -144,26 +174,29 @@ def rasterize_kernel(
     depth: tl.tensor,
     winners: tl.tensor,
     constants: tl.tensor,
-    centres: tl.tensor,
+    rows: tl.tensor,
+    cols: tl.tensor,
     faces: tl.tensor,
     entries: tl.tensor,
     starts: tl.tensor,
     sizes: tl.tuple,
     VARIANT: tl.constexpr,
 ) -> None:
-    scene, tile = find_tile(constants, centres, faces, entries, starts, sizes)
+    scene, tile = find_tile(constants, rows, cols, faces, entries, starts, sizes)
     sums = sum_tile(scene, tile, VARIANT)
-    plane, count = scene.size * scene.size, scene.face_count
+    count = scene.face_count
     if VARIANT.alpha == "prod":
         alpha = 1.0 - tl.exp(sums.alpha)
     elif VARIANT.alpha == "sum":
         alpha = sums.alpha / tl.maximum(count, 1).to(sums.alpha.dtype)
     else:
         alpha = (sums.alpha > 0.5).to(sums.alpha.dtype)
-    for channel in tl.static_range(3):
-        tl.store(rgba + (4 * tile.item + channel) * plane + tile.pixel, sums.rgb[channel], tile.on_image)
-    tl.store(rgba + (4 * tile.item + 3) * plane + tile.pixel, alpha, tile.on_image)
-    found, place = sums.winner >= 0, tile.item * plane + tile.pixel
+    for channel in tl.static_range(VARIANT.channels):
+        offset = picture_offset(scene, tile, scene.first_channel + channel)
+        tl.store(rgba + offset, sums.colors[channel], tile.on_image)
+    # Every launch finds the same alpha, depth and winners.
+    tl.store(rgba + picture_offset(scene, tile, scene.channels), alpha, tile.on_image)
+    found, place = sums.winner >= 0, tile.item * scene.plane + tile.pixel
     tl.store(
         depth + place,
         tl.where(found, sums.depth, constant(scene, "depth_background", VARIANT)),
