@@ -6,22 +6,31 @@ from crosscheck._cases.case import check_seed
 from crosscheck._core.errors import UsageError
 from crosscheck._frameworks import find_framework
 from crosscheck._report.diagnosis import Diagnosis
-from crosscheck._triage.diagnosis.layouts import check_signature
 from crosscheck._triage.diagnosis.procedure import find_convention
 from crosscheck._triage.diagnosis.resizers import diagnose_resizer
+from crosscheck._triage.diagnosis.sampler import check_signature
+
+_SECOND_ARGUMENTS = {None: "coords", "points": "coords", "flow": "flow", "resize": "size"}
 
 
 def diagnose(
-    fn: Callable, *, framework: str, device: str = "cpu", seed: int = 0, kind: str | None = None
+    fn: Callable,
+    *,
+    framework: str,
+    device: str = "cpu",
+    seed: int = 0,
+    kind: str | None = None,
+    ndim: int | None = None,
 ) -> Diagnosis:
-    """Finds out by probing which convention a 2D sampler, or a resizer, follows.
+    """Finds out by probing which convention a sampler, a flow warp or a resizer follows.
 
     Args:
-        fn: `fn(image, coords)`, in any of the usual layouts and units, or a resizer `fn(image, size)`.
+        fn: `fn(image, coords)`, `fn(image, flow)` or `fn(image, size)`, in any usual layout and units.
         framework: whose arrays `fn` takes: `"jax"`, `"torch"`, `"tensorflow"` or `"numpy"`.
         device: where `fn` runs, such as `"cuda:1"`.
         seed: of the pixels and points that it is probed with.
-        kind: `"points"` or None for a sampler, and `"resize"` for a resizer.
+        kind: `"points"`, `"flow"` or `"resize"`. None tells the first two apart.
+        ndim: 2 for images or 3 for volumes. None takes the first that `fn` accepts.
 
     Returns:
         A `Diagnosis`: the kernel, padding, units and axis order, and any known mistake. Print it to read it.
@@ -41,9 +50,11 @@ def diagnose(
     """
     known, seed = find_framework(framework), check_seed(seed)
     adapter = known.adapter(device)
-    if kind not in (None, "points", "resize"):
-        raise UsageError(f"kind must be 'points', 'resize' or None; got {kind!r}")
-    check_signature(fn, "size" if kind == "resize" else "coords")
+    if kind not in tuple(_SECOND_ARGUMENTS):
+        raise UsageError(f"kind must be 'points', 'flow', 'resize' or None; got {kind!r}")
+    if ndim not in (None, 2, 3):
+        raise UsageError(f"ndim must be 2, 3 or None; got {ndim!r}")
+    check_signature(fn, _SECOND_ARGUMENTS[kind])
     if kind == "resize":
-        return diagnose_resizer(fn, adapter, seed)
-    return find_convention(fn, adapter, seed, has_gradients=known.has_autodiff)
+        return diagnose_resizer(fn, adapter, seed, ndim)
+    return find_convention(fn, adapter, seed, has_gradients=known.has_autodiff, kind=kind, ndim=ndim)

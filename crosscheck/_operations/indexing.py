@@ -208,6 +208,10 @@ def _forward_warp_arguments(choice: Choice, scene: Scene, rng: np.random.Generat
     return arguments
 
 
+def _warp_convention(choice: Choice) -> dict:
+    return {**{name: choice[name] for name in ("mode", "padding", "indexing")}, "units": "pixel", "sign": 1}
+
+
 def _describe_warp(call: Call) -> Call:
     flow = call.args["flow"]
     ndim, reduce = flow.shape[-1], call.kwargs.get("reduce", "sum")
@@ -270,6 +274,7 @@ def _operation(
     describe: Callable[[Call], Call],
     *,
     in_tensorflow: bool = False,
+    convention: Callable[[Choice], dict] | None = None,
     **quick_options: Any,
 ) -> Operation:
     return Operation(
@@ -284,6 +289,7 @@ def _operation(
         },
         describe=describe,
         avoid_kinks=_AVOID_KINKS[name],
+        convention=convention,
         omissible={"mode": "linear", "padding": "zeros"} if MODE in options else {},
         run=RunPolicy(quick_options=quick_options, in_tensorflow=_NO_SPLINES if in_tensorflow else None),
     )
@@ -308,6 +314,7 @@ OPERATIONS = (
         _warp_arguments,
         _describe_warp,
         in_tensorflow=True,
+        convention=_warp_convention,
         indexing="xy",
     ),
     _operation(

@@ -30,9 +30,12 @@ class Diagnosis:
     equivalent: str = ""  # the call of ours that does the same, or comes closest
     error: float = 0.0  # what is left unexplained by the fields and notes, on pixels of magnitude 1
     device: str = "cpu"
-    kind: str = "points"  # or "resize"
+    kind: str = "points"  # or "flow", or "resize"
     ndim: int = 2
     options: dict[str, Any] = field(default_factory=dict)  # for a resizer: the keywords of our `resize`
+    sign: int | None = None  # for a flow: 1 if it is added to each pixel's position, as in `warp`, or -1
+    output: str = ""  # the name of the saved output, if one was examined in place of a function
+    output_layout: str = ""
 
     @property
     def _resizer_facts(self) -> dict[str, str]:
@@ -51,9 +54,15 @@ class Diagnosis:
     def facts(self) -> dict[str, str]:
         if self.kind == "resize":
             return self._resizer_facts
-        order = "(x, y): column first" if self.indexing == "xy" else "(row, col)"
+        is_flow = self.kind == "flow"
+        order = {
+            ("xy", 2): "(x, y): column first",
+            ("xy", 3): "(x, y, z): column first",
+            ("ij", 2): "(row, col)",
+            ("ij", 3): "(depth, row, col)",
+        }[self.indexing, self.ndim]
         units = {
-            "pixel": "pixels, with the centre of pixel i at i",
+            "pixel": "pixels" if is_flow else "pixels, with the centre of pixel i at i",
             "normalized": f"normalized to [-1, 1], align_corners={self.align_corners}",
         }.get(self.units, "other (see the notes)")
         padding = " by ".join(self.padding) if isinstance(self.padding, tuple) else self.padding
@@ -64,26 +73,30 @@ class Diagnosis:
             "zero": "is 0 with respect to the {}, as it must be",
         }
         facts = {
-            "layout": f"image {self.image_layout}, points {self.points_layout}",
+            "layout": f"image {self.image_layout}, {self.kind} {self.points_layout}"
+            + f", output {self.output_layout}" * bool(self.output),
+            "sign": f"out[p] = image[p {'-' if self.sign == -1 else '+'} flow[p]]" * is_flow,
             "axis order": order,
             "units": units,
             "kernel": self.mode + ("" if self.prefilter else ", without the prefilter"),
             "padding": padding + (f", fill {self.fill:g}" if "zeros" in self.padding else ""),
             "ties": f"round {self.ties}" if self.ties else "",
             "gradient": "; ".join(flows[state].format(name) for name, state in self.gradients.items())
-            or "not probed",
+            or "not probed" * (not self.output),
             "equivalent" if self.matches else "closest": self.equivalent,
         }
         return {name: fact for name, fact in facts.items() if fact}
 
+    @property
+    def verdict(self) -> str:
+        subject = self.output or f"the function on {self.device}"
+        if self.matches:
+            return f"This convention reproduces {subject}:"
+        return f"No convention of ours reproduces {subject}. The nearest is:"
+
     def __str__(self) -> str:
-        head = (
-            f"This convention reproduces the function on {self.device}:"
-            if self.matches
-            else f"No convention of ours reproduces the function on {self.device}. The nearest is:"
-        )
         facts = [f"  {name:<11} {fact}" for name, fact in self.facts.items()]
-        return "\n".join([head, *facts, *(f"  - {note}" for note in self.notes)])
+        return "\n".join([self.verdict, *facts, *(f"  - {note}" for note in self.notes)])
 
     __repr__ = __str__
 

@@ -74,18 +74,23 @@ def _replay_options(user: UserFunction, case: Case) -> list[str]:
 
 
 def _diagnose(user: UserFunction, case: Case) -> Diagnosis | None:
-    """The convention that the function follows in 2D, with the failing case's mode and padding."""
-    operation, plain = case.operation, replace(case, options={**case.options, "ndim": 2}).at_defaults
+    """The convention that the function follows with the failing case's options, in 3D or else in 2D."""
+    ndim = 3 if case.options.get("ndim") == 3 else 2
+    operation, plain = case.operation, replace(case, options={**case.options, "ndim": ndim}).at_defaults
     if operation.convention is None or not operation.allows(plain.options):
         return None
+    wanted = operation.convention(plain.options)
     adapter = Remote(user.isolation, user.device, user.as_passed(plain.call()).kwargs)
+    kind = "flow" if "sign" in wanted else "points"
     try:
-        diagnosis = find_convention(user.function, adapter, case.seed, has_gradients=user.has_gradients)
+        diagnosis = find_convention(
+            user.function, adapter, case.seed, has_gradients=user.has_gradients, kind=kind, ndim=ndim
+        )
     except (UsageError, SignatureError):
-        return None  # It does not work in 2D.
-    diagnosis = contrast(diagnosis, operation.convention(plain.options))
+        return None  # It works in no usual layout.
+    diagnosis = contrast(diagnosis, wanted)
     if diagnosis.matches and not diagnosis.notes:
         return diagnosis.noting(
-            "That is as meant on one small 2D image with random points, so the fault is a narrow one."
+            f"That is as meant on one small {ndim}D image with random points, so the fault is a narrow one."
         )
     return diagnosis

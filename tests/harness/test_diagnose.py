@@ -206,7 +206,7 @@ def test_a_sampler_that_raises_outside_is_diagnosed_inside(method):
 def test_what_is_no_sampler_does_not_match():
     found = crosscheck.diagnose(lambda image, coords: np.sin(coords[..., 0]), framework="numpy")
     assert not found.matches and found.units == "other"
-    with pytest.raises(ValueError, match="Most often: ZeroDivisionError"):
+    with pytest.raises(ValueError, match="it raises ZeroDivisionError"):
         diagnose(lambda image, coords: 1 / 0)
     with pytest.raises(ValueError, match="wrong shape"):
         diagnose(lambda image, coords: image)

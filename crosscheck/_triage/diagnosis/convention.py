@@ -1,25 +1,36 @@
-"""A convention as a model that predicts a sampler's values, by way of the oracle."""
+"""A convention as a model that predicts a sampler's values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosscheck._engine import oracle
-from crosscheck._triage.diagnosis.units import PIXELS, Units
-from gridtruth.options import (
-    GRID_SAMPLE_KERNELS,
-    GRID_SAMPLE_PADDINGS,
-    MAP_COORDINATES_KERNELS,
-    grid_sample_padding,
+from crosscheck._triage.diagnosis.units import PIXELS, Flow, Units
+from gridtruth.options import MODES, SPLINES
+
+# Each mode, and whether it has its prefilter. The likeliest come first.
+KERNELS = (
+    *(
+        (mode, True)
+        for mode in sorted(MODES, key=lambda mode: (mode != "linear", mode in SPLINES, mode != "spline3"))
+    ),
+    *((mode, False) for mode in SPLINES),
 )
+TIE_RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "up": np.ceil,
+    "to even": np.rint,
+    "down": np.floor,
+    "away from zero": lambda ties: ties + np.copysign(0.5, ties),
+}
+STEPS = ((None, False), *product((32, 256, 64, 128, 16, 8, 4), (False, True)))
 
 
 class Edge(NamedTuple):
     """What happens outside the image: a padding of ours, perhaps after something that ours never does."""
 
-    padding: str | tuple[str, str]  # the nearest of ours
+    padding: str | tuple[str, ...]  # the nearest of ours
     taps: str | None = None  # the padding of the taps, where that is another
     move: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # of a position, given the last index
     cuts: float | None = None  # how far outside the first and last pixels the fill begins, unblended
@@ -41,7 +52,7 @@ EDGES = (
     Edge(
         "wrap",
         "mirror",
-        lambda p, last: p % last,
+        lambda p, last: p % np.maximum(last, 1),
         scipy_mode="wrap",
         note="It wraps with a period of n - 1, the first and last pixels overlapping, as in SciPy.",
     ),
@@ -68,79 +79,61 @@ EDGES = (
 
 @dataclass(frozen=True)
 class Convention:
+    order: tuple[int, ...]  # the component of a point that lies along each axis
     units: Units = PIXELS
-    xy: bool = False
     mode: str = "linear"
     prefilter: bool = True
     edge: Edge = EDGES[0]
-    fill: float = 0.0
+    fill: float | tuple[float, ...] = 0.0  # for all channels, or for each
     steps: int | None = None  # to which fraction of a pixel positions are rounded
     truncates: bool = False  # whether that rounding is downwards
+    flow: Flow | None = None  # for a warp, whose points are each pixel plus the flow's steps
+
+    @property
+    def components(self) -> tuple[int, ...]:
+        """The order in the function's own argument."""
+        return self.flow.order if self.flow else self.order
+
+    @property
+    def indexing(self) -> str | None:
+        axes = tuple(range(len(self.order)))
+        return {axes: "ij", axes[::-1]: "xy"}.get(self.components)
+
+    @property
+    def reads_fill(self) -> bool:
+        return "zeros" in self.edge.padding or self.edge.taps == "zeros"
+
+    @property
+    def is_ours(self) -> bool:
+        """The others are modelled so that they can be named."""
+        return not (self.units.mistake or self.edge.note or self.steps) and self.indexing is not None
+
+    def allows(self, edge: Edge) -> bool:
+        return self.mode == "linear" or "extrapolate" not in edge.padding
 
     def to_pixels(self, points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-        return self.units.convert(points[:, ::-1] if self.xy else points, np.array(size, float))
+        return self.units.convert(points[..., self.order], np.array(size, points.dtype))
 
     def from_pixels(self, pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-        points = self.units.invert(pixels, np.array(size, float))
-        return points[:, ::-1] if self.xy else points
+        return self.units.invert(pixels, np.array(size, float))[..., np.argsort(self.order)]
 
-    def predict(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """The values `(C, P)` of an image `(C, H, W)` at the function's own `points`."""
-        edge, last = self.edge, np.array(image.shape[1:]) - 1
-        pixels = self.to_pixels(points, image.shape[1:])
-        if self.steps:
-            pixels = np.floor(pixels * self.steps + 0.5 * (not self.truncates)) / self.steps
-        moved = edge.move(pixels, last) if edge.move else pixels
-        options = {"mode": self.mode, "padding": edge.taps or edge.padding, "prefilter": self.prefilter}
-        (values,) = oracle.evaluate("sample", image=image, coords=moved, fill=self.fill, **options)
+    def stepped(self, pixels: np.ndarray) -> np.ndarray:
+        return (
+            np.floor(pixels * self.steps + 0.5 * (not self.truncates)) / self.steps if self.steps else pixels
+        )
+
+    def is_cut(self, pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+        margin = np.inf if self.edge.cuts is None else self.edge.cuts
+        return ((pixels < -margin) | (pixels > np.array(size) - 1 + margin)).any(axis=1)
+
+    def predict(
+        self, sample: Callable[..., np.ndarray], pixels: np.ndarray, size: tuple[int, ...]
+    ) -> np.ndarray:
+        """The values `(C, P)` at `pixels`, given our `sample` of an image of that size, less the image."""
+        edge, pixels = self.edge, self.stepped(pixels)
+        coords = edge.move(pixels, np.array(size) - 1) if edge.move else pixels
+        options: dict[str, Any] = {"mode": self.mode, "padding": edge.taps or edge.padding, "fill": self.fill}
+        values = sample(coords=coords, prefilter=self.prefilter, **options)
         if edge.cuts is None:
             return values
-        return np.where(((pixels < -edge.cuts) | (pixels > last + edge.cuts)).any(axis=1), self.fill, values)
-
-    def source(self, image_layout: str, points_layout: str, ties: str | None) -> str:
-        """The call of ours that comes closest, on the function's own `image` and `coords`."""
-        last = ", channels_last=True" if image_layout.endswith("C)") else ""
-        first = {"(2, h, w)": 0, "(2, P)": 0, "(N, 2, h, w)": 1}.get(points_layout)
-        coords = "coords" if first is None else f"moveaxis(coords, {first}, -1)"
-        grid = self._as_grid_sample(ties)
-        if grid and image_layout.startswith("(N") and points_layout.startswith("(N") and "h" in points_layout:
-            return f"grid_sample(image, {coords}, {grid}{last})"
-
-        unfiltered = "" if self.prefilter else ", prefilter=False"
-        fill = f"{self.fill:.7g}" if np.isfinite(self.fill) else f'float("{self.fill}")'
-        plain = self.units is PIXELS and image_layout == "(H, W)" and not self.xy
-        if self.edge.scipy_mode and self.mode in MAP_COORDINATES_KERNELS and plain:
-            options = f'order={MAP_COORDINATES_KERNELS.index(self.mode)}, mode="{self.edge.scipy_mode}"'
-            options += f", cval={fill}" * bool(self.fill) + unfiltered
-            return (
-                f"map_coordinates(image, {'coords' if first == 0 else 'moveaxis(coords, -1, 0)'}, {options})"
-            )
-
-        indexing = ', indexing="xy"' * self.xy
-        if self.units.kind == "normalized":
-            coords = coords if self.xy else f"flip({coords}, -1)"
-            coords = f"to_pixels({coords}, (H, W), {self.units.align_corners})"
-            indexing = ""
-        elif self.units is not PIXELS:
-            coords = self.units.formula.replace("c", coords if not self.xy else f"flip({coords}, -1)")
-            indexing = ""
-        if image_layout.startswith("(N") and points_layout in ("(h, w, 2)", "(2, h, w)"):
-            coords = f"({coords})[None]"
-        padding = repr(self.edge.padding).replace("'", '"')
-        options = f'mode="{self.mode}", padding={padding}' + f", fill={fill}" * bool(self.fill)
-        where = "  # n = array([H, W])" if self.units.kind == "other" and "n" in self.units.formula else ""
-        return f"sample(image, {coords}, {options}{unfiltered}{indexing}{last}){where}"
-
-    def _as_grid_sample(self, ties: str | None) -> str | None:
-        corners = self.units.align_corners
-        mode = next((name for name, kernel in GRID_SAMPLE_KERNELS.items() if kernel == self.mode), None)
-        paddings: dict = {grid_sample_padding(name, bool(corners)): name for name in GRID_SAMPLE_PADDINGS}
-        padding = paddings.get(self.edge.padding)
-        if (
-            corners is None
-            or not (self.xy and mode and padding)
-            or self.fill
-            or ties not in (None, "to even")
-        ):
-            return None
-        return f'mode="{mode}", padding_mode="{padding}", align_corners={corners}'
+        return np.where(self.is_cut(pixels, size), np.reshape(self.fill, (-1, 1)), values)

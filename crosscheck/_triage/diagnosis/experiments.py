@@ -1,19 +1,21 @@
 """Single questions put to a sampler whose convention is roughly known."""
 
+from math import prod
+
 import numpy as np
 
-from crosscheck._triage.diagnosis.convention import Convention
-from crosscheck._triage.diagnosis.fitting import AGREEMENT, differences, off_ties
-from crosscheck._triage.diagnosis.layouts import CHANNELS, POINTS, SIZE, Sampler
+from crosscheck._triage.diagnosis.convention import TIE_RULES, Convention
+from crosscheck._triage.diagnosis.fitting import AGREEMENT, differences, off_ties, predict
+from crosscheck._triage.diagnosis.mistakes import place
+from crosscheck._triage.diagnosis.sampler import CHANNELS, POINTS, Sampler, Shape
 
-_FRESH_SIZE = (26, 19)
 _TIES = np.array([2.5, 3.5, 4.5, 5.5])
 
 
 def verify(sampler: Sampler, convention: Convention, rng: np.random.Generator) -> tuple[float, str | None]:
     """The largest error on fresh inputs of another size and, if it is too large, where it is."""
-    size = SIZE if convention.units.mistake == "unknown units" else _FRESH_SIZE
-    last, count = np.array(size) - 1, (POINTS // 4, 2)
+    size = sampler.sizes.image if convention.units.mistake == "unknown units" else sampler.sizes.fresh
+    last, count = np.array(size) - 1, (POINTS // 4, len(size))
     groups = [
         rng.uniform(0, last, count),
         rng.uniform(-2, last + 2, count),
@@ -27,7 +29,7 @@ def verify(sampler: Sampler, convention: Convention, rng: np.random.Generator) -
     if convention.edge.raises:
         pixels = pixels[np.minimum(pixels, last - pixels).min(axis=1) > 3]  # where every tap is inside
     image, points = rng.uniform(-1, 1, (CHANNELS, *size)), convention.from_pixels(pixels, size)
-    expected, actual = convention.predict(image, points), sampler(image, points)
+    expected, actual = predict(convention, image, points), sampler(image, points)
     errors = differences(expected, actual)
     if errors.max() < AGREEMENT:
         return float(errors.max()), None
@@ -43,29 +45,36 @@ def verify(sampler: Sampler, convention: Convention, rng: np.random.Generator) -
     channel = int(differences(expected[None, :, worst], actual[None, :, worst]).argmax())
     return float(errors.max()), (
         f"It departs from that {' and '.join(places)}, at {np.mean(errors >= AGREEMENT):.0%} of the points. "
-        f"At row {pixels[worst, 0]:.4g}, column {pixels[worst, 1]:.4g} of a {size[0]}x{size[1]} image "
+        f"At {place(pixels[worst].round(2))} of a {'x'.join(map(str, size))} image "
         f"it gives {actual[channel, worst]:.5g}, not {expected[channel, worst]:.5g}."
     )
 
 
-def _exact_size(convention: Convention) -> tuple[int, int]:
-    """A size on which half pixels have coordinates that convert without rounding, if there is one."""
-    for size in ((16, 32), (17, 33), (18, 34)):
-        if not (convention.from_pixels(np.array([[2.5, 3.5]]), size) * 2**10 % 1).any():
-            return size
-    return SIZE
+def _exact_sizes(sampler: Sampler, convention: Convention) -> list[Shape]:
+    """The sizes on which half pixels have coordinates that convert without rounding, if there are any."""
+
+    def is_exact(size: Shape) -> bool:
+        points = convention.from_pixels(np.full((1, len(size)), 2.5), size)
+        return not ((sampler.flow.from_steps(points, size) if sampler.flow else points) * 2**10 % 1).any()
+
+    sizes = (tuple(length + more for length in sampler.sizes.binary) for more in range(3))
+    return list(filter(is_exact, sizes)) or [sampler.sizes.image]
 
 
 def tie_rule(sampler: Sampler, convention: Convention) -> str:
-    size = _exact_size(convention)
+    """A function of pixels may normalize them inside, which leaves ties to rounding on most sizes."""
+    rules = (_tie_rule(sampler, convention, size) for size in _exact_sizes(sampler, convention))
+    return next((rule for rule in rules if rule != "mixed"), "mixed")
+
+
+def _tie_rule(sampler: Sampler, convention: Convention, size: Shape) -> str:
     ramps = np.stack([*np.indices(size), np.ones(size)]).astype(np.float64)
-    chosen = sampler(ramps, convention.from_pixels(np.column_stack([_TIES, _TIES]), size))[:2]
-    rules = {"up": np.ceil(_TIES), "down": np.floor(_TIES), "to even": np.rint(_TIES)}
-    rule = next((name for name, pixels in rules.items() if np.allclose(chosen, pixels)), "mixed")
+    chosen = sampler(ramps, convention.from_pixels(np.column_stack([_TIES] * len(size)), size))[:-1]
+    rule = next((name for name, rounded in TIE_RULES.items() if np.allclose(chosen, rounded(_TIES))), "mixed")
     if rule == "up" and convention.edge.padding == "zeros" and convention.edge.taps is None:
         # Half a pixel before the first is the one tie that tells the two apart.
-        before = convention.from_pixels(np.array([[-0.5, 2.0]]), size)
-        reads_image = np.abs(sampler(ramps, before) - sampler(2 * ramps, before))[2, 0] > 0.5
+        before = convention.from_pixels(np.array([[-0.5, 2.0, 2.0][: len(size)]]), size)
+        reads_image = np.abs(sampler(ramps, before) - sampler(2 * ramps, before))[-1, 0] > 0.5
         return rule if reads_image else "away from zero"
     return rule
 
@@ -74,25 +83,29 @@ def loses_last_pixel(sampler: Sampler, convention: Convention) -> bool:
     """Whether an image of ones reads 1 just before its last column, and 0 on it."""
     if convention.edge.raises:
         return False
-    size = _exact_size(convention)
-    pixels = np.array([[3.0, size[1] - 1 - 1 / 16], [3.0, size[1] - 1]])
-    return np.allclose(
-        sampler(np.ones((CHANNELS, *size)), convention.from_pixels(pixels, size))[0], [1, 0], atol=1e-3
-    )
+
+    def is_lost(size: Shape) -> bool:
+        pixels = np.array([[*[3.0] * (len(size) - 1), size[-1] - 1 - gap] for gap in (1 / 16, 0)])
+        values = sampler(np.ones((CHANNELS, *size)), convention.from_pixels(pixels, size))
+        return np.allclose(values[0], [1, 0], atol=1e-3)
+
+    return all(map(is_lost, _exact_sizes(sampler, convention)))
 
 
 def gradient_flow(sampler: Sampler, convention: Convention, rng: np.random.Generator) -> dict[str, str]:
     """Compares the function's gradients with its own differences, away from kinks."""
-    image, direction = rng.uniform(-1, 1, (2, CHANNELS, *SIZE))
-    pixels = rng.integers(4, np.array(SIZE) - 5, (POINTS, 2)) + rng.uniform(0.15, 0.35, (POINTS, 2))
+    size = sampler.sizes.image
+    image, direction = rng.uniform(-1, 1, (2, CHANNELS, *size))
+    shape = (prod(sampler.grid(size)), len(size))
+    pixels = rng.integers(4, np.array(size) - 5, shape) + rng.uniform(0.15, 0.35, shape)
 
     def total(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        values = sampler.mixing @ sampler(image, convention.from_pixels(pixels, SIZE))
+        values = sampler.mixing @ sampler(image, convention.from_pixels(pixels, size))
         return values[: sampler.channels].sum(axis=0)
 
-    slopes = np.zeros((POINTS, 2))
-    for step in np.eye(2) / 16:
-        move = convention.from_pixels(pixels + step, SIZE) - convention.from_pixels(pixels - step, SIZE)
+    slopes = np.zeros(shape)
+    for step in np.eye(len(size)) / 16:
+        move = convention.from_pixels(pixels + step, size) - convention.from_pixels(pixels - step, size)
         slopes += (
             (total(image, pixels + step) - total(image, pixels - step))[:, None]
             * move
@@ -100,10 +113,14 @@ def gradient_flow(sampler: Sampler, convention: Convention, rng: np.random.Gener
         )
     change = (total(image + direction, pixels) - total(image, pixels)).sum()
 
+    if sampler.flow:
+        slopes = sampler.flow.from_steps(slopes * sampler.flow.pixels_per_unit(size) ** 2, size)
+
     call, wanted = (
-        sampler.call(image, convention.from_pixels(pixels, SIZE)),
-        sampler.call(direction, slopes).args,
+        sampler.call(image, convention.from_pixels(pixels, size)),
+        sampler.arrange(direction, slopes),
     )
+    second = call.wrt[1]
     first, *others = sampler.adapter.run(sampler.function, call)
     try:
         cotangents = [
@@ -117,13 +134,10 @@ def gradient_flow(sampler: Sampler, convention: Convention, rng: np.random.Gener
     except Exception:
         return dict.fromkeys(call.wrt, "none")
     right = {
-        "image": abs(np.sum(found["image"] * wanted["image"]) - change) < 1e-3 * np.sqrt(POINTS),
-        "coordinates": np.abs(found["coordinates"] - wanted["coordinates"]).mean()
-        <= 0.05 * np.abs(slopes).mean(),
+        "image": abs(np.sum(found["image"] * wanted["image"]) - change) < 1e-3 * np.sqrt(len(pixels)),
+        second: np.abs(found[second] - wanted[second]).mean() <= 0.05 * np.abs(slopes).mean(),
     }
     states = {
         name: "none" if not found[name].any() else "right" if right[name] else "wrong" for name in call.wrt
     }
-    return (
-        {**states, "coordinates": "zero"} if not slopes.any() and states["coordinates"] == "none" else states
-    )
+    return {**states, second: "zero"} if not slopes.any() and states[second] == "none" else states

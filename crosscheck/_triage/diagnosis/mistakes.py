@@ -15,11 +15,28 @@ _TRANSPOSE = "That is a transpose, which square symmetric inputs hide."
 _ONE_PIXEL = "That is one pixel's shift outside the image."
 
 
+def place(pixel: np.ndarray) -> str:
+    names = ("depth", "row", "column")[-len(pixel) :]
+    return ", ".join(f"{name} {position:.7g}" for name, position in zip(names, pixel, strict=True))
+
+
 def name_mistakes(diagnosis: Diagnosis, convention: Convention, loses_last_pixel: bool) -> Diagnosis:
     units, edge = convention.units, convention.edge
+    subject = "With c the pixel plus its flow, it reads" if convention.flow else "Coordinate c falls on"
     diagnosis = diagnosis.noting(
-        units.note and f"{units.note} Coordinate c falls on pixel {units.formula}.", mistake=units.mistake
+        units.note and f"{units.note} {subject} pixel {units.formula}.", mistake=units.mistake
     )
+    if convention.flow:
+        diagnosis = diagnosis.noting(convention.flow.units.note)
+        if len(set(convention.flow.signs)) > 1:
+            diagnosis = diagnosis.noting(f"In array order, the flow's signs are {convention.flow.signs}.")
+    if convention.indexing is None:
+        axes = ", ".join(("depth", "row", "col")[axis] for axis in np.argsort(convention.components))
+        diagnosis = diagnosis.noting(
+            f"Its components are ({axes}), which is neither array order nor its reverse. "
+            'meshgrid without indexing="ij" exchanges the first two.',
+            mistake=_EXCHANGED_AXES,
+        )
     if convention.mode == "nearest" and units.formula == "c - 0.5":
         diagnosis = diagnosis.noting("For nearest, that is what floor in place of rounding does.")
     if loses_last_pixel:
@@ -41,7 +58,7 @@ def name_mistakes(diagnosis: Diagnosis, convention: Convention, loses_last_pixel
         if state == "none":
             effect = (
                 "a box or a warp that feeds them never trains"
-                if name != "image"
+                if name == "coordinates"
                 else "its source never trains"
             )
             diagnosis = diagnosis.noting(
@@ -54,7 +71,7 @@ def name_mistakes(diagnosis: Diagnosis, convention: Convention, loses_last_pixel
             )
 
     # Without the intended convention these are only suspicions, raised where PyTorch's is nearly followed.
-    if units.kind == "normalized":
+    if units.kind == "normalized" and not convention.flow:
         usual, other = ("mirror", "reflect") if units.align_corners else ("reflect", "mirror")
         if edge.padding == other:
             claim = f"with align_corners={units.align_corners} its reflection is {usual}, not {other}"
@@ -62,7 +79,7 @@ def name_mistakes(diagnosis: Diagnosis, convention: Convention, loses_last_pixel
                 f"If grid_sample was meant, reflect and mirror are exchanged: {claim}. {_ONE_PIXEL}",
                 mistake=_EXCHANGED_FOLDS,
             )
-        if not convention.xy:
+        if convention.indexing == "ij":
             claim = "(x, y) and (row, col) are exchanged: its grid is x first"
             diagnosis = diagnosis.noting(
                 f"If grid_sample was meant, {claim}. {_TRANSPOSE}", mistake=_EXCHANGED_AXES
@@ -108,6 +125,11 @@ def contrast(diagnosis: Diagnosis, wanted: Mapping[str, Any]) -> Diagnosis:
         if field == "indexing":
             diagnosis = diagnosis.noting(
                 f"(x, y) and (row, col) are exchanged. {_TRANSPOSE}", mistake=_EXCHANGED_AXES
+            )
+        elif field == "sign":
+            diagnosis = diagnosis.noting(
+                "The flow is subtracted, where warp adds it: out[p] = image[p + flow[p]].",
+                mistake="flow with the wrong sign",
             )
         elif {found, value} == {"reflect", "mirror"}:
             diagnosis = diagnosis.noting(

@@ -1,7 +1,5 @@
 """Names a resizer's rule. Resizing an identity matrix along its rows gives the rule's own matrix."""
 
-import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,6 +13,8 @@ from crosscheck._core.errors import CrashError, HangError, UsageError, summarize
 from crosscheck._core.loading import name_of
 from crosscheck._frameworks.base import Adapter
 from crosscheck._report.diagnosis import Diagnosis
+from crosscheck._triage.diagnosis import layouts
+from crosscheck._triage.diagnosis.attempts import WrongResult, first_working
 from gridtruth import resizing
 from gridtruth.options import SPLINES
 from gridtruth.resizing import Rule
@@ -33,7 +33,7 @@ _TRIALS = (
 _INEXACT_TIES = ((14, 46), (2, 47), (26, 22), (2, 41), (2, 7), (2, 98), (14, 23), (6, 21), (14, 25))
 _TOLERANCE = 2e-5  # Float32 positions of up to 47 are off by a few millionths.
 _CHANNELS = 3
-_LAYOUTS = ("({})", "(N, C, {})", "(N, {}, C)", "(C, {})", "({}, C)")
+_FIRST = ((11, 7, 5), (6, 13, 4))  # The sizes with which the layout is found.
 _DEFAULTS = {
     "mode": "linear",
     "align": "half_pixel",
@@ -64,19 +64,25 @@ class Resizer:
     function: Callable
     adapter: Adapter
     ndim: int
-    layout: str
+    layout: layouts.Layout
     reverses_size: bool
     dtype: str
 
     @property
     def channels_last(self) -> bool:
-        return self.layout.endswith("C)")
+        return self.layout.channels == -1
+
+    @property
+    def image_layout(self) -> str:
+        return self.layout.name("C", "DHW"[-self.ndim :])
+
+    def __str__(self) -> str:
+        image, size = self.arranged(np.empty(_FIRST[0][: self.ndim])), _FIRST[1][: self.ndim]
+        size = size[::-1] if self.reverses_size else size
+        return f"a {self.dtype} image {self.image_layout} = {image.shape} and {size}"
 
     def arranged(self, plane: np.ndarray) -> np.ndarray:
-        if "C" not in self.layout:
-            return plane
-        image = np.stack([plane] * _CHANNELS, -1 if self.channels_last else 0)
-        return image[None] if "N" in self.layout else image
+        return self.layout.arrange(np.stack([plane] * _CHANNELS))
 
     def __call__(self, plane: np.ndarray, size: Shape) -> np.ndarray:
         image = np.ascontiguousarray(self.arranged(plane), self.dtype)
@@ -85,8 +91,8 @@ class Resizer:
         )
         shapes, expected = [result.shape for result in results], self.arranged(np.empty(size)).shape
         if shapes != [expected]:
-            raise UsageError(
-                f"a result of shape {expected} was expected; got {', '.join(map(str, shapes)) or 'none'}"
+            raise WrongResult(
+                f"it returns the wrong shape: {', '.join(map(str, shapes)) or 'no array'}, not {expected}"
             )
         result = results[0].astype(np.float64).reshape(-1, *size, _CHANNELS if self.channels_last else 1)
         return np.nan_to_num(result[0, ..., 0], nan=1e9, posinf=1e9, neginf=-1e9)
@@ -97,22 +103,16 @@ class Resizer:
         return self(identity, (m, n, *depth)).reshape(m, n, -1)[..., 0]
 
 
-def find_resizer(function: Callable, adapter: Adapter) -> Resizer:
-    complaints: Counter[str] = Counter()
-    for dtype, ndim, layout, reverses in product(("float32", "float64"), (2, 3), _LAYOUTS, (False, True)):
-        resizer = Resizer(function, adapter, ndim, layout, reverses, dtype)
-        try:
-            resizer(np.zeros((11, 7, 5)[:ndim]), (6, 13, 4)[:ndim])
-        except (CrashError, HangError):
-            raise
-        except Exception as error:
-            complaints[summarize(error)] += 1
-        else:
-            return resizer
-    layouts = ", ".join(layout.format("H, W") for layout in _LAYOUTS)
-    raise UsageError(
-        f"{name_of(function)} must be fn(image, size), for a floating image {layouts} or their like in 3D; "
-        f"it worked with none of them. Most often: {complaints.most_common(1)[0][0]}"
+def find_resizer(function: Callable, adapter: Adapter, only: int | None) -> Resizer:
+    ways = product(("float32", "float64"), (2, 3), layouts.IMAGES, (False, True))
+    return first_working(
+        (
+            Resizer(function, adapter, ndim, layout, reverses, dtype)
+            for dtype, ndim, layout, reverses in ways
+            if only in (None, ndim)
+        ),
+        lambda resizer: resizer(np.zeros(_FIRST[0][: resizer.ndim]), _FIRST[1][: resizer.ndim]),
+        f"{name_of(function)} must be fn(image, size), but takes no usual layout of a floating image.",
     )
 
 
@@ -156,11 +156,8 @@ def _resized(rule: Rule, plane: np.ndarray, size: Shape) -> np.ndarray:
     return plane
 
 
-def diagnose_resizer(function: Callable, adapter: Adapter, seed: int) -> Diagnosis:
-    rng = np.random.default_rng(seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the layouts that it does not take
-        resizer = find_resizer(function, adapter)
+def diagnose_resizer(function: Callable, adapter: Adapter, seed: int, ndim: int | None) -> Diagnosis:
+    rng, resizer = np.random.default_rng(seed), find_resizer(function, adapter, ndim)
     ndim = resizer.ndim
     try:
         seen = {pair: resizer.matrix(*pair) for pair in _PAIRS}
@@ -202,7 +199,7 @@ def diagnose_resizer(function: Callable, adapter: Adapter, seed: int) -> Diagnos
         units="pixel",
         align_corners=None,
         matches=error <= _TOLERANCE,
-        image_layout=resizer.layout.format("H, W" if ndim == 2 else "D, H, W"),
+        image_layout=resizer.image_layout,
         equivalent=f"resize(image, {', '.join([order, *given])})",
         error=error,
         device=adapter.device,

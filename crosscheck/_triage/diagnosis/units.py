@@ -1,22 +1,23 @@
-"""The ways in which a coordinate becomes a pixel position, right and wrong."""
+"""The ways in which a coordinate, or a flow, becomes a pixel position, right and wrong."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
 class Units(NamedTuple):
     formula: str  # the pixel position of coordinate `c` on an axis of length `n`
-    convert: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    convert: Callable[[Any, np.ndarray], np.ndarray]
     kind: str = "other"
     align_corners: bool | None = None
     mistake: str | None = None
     note: str = ""
 
     def invert(self, pixels: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        origin = self.convert(np.zeros(2), lengths)
-        return (pixels - origin) / (self.convert(np.ones(2), lengths) - origin)
+        origin = self.convert(np.zeros(len(lengths)), lengths)
+        return (pixels - origin) / (self.convert(np.ones(len(lengths)), lengths) - origin)
 
 
 _SHIFT = "A half-pixel shift: the centre of pixel i is not at i."
@@ -36,17 +37,17 @@ _USUAL = (
 )
 
 
-def _upside_down(units: Units) -> Units:
+def _upside_down(units: Units, ndim: int) -> Units:
+    rows = [int(axis == ndim - 2) for axis in range(ndim)]
+    signs = [1 - 2 * row for row in rows]
     return Units(
-        f"({units.formula}) * array([-1, 1]) + (n - 1) * array([1, 0])",
-        lambda c, n: units.convert(c, n) * [-1, 1] + (n - 1) * [1, 0],
+        f"({units.formula}) * array({signs}) + (n - 1) * array({rows})",
+        lambda c, n: units.convert(c, n) * signs + (n - 1) * rows,
         note="y points up, as in OpenGL: the rows count from the bottom.",
     )
 
 
-KNOWN = (
-    *_USUAL,
-    *map(_upside_down, _USUAL),
+_UNUSUAL = (
     Units("c - 1", lambda c, n: c - 1, note="Pixels count from 1, as in MATLAB and Julia."),
     Units("c - 0.5", lambda c, n: c - 0.5, mistake="half-pixel shift", note=_SHIFT),
     Units("c + 0.5", lambda c, n: c + 0.5, mistake="half-pixel shift", note=_SHIFT),
@@ -101,6 +102,12 @@ KNOWN = (
 )
 
 
+@cache
+def known(ndim: int) -> tuple[Units, ...]:
+    """The likeliest come first."""
+    return (*_USUAL, *(_upside_down(units, ndim) for units in _USUAL), *_UNUSUAL)
+
+
 def measured(scale: np.ndarray, offset: np.ndarray) -> Units:
     """A conversion that no formula gives, and that holds for the probed size alone."""
     shown = [[float(f"{value:.5g}") for value in np.round(values, 5) + 0.0] for values in (scale, offset)]
@@ -110,3 +117,40 @@ def measured(scale: np.ndarray, offset: np.ndarray) -> Units:
         mistake="unknown units",
         note="The units follow no known formula; the scale and offset were measured on one image size.",
     )
+
+
+# These convert a displacement, so they have no offset.
+OF_FLOWS = (
+    PIXELS,
+    Units("c * (n - 1) / 2", lambda c, n: c * (n - 1) / 2, "normalized", align_corners=True),
+    Units("c * n / 2", lambda c, n: c * n / 2, "normalized", align_corners=False),
+    Units("c * n", lambda c, n: c * n, note="A flow of 1 crosses the image from edge to edge."),
+    Units(
+        "c * (n - 1)", lambda c, n: c * (n - 1), note="A flow of 1 leads from the first pixel to the last."
+    ),
+)
+
+
+def multiples(factors: Sequence[float]) -> Units:
+    """A flow that is multiplied first, as networks do that predict it at another scale."""
+    shown = f"{factors[0]:g}" if len(set(factors)) == 1 else f"array({list(factors)})"
+    return Units(
+        f"c * {shown}", lambda c, n: c * np.array(factors), note=f"A flow of 1 moves by {shown} pixels."
+    )
+
+
+class Flow(NamedTuple):
+    """How a flow becomes steps from each pixel, in pixels and in array order."""
+
+    order: tuple[int, ...]  # the component that moves along each axis
+    signs: tuple[int, ...]
+    units: Units = PIXELS
+
+    def pixels_per_unit(self, size: Sequence[int]) -> np.ndarray:
+        return self.units.convert(np.array(self.signs, float), np.array(size, float))
+
+    def to_steps(self, flow: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        return flow[..., self.order] * self.pixels_per_unit(size)
+
+    def from_steps(self, steps: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        return (steps / self.pixels_per_unit(size))[..., np.argsort(self.order)]

@@ -1,0 +1,1 @@
+"""Finds the convention behind a saved output, where there is no function to probe."""

@@ -1,0 +1,264 @@
+"""The outputs come from PyTorch, SciPy and OpenCV, so the convention that made each is known."""
+
+import json
+import re
+from base64 import b64decode
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from scipy import ndimage
+
+import crosscheck
+from crosscheck import diagnose_arrays
+
+
+def fields(found):
+    return found.mode, found.padding, found.indexing, found.units, found.align_corners
+
+
+def scene(size=(13, 17), points=(9, 11), batch=2, channels=3, reach=1.4):
+    rng = torch.Generator().manual_seed(0)
+    image = torch.rand(batch, channels, *size, generator=rng)
+    return image, reach * (2 * torch.rand(batch, *points, len(size), generator=rng) - 1)
+
+
+def notes(found):
+    return " ".join(found.notes)
+
+
+def pixels(shape=(20, 30), reach=4):
+    rng = np.random.default_rng(0)
+    coords = rng.uniform(-reach, np.array(shape) - 1 + reach, (15, 16, len(shape)))
+    return rng.random(shape), np.moveaxis(coords, -1, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (("bilinear", "zeros", False), ("linear", "zeros")),
+        (("bilinear", "reflection", True), ("linear", "mirror")),
+        (("bicubic", "border", True), ("cubic", "border")),
+        (("nearest", "reflection", False), ("nearest", "reflect")),
+    ],
+)
+def test_grid_sample(options, expected):
+    image, grid = scene()
+    (found,) = diagnose_arrays(image, grid, F.grid_sample(image, grid, *options))
+    assert found.matches and fields(found) == (*expected, "xy", "normalized", options[2])
+    assert found.equivalent.startswith(f'grid_sample(image, coords, mode="{options[0]}"')
+    assert "padding" not in notes(found) and found.error < 1e-4
+
+
+def test_a_volume():
+    image, grid = scene((5, 6, 7), (4, 3, 8))
+    (found,) = diagnose_arrays(image, grid, F.grid_sample(image, grid, "bilinear", "border", True))
+    assert (
+        found.matches and found.ndim == 3 and fields(found) == ("linear", "border", "xy", "normalized", True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "expected", "fill"),
+    [
+        ({"order": 1, "mode": "grid-constant", "cval": -2.5}, ("linear", "zeros"), -2.5),
+        ({"order": 0, "mode": "grid-constant", "cval": np.nan}, ("nearest", "zeros"), np.nan),
+        ({"order": 3, "mode": "mirror"}, ("spline3", "mirror"), 0),
+        ({"order": 5, "mode": "grid-wrap"}, ("spline5", "wrap"), 0),
+    ],
+)
+def test_scipy(options, expected, fill):
+    image, coords = pixels()
+    (found,) = diagnose_arrays(image, coords, ndimage.map_coordinates(image, coords, **options))
+    assert found.matches and fields(found) == (*expected, "ij", "pixel", None)
+    np.testing.assert_equal(found.fill, fill)
+
+
+def test_complex_pixels():
+    image, coords = pixels()
+    image = image + 1j * image[::-1]
+    (found,) = diagnose_arrays(image, coords, ndimage.map_coordinates(image, coords, order=1, mode="nearest"))
+    assert found.matches and fields(found) == ("linear", "border", "ij", "pixel", None)
+
+
+def test_opencv_on_bytes_with_a_fill_for_each_channel():
+    cv2 = pytest.importorskip("cv2")
+    image = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+    coords = np.ascontiguousarray(pixels()[1][::-1].transpose(1, 2, 0), np.float32)
+    output = cv2.remap(image, coords, None, cv2.INTER_LINEAR, borderValue=(10, 20, 250))
+    (found,) = diagnose_arrays(image, coords, output)
+    assert fields(found) == ("linear", "zeros", "xy", "pixel", None) and found.output_layout == "(h, w, C)"
+    assert "(10.0, 20.0, 250.0)" in notes(found) and "whole numbers" in notes(found)
+    assert "departs" not in notes(found)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision(dtype):
+    image, grid = (array.to(dtype) for array in scene())
+    output = F.grid_sample(image.float(), grid.float(), "bicubic", "zeros", False).to(dtype)
+    (found,) = diagnose_arrays(image, grid, output)
+    assert found.matches and fields(found) == ("cubic", "zeros", "xy", "normalized", False)
+
+
+@pytest.mark.parametrize(("sign", "corners"), [(1, True), (-1, True), (1, False)])
+def test_a_flow(sign, corners):
+    image, flow = scene(points=(13, 17), reach=3)
+    base = torch.stack(torch.meshgrid(torch.arange(17), torch.arange(13), indexing="xy"), -1)
+    grid = 2 * (base + sign * flow) / torch.tensor([16, 12]) - 1
+    (found,) = diagnose_arrays(image, flow.movedim(-1, 1), F.grid_sample(image, grid, align_corners=corners))
+    assert (found.kind, found.sign, found.indexing, found.points_layout) == (
+        "flow",
+        sign,
+        "xy",
+        "(N, 2, H, W)",
+    )
+    assert found.mistakes == ["corner-aligned grid with align_corners=False"] * (not corners)
+    assert found.matches == corners
+
+
+def test_values_tell_layouts_apart_where_shapes_cannot():
+    image, grid = scene((3, 3), (3, 3), batch=3)
+    output = F.grid_sample(image, grid, align_corners=True)
+    (found,) = diagnose_arrays(image.movedim(1, -1), grid, output)
+    assert found.matches and (found.image_layout, found.output_layout) == ("(N, H, W, C)", "(N, C, h, w)")
+
+
+def test_one_point_outside_among_thousands_settles_the_padding():
+    image, grid = scene(points=(80, 90), reach=0.9)
+    output = F.grid_sample(image, grid, "bilinear", "border", True)
+    assert "No point lies outside the image, so the data cannot settle the padding" in notes(
+        diagnose_arrays(image, grid, output)[0]
+    )
+    grid[1, 70, 3, 0] = 1.7
+    (found,) = diagnose_arrays(image, grid, F.grid_sample(image, grid, "bilinear", "border", True))
+    assert found.matches and found.padding == "border" and not found.notes
+
+
+def test_whole_coordinates_cannot_settle_the_kernel():
+    image, coords = pixels(reach=0)
+    rows, columns = coords.astype(int)
+    (found,) = diagnose_arrays(image, coords.astype(int), image[rows, columns])
+    assert found.matches and "cannot settle the kernel: nearest, cubic" in notes(found)
+
+
+def test_a_change_of_the_values_does_not_hide_the_convention():
+    image, grid = scene()
+    output = 2 * F.grid_sample(image, grid, "bilinear", "border", True).flip(1) - 1
+    (found,) = diagnose_arrays(image, grid, output)
+    assert not found.matches and fields(found) == ("linear", "border", "xy", "normalized", True)
+    assert "order (2, 1, 0) and multiplies the values by 2 and adds -1" in notes(found)
+
+
+def test_one_wrong_value_is_found():
+    image, grid = scene(points=(60, 70), channels=9)
+    output = F.grid_sample(image, grid, align_corners=False)
+    output[1, 7, 41, 5] += 1e-3
+    found = diagnose_arrays(image, grid, output)
+    assert not found.passed and fields(found[0]) == ("linear", "zeros", "xy", "normalized", False)
+    worst = found.differences[0].worst
+    assert sum(found.differences[0].counts.values()) == 1
+    assert (worst.item, worst.channel, worst.index) == (1, 7, (41, 5)) and worst.gap == pytest.approx(
+        1e-3, 0.01
+    )
+
+
+def test_noise_matches_nothing():
+    image, grid = scene()
+    found = diagnose_arrays(image, grid, torch.rand(2, 3, 9, 11))
+    assert not found[0].matches and "departs from that at 198 of 198 points" in notes(found[0])
+
+
+def test_each_kind_of_difference_is_counted():
+    image, coords = pixels(reach=-1)
+    coords[:, 0, :3] = [[-0.25, 19.4, 5.5], [3, 3, 29.1]]
+    coords[:, 1, :2] = [[-3, 8], [3, 29.75]]
+    coords[0, 2, 0] = np.nan
+    first, second = (
+        ndimage.map_coordinates(image, coords, order=1, mode=m) for m in ("grid-constant", "nearest")
+    )
+    first[2, 0], second[2, 0] = np.nan, 0
+    second[5, :4] *= 1 + 1e-7
+    found = diagnose_arrays(image, coords, first, second)
+    assert [(one.matches, one.padding) for one in found] == [(True, "zeros"), (True, "border")]
+    (differences,) = found.differences
+    assert differences.counts == {
+        "edges": 3,
+        "outside": 2,
+        "non-finite": 1,
+        "rounding": 4,
+        "ties": 0,
+        "inside": 0,
+    }
+    assert differences.conventions == ["padding: zeros, fill 0, against border"]
+    for text, value in zip(differences.explanations.values(), differences.worst.values, strict=True):
+        assert float(re.search(r"sample returns (.*)", text)[1]) == pytest.approx(value, abs=1e-6)
+    assert "There it gives nan" in notes(found[0]) and "There it gives 0" in notes(found[1])
+
+
+def test_ties():
+    image, grid = scene((17, 17), batch=1, channels=1, reach=0.9)
+    grid[0, 0, :4, 0] = torch.tensor([2.5, 3.5, 4.5, 5.5]) / 8 - 1
+    coords = (grid[0].double().flip(-1).movedim(-1, 0) + 1) * 8
+    scipy = ndimage.map_coordinates(image[0, 0], coords, order=0)
+    found = diagnose_arrays(image, grid, F.grid_sample(image, grid, "nearest", "zeros", True), scipy)
+    assert [one.ties for one in found] == ["to even", "up"]
+    (differences,) = found.differences
+    assert {name: tally.count for name, tally in differences.kinds.items()} == {"ties": 2}
+    for text, value in zip(differences.explanations.values(), differences.worst.values, strict=True):
+        assert float(re.search(r"sample returns (.*)", text)[1]) == pytest.approx(value, abs=1e-6)
+
+
+def test_float32_against_float64_is_rounding_in_any_layout():
+    image, grid = scene((300, 400), (50, 60), batch=1)
+    single, double = (
+        F.grid_sample(image.to(t), grid.to(t), align_corners=False) for t in (torch.float32, torch.float64)
+    )
+    found = diagnose_arrays(image.requires_grad_(), grid, single, double[0].movedim(0, -1))
+    assert found.passed and list(found.differences[0].kinds) == ["rounding"]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "words"),
+    [
+        ([(1, 3, 8, 9), (1, 4, 5, 2)], "at least one output"),
+        ([(1, 3, 8, 9), (1, 4, 5, 2), (1, 3, 5, 4)], r"has the shape \(1, 3, 5, 4\).*give \(1, 3, 4, 5\)"),
+        ([(1, 4, 5, 2), (1, 6, 8, 9), (1, 6, 4, 5)], "no usual layout.*exchanged"),
+        ([(1, 3, 8, 9), (1, 0, 5, 2), (1, 3, 0, 5)], "coords is empty"),
+    ],
+)
+def test_shapes_that_do_not_belong_together(shapes, words):
+    with pytest.raises(crosscheck.UsageError, match=words):
+        diagnose_arrays(*map(np.zeros, shapes))
+
+
+def test_the_command(command):
+    image, grid = scene(batch=1)
+    zeros, border = (F.grid_sample(image, grid, "bilinear", name, True) for name in ("zeros", "border"))
+    torch.save({"image": image, "grid": grid}, "in.pt")
+    np.savez("out.npz", **{"<b>a": zeros, "b": border})
+    inputs = ("diagnose", "--image", "in.pt:image", "--coords", "in.pt:grid", "--output")
+    assert command(*inputs, "out.npz:b").code == 0
+
+    finished = command(
+        *inputs, "out.npz:<b>a", "--output", "out.npz:b", "--report", "a.html", "--json", "a.json"
+    )
+    assert finished.code == 1 and "padding: zeros, fill 0, against border" in finished.out
+    kinds = json.loads(Path("a.json").read_text())["differences"][0]["kinds"]
+    differs = (zeros != border).any(1)[0].numpy()
+    assert kinds["edges"]["count"] + kinds["outside"]["count"] == differs.sum()
+    page = Path("a.html").read_text()
+    drawn = np.array(Image.open(BytesIO(b64decode(re.search(r"base64,([^\"]*)", page)[1]))))
+    assert "<b>" not in page and np.array_equal(drawn.std(axis=-1) > 0, differs)
+
+    for arguments, words in [
+        (["out.npz:c"], "b (1, 3, 9, 11)"),
+        (["out.npz:b", "--json", "out.npz"], "also an input"),
+        (["out.npz:b", "--framework", "torch"], "--framework cannot be used"),
+    ]:
+        finished = command(*inputs, *arguments)
+        assert finished.code == 2 and words in finished.err
+    assert "missing: --coords, --output" in command(*inputs[:3]).err
