@@ -49,6 +49,8 @@ def operand_shape(name: str, value: Any, is_array: Callable[[Any], bool], framew
         return tuple(value.shape)
     if isinstance(value, Real):
         return ()
+    if isinstance(value, complex) and name in dtypes.PIXEL_ARGUMENTS:
+        dtypes.reject_complex(name, value)
     if not isinstance(value, (tuple, list)):
         raise TypeError(
             f"{name} must be an array of {framework}, or plain numbers; got {dtypes.type_name(value)}"

@@ -131,9 +131,19 @@ def map_coordinates_layout(image: Shape, coordinates: Shape) -> Layout:
 
 
 def check_rows(shapes: Sequence[Shape]) -> None:
-    """`coordinates` given as one array per axis."""
-    if len(shapes) == 0 or any(shape != shapes[0] for shape in shapes):
-        raise ValueError(f"coordinates must be one array per axis, all of one shape; got {list(shapes)}")
+    """`coordinates` given as one array per axis, which broadcast against each other."""
+    points: list[int] = []
+    fits = len(shapes) > 0
+    for axis in range(1, max([0, *map(len, shapes)]) + 1):
+        # The framework compares symbolic lengths itself.
+        lengths = [s[-axis] for s in shapes if len(s) >= axis and type(s[-axis]) is int and s[-axis] != 1]
+        fits = fits and all(length == lengths[0] for length in lengths)
+        points.insert(0, lengths[0] if lengths else 1)
+    if not fits:
+        raise ValueError(
+            f"coordinates must be one array per axis, with shapes that broadcast; got {list(shapes)}"
+        )
+    limits.check_elements("coordinates", list(shapes), (len(shapes), *points))
 
 
 def affine_grid_size(theta: Shape, size: Any, channels_last: bool) -> Shape:

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import jax
 from jax import Array
 
+from ref_jax.complex_images import in_parts
+
 try:
     import _gridtruth_cpu as native
 except ImportError as error:
@@ -149,6 +151,8 @@ def in_place_of(oracle: Function) -> Callable[[Callable[..., Array]], Function]:
     """Gives a function the oracle's documentation, and calls the oracle wherever no kernel serves."""
 
     def decorate(fast: Callable[..., Array]) -> Function:
+        fast = in_parts(fast)
+
         @wraps(fast)
         def function(*args: Any, **options: Any) -> Array:
             if _wants_kernels():

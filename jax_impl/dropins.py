@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 import ref_jax
 from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.dropins import grid_sample_spec, map_coordinates_spec
+from gridtruth.spline_fill import check_spline_fill
 from jax_impl._backends import in_place_of
 from jax_impl._frontend.points import check_fill, make_call, read
-from ref_jax.arguments import Fill, as_array, is_array
+from ref_jax.arguments import Fill, as_array, as_coordinates, is_readable
 
 
 @in_place_of(ref_jax.grid_sample)
@@ -25,7 +25,7 @@ def grid_sample(
     *,
     channels_last: bool = False,
 ) -> Array:
-    image, grid = as_array("input", input, dtypes.PIXELS), as_array("grid", grid, dtypes.POSITIONS)
+    image, grid = as_array("input", input, dtypes.IMAGES), as_array("grid", grid, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.grid_sample_layout(image.shape, grid.shape, channels_last)
     corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
@@ -44,12 +44,8 @@ def map_coordinates(
     cval: Fill = 0.0,
     prefilter: bool = True,
 ) -> Array:
-    image = as_array("input", input, dtypes.PIXELS)
-    if isinstance(coordinates, (tuple, list)):
-        rows = [row if is_array(row) else jnp.asarray(row) for row in coordinates]
-        shapes.check_rows([row.shape for row in rows])
-        coordinates = jnp.stack(rows)
-    coordinates = as_array("coordinates", coordinates, dtypes.POSITIONS)
+    image = as_array("input", input, dtypes.IMAGES)
+    coordinates = as_coordinates(coordinates)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
     kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
     spec = map_coordinates_spec(
@@ -57,4 +53,6 @@ def map_coordinates(
     )
     call = make_call(image, coordinates, layout, spec, exact=kernel == "nearest")
     call = call._replace(plan=call.plan._replace(components_first=True))
-    return read(image, coordinates, check_fill("cval", cval, call), None, call)
+    fill = check_fill("cval", cval, call)
+    check_spline_fill("cval", cval, kernel, spec.padding, spec.grown, is_readable)
+    return read(image, coordinates, fill, None, call)

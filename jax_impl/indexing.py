@@ -32,7 +32,7 @@ def crop(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    image, boxes = as_array("image", image, dtypes.PIXELS), as_array("boxes", boxes, dtypes.POSITIONS)
+    image, boxes = as_array("image", image, dtypes.IMAGES), as_array("boxes", boxes, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout, size = rules.crop_layout(image.shape, boxes.shape, size, channels_last)
     ndim, samples = len(size), rules.check_samples(samples, layout, boxes.shape, size)
@@ -75,7 +75,7 @@ def paste(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    canvas, patch = as_array("canvas", canvas, dtypes.PIXELS), as_array("patch", patch, dtypes.PIXELS)
+    canvas, patch = as_array("canvas", canvas, dtypes.IMAGES), as_array("patch", patch, dtypes.PIXELS)
     place, position = array_or_numbers("position", position, dtypes.POSITIONS)
     opacity, alpha = array_or_numbers("alpha", 1.0 if alpha is None else alpha, dtypes.PIXELS)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -111,7 +111,7 @@ def assign(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    canvas, coords = as_array("canvas", canvas, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
+    canvas, coords = as_array("canvas", canvas, dtypes.IMAGES), as_array("coords", coords, dtypes.POSITIONS)
     numbers, values = array_or_numbers("values", values, dtypes.PIXELS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.sample_layout(canvas.shape, coords.shape, channels_last, "canvas")

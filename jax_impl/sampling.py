@@ -16,7 +16,7 @@ from ref_jax.arguments import Fill, as_array, widen
 
 
 def _checked(image: ArrayLike, coords: ArrayLike, channels_last: bool) -> tuple[Array, Array, Layout]:
-    image, coords = as_array("image", image, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
+    image, coords = as_array("image", image, dtypes.IMAGES), as_array("coords", coords, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     return image, coords, shapes.sample_layout(image.shape, coords.shape, channels_last)
 
@@ -67,7 +67,7 @@ def splat(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    values, coords = as_array("values", values, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
+    values, coords = as_array("values", values, dtypes.IMAGES), as_array("coords", coords, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.splat_layout(values.shape, coords.shape, shape, channels_last)
     paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
@@ -84,7 +84,7 @@ def spline_filter(
     padding: str | Sequence[str],
     channels_last: bool = False,
 ) -> Array:
-    image = as_array("image", image, dtypes.PIXELS)
+    image = as_array("image", image, dtypes.IMAGES)
     layout = shapes.filter_layout(image.shape, ndim, options.check_flag("channels_last", channels_last))
     paddings = options.check_filter_rule(mode, padding, len(layout.size))
     instruction_set, filtered = choose_kernels(layout.size, image.shape), widen(image)

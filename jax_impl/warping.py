@@ -33,14 +33,14 @@ def transform(
     indexing: str = "ij",
     channels_last: bool = False,
 ) -> Array:
-    image, matrix = as_array("image", image, dtypes.PIXELS), as_array("matrix", matrix, dtypes.POSITIONS)
+    image, matrix = as_array("image", image, dtypes.IMAGES), as_array("matrix", matrix, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = rules.transform_layout(image.shape, matrix.shape, size, channels_last)
     return sample_points(image, matrix, layout, mode, padding, fill, mask, prefilter, indexing, matrix=True)
 
 
 def _checked(image: ArrayLike, flow: ArrayLike, channels_last: bool) -> tuple[Array, Array, Layout]:
-    image, flow = as_array("image", image, dtypes.PIXELS), as_array("flow", flow, dtypes.POSITIONS)
+    image, flow = as_array("image", image, dtypes.IMAGES), as_array("flow", flow, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     return image, flow, rules.flow_layout(image.shape, flow.shape, channels_last)
 

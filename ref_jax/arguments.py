@@ -14,7 +14,7 @@ from gridtruth.shapes import Layout
 
 FRAMEWORK = "JAX or NumPy"
 
-Fill = ArrayLike | Sequence[float]
+Fill = ArrayLike | Sequence[complex]
 
 
 def is_array(value: Any) -> bool:
@@ -31,6 +31,22 @@ def as_array(name: str, value: Any, accepted: Sequence[str]) -> Array:
         if value.dtype.kind in "iu" and narrowed != value.dtype and (value.astype(narrowed) != value).any():
             raise ValueError(f"{name} holds integers beyond {narrowed}; call within jax.enable_x64(True)")
     return jnp.asarray(value)
+
+
+def as_coordinates(coordinates: Any) -> Array:
+    """The argument of `map_coordinates`, which may be one array per axis."""
+    if isinstance(coordinates, (tuple, list)):
+        rows = [row if is_array(row) else jnp.asarray(row) for row in coordinates]
+        shapes.check_rows([row.shape for row in rows])
+        coordinates = jnp.stack(jnp.broadcast_arrays(*rows))
+    return as_array("coordinates", coordinates, dtypes.POSITIONS)
+
+
+def is_readable(value: Any) -> bool:
+    """Whether this is an array whose values can be read without waiting for an accelerator."""
+    if not isinstance(value, jax.Array) or isinstance(value, jax.core.Tracer):
+        return False
+    return value.is_fully_addressable and all(device.platform == "cpu" for device in value.devices())
 
 
 def as_fill(name: str, fill: Fill, layout: Layout, dtype: str) -> Array:

@@ -10,13 +10,25 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gridtruth import dtypes, limits, options, shapes
-from ref_jax.arguments import Fill, as_array, as_fill, from_batch, is_array, to_batch, widen
+from gridtruth.spline_fill import check_spline_fill
+from ref_jax.arguments import (
+    Fill,
+    as_array,
+    as_coordinates,
+    as_fill,
+    from_batch,
+    is_readable,
+    to_batch,
+    widen,
+)
 from ref_jax.base_grid import base_positions
+from ref_jax.complex_images import in_parts
 from ref_jax.conventions import SCIPY_PADDINGS, scipy_position, torch_position
 from ref_jax.lifting import over_batch, over_points
 from ref_jax.sampling import sample
 
 
+@in_parts
 def grid_sample(
     input: ArrayLike,
     grid: ArrayLike,
@@ -32,7 +44,7 @@ def grid_sample(
     order in both modes, mixes types, and lets either batch be 1.
 
     Args:
-        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, complex numbers, integers or bools.
         grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
             `(x, y[, z])`, where x runs along `W`. Floats or integers.
         mode: `"bilinear"`, `"nearest"` or `"bicubic"`, for images and volumes alike.
@@ -53,7 +65,7 @@ def grid_sample(
         >>> ref_jax.grid_sample(image, grid, align_corners=True).tolist()
         [[[[1.5, 1.0]]]]
     """
-    image, grid = as_array("input", input, dtypes.PIXELS), as_array("grid", grid, dtypes.POSITIONS)
+    image, grid = as_array("input", input, dtypes.IMAGES), as_array("grid", grid, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.grid_sample_layout(image.shape, grid.shape, channels_last)
     corners = options.check_grid_sample_options(mode, padding_mode, align_corners)
@@ -105,6 +117,7 @@ def affine_grid(
     return jax.vmap(transform)(matrices).astype(theta.dtype)
 
 
+@in_parts
 def map_coordinates(
     input: ArrayLike,
     coordinates: ArrayLike | Sequence[Any],
@@ -119,8 +132,9 @@ def map_coordinates(
     what JAX's function calls `"constant"` and `"wrap"` are `"grid-constant"` and `"grid-wrap"`.
 
     Args:
-        input: `(*S)`: floats, integers or bools. All `D` axes are spatial.
-        coordinates: `(D, *P)` floats or integers, or a sequence of one `(*P)` array per axis.
+        input: `(*S)`: floats, complex numbers, integers or bools. All `D` axes are spatial.
+        coordinates: `(D, *P)` floats or integers, or a sequence of one array per axis. These broadcast to
+            `(*P)`.
         order: The spline's degree, from 0 (nearest) and 1 (linear) to 5.
         mode: How the array goes on beyond its edges: `"constant"`, `"grid-constant"`, `"nearest"`,
             `"reflect"`, `"grid-mirror"`, `"mirror"`, `"wrap"` or `"grid-wrap"`.
@@ -139,19 +153,17 @@ def map_coordinates(
         >>> ref_jax.map_coordinates(image, [rows, cols], order=1).tolist()
         [3.0, 4.5]
     """
-    image = as_array("input", input, dtypes.PIXELS)
-    if isinstance(coordinates, (tuple, list)):
-        rows = [row if is_array(row) else jnp.asarray(row) for row in coordinates]
-        shapes.check_rows([row.shape for row in rows])
-        coordinates = jnp.stack(rows)
-    coordinates = as_array("coordinates", coordinates, dtypes.POSITIONS)
+    image = as_array("input", input, dtypes.IMAGES)
+    coordinates = as_coordinates(coordinates)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
     kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
     limits.check_linear_axes("coordinates", kernel, image.ndim, "JAX")
     coords = widen(jnp.moveaxis(coordinates, 0, -1), image)
     result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, kernel == "nearest")
     fill = as_fill("cval", cval, layout, coords.dtype.name if result in dtypes.FLOATS else result)[0]
-    return _map_coordinates(image, coords, fill, kernel, mode, options.check_flag("prefilter", prefilter))
+    prefilter = options.check_flag("prefilter", prefilter)
+    check_spline_fill("cval", cval, kernel, [SCIPY_PADDINGS[mode]], prefilter, is_readable)
+    return _map_coordinates(image, coords, fill, kernel, mode, prefilter)
 
 
 @partial(jax.jit, static_argnames=["kernel", "mode", "prefilter"])

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
 from ref_jax.arguments import Fill, as_array, from_batch, to_batch
+from ref_jax.complex_images import in_parts
 from ref_jax.division import exact_quotient
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_batch, over_points
@@ -26,6 +27,7 @@ def cell_point(box: Array, index: Array, counts: tuple[int, ...]) -> Array:
     return low + (index + 0.5) * step - 0.5
 
 
+@in_parts
 def crop(
     image: ArrayLike,
     boxes: ArrayLike,
@@ -44,7 +46,8 @@ def crop(
     one repeats one value.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         boxes: The low corner, then the high one, as floats or integers, where pixel `i` spans `[i, i + 1)`:
             `(2D,)` or `(K, 2D)`, or for a batch of images `(N or 1, K, 2D)`.
         size: The spatial shape of each crop: `D` integers, in array order.
@@ -70,7 +73,7 @@ def crop(
         >>> ref_jax.crop(image, box, (2, 2)).tolist()
         [[0.5, 1.5], [4.5, 5.5]]
     """
-    image, boxes = as_array("image", image, dtypes.PIXELS), as_array("boxes", boxes, dtypes.POSITIONS)
+    image, boxes = as_array("image", image, dtypes.IMAGES), as_array("boxes", boxes, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout, size = rules.crop_layout(image.shape, boxes.shape, size, channels_last)
     ndim, samples = len(size), rules.check_samples(samples, layout, boxes.shape, size)
@@ -102,6 +105,7 @@ def blank(pixels: Array, unseen: Array) -> Array:
     return jnp.where(unseen & ~jnp.isfinite(pixels), 0, pixels)
 
 
+@in_parts
 def paste(
     canvas: ArrayLike,
     patch: ArrayLike,
@@ -116,7 +120,8 @@ def paste(
     The result is differentiable with respect to all four arrays. What overhangs the canvas is dropped.
 
     Args:
-        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D`
+            spatial axes `S`.
         patch: Like the canvas, with any spatial shape. The batch or the channels may share one.
         position: Where the patch's low corner goes, in pixels: `(D,)` or `(N, D)` floats or integers, or a
             tuple of numbers and scalar arrays.
@@ -135,7 +140,7 @@ def paste(
         >>> ref_jax.paste(jnp.zeros(4), jnp.array([4.0, 8.0]), (0.25,)).tolist()
         [3.0, 7.0, 2.0, 0.0]
     """
-    canvas, patch = as_array("canvas", canvas, dtypes.PIXELS), as_array("patch", patch, dtypes.PIXELS)
+    canvas, patch = as_array("canvas", canvas, dtypes.IMAGES), as_array("patch", patch, dtypes.PIXELS)
     place, position = array_or_numbers("position", position, dtypes.POSITIONS)
     opacity, alpha = array_or_numbers("alpha", 1.0 if alpha is None else alpha, dtypes.PIXELS)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -163,6 +168,7 @@ def paste(
     return from_batch(pasted, onto).astype(result)
 
 
+@in_parts
 def assign(
     canvas: ArrayLike,
     coords: ArrayLike,
@@ -177,7 +183,8 @@ def assign(
     are dropped. The result is differentiable with respect to all three arrays.
 
     Args:
-        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D`
+            spatial axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         values: What `sample(canvas, coords)` would return, or a number or array that broadcasts to it.
@@ -195,7 +202,7 @@ def assign(
         >>> ref_jax.assign(jnp.full((5,), 10.0), coords, values).tolist()
         [4.0, 8.0, 10.0, 5.0, 10.0]
     """
-    canvas, coords = as_array("canvas", canvas, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
+    canvas, coords = as_array("canvas", canvas, dtypes.IMAGES), as_array("coords", coords, dtypes.POSITIONS)
     numbers, values = array_or_numbers("values", values, dtypes.PIXELS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.sample_layout(canvas.shape, coords.shape, channels_last, "canvas")

@@ -13,6 +13,7 @@ from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from ref_jax import non_finite
 from ref_jax.arguments import Fill, as_array, widen
+from ref_jax.complex_images import in_parts
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_points
 from ref_jax.sampling import sample
@@ -35,6 +36,7 @@ def _map_grid(matrices: Array, grid: Array) -> Array:
     return jax.vmap(lambda matrix: over_points(partial(map_point, matrix), grid))(matrices)
 
 
+@in_parts
 def transform(
     image: ArrayLike,
     matrix: ArrayLike,
@@ -55,7 +57,8 @@ def transform(
     with respect to the matrix too.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         matrix: Floats or integers: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose
             last row gives the divisor of each position. With a leading `N`, each image of a batch has its
             own.
@@ -89,7 +92,7 @@ def transform(
         >>> ref_jax.transform(image, matrix, (2, 2)).tolist()
         [[0.5, 1.5], [4.5, 5.5]]
     """
-    image, matrix = as_array("image", image, dtypes.PIXELS), as_array("matrix", matrix, dtypes.POSITIONS)
+    image, matrix = as_array("image", image, dtypes.IMAGES), as_array("matrix", matrix, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = rules.transform_layout(image.shape, matrix.shape, size, channels_last)
     options.check_rule(mode, padding, len(layout.size))

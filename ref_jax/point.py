@@ -16,6 +16,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from ref_jax import non_finite
+from ref_jax.complex_images import in_parts
 from ref_jax.kernels import KERNELS, Kernel
 from ref_jax.padding import Axis, as_number, fold, is_fill
 from ref_jax.position import Position
@@ -26,6 +27,7 @@ Index = Sequence[Array | int]  # A whole position, with one component per axis.
 Extended = Callable[[Index], Array]  # An image without end: the pixel at any whole position.
 
 
+@in_parts
 def interpolate(
     kernel: Kernel, extended: Extended, point: Sequence[Position], times: Callable = jnp.multiply
 ) -> Array:

@@ -15,9 +15,11 @@ from gridtruth.shapes import Layout
 from ref_jax import splines
 from ref_jax.arguments import as_array, from_batch, to_batch
 from ref_jax.bands import Band, band
+from ref_jax.complex_images import in_parts
 from ref_jax.sharding import whole_along
 
 
+@in_parts
 def resize(
     image: ArrayLike,
     size: Sequence[int],
@@ -39,8 +41,8 @@ def resize(
     Under `jax.jit`, every argument but the first must be static.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with one spatial axis per length
-            of `size`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with one spatial
+            axis per length of `size`.
         size: The spatial shape of the result.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` (Keys, -0.75), `"catmull_rom"` (Keys, -0.5),
             `"lanczos3"` to `"lanczos5"`, `"spline2"` to `"spline5"`, or `"area"`, the exact overlap.
@@ -69,7 +71,7 @@ def resize(
         >>> ref_jax.resize(line, (5,), align="corners").tolist()
         [0.0, 2.0, 4.0, 6.0, 8.0]
     """
-    image = as_array("image", image, dtypes.PIXELS)
+    image = as_array("image", image, dtypes.IMAGES)
     return _resize(
         image,
         check_resize(
@@ -87,6 +89,7 @@ def resize(
     )
 
 
+@in_parts
 def interpolate(
     input: ArrayLike,
     size: int | Sequence[int] | None = None,
@@ -106,7 +109,7 @@ def interpolate(
     Under `jax.jit`, every argument but the first must be static.
 
     Args:
-        input: `(N, C, *S)`: floats, integers or bools, with 1 to 3 spatial axes `S`.
+        input: `(N, C, *S)`: floats, complex numbers, integers or bools, with 1 to 3 spatial axes `S`.
         size: The spatial shape of the result, or one length for every axis.
         scale_factor: In place of `size`: a number, or one per axis, that multiplies the lengths. The products
             are rounded down.
@@ -134,7 +137,7 @@ def interpolate(
         >>> ref_jax.interpolate(lines, scale_factor=2, mode="linear").tolist()
         [[[0.0, 1.0, 3.0, 4.0]]]
     """
-    input = as_array("input", input, dtypes.PIXELS)
+    input = as_array("input", input, dtypes.IMAGES)
     return _resize(
         input,
         check_interpolate(

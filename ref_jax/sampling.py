@@ -9,8 +9,10 @@ from jax.typing import ArrayLike
 
 from gridtruth import dtypes, limits, options, shapes
 from gridtruth.shapes import Layout
+from gridtruth.spline_fill import check_spline_fill
 from ref_jax import lifting, splines
-from ref_jax.arguments import Fill, as_array, as_fill, as_positions, from_batch, to_batch, widen
+from ref_jax.arguments import Fill, as_array, as_fill, as_positions, from_batch, is_readable, to_batch, widen
+from ref_jax.complex_images import in_parts
 from ref_jax.point import Sampler
 
 
@@ -26,6 +28,7 @@ class Taps(NamedTuple):
     weights: Array
 
 
+@in_parts
 def sample(
     image: ArrayLike,
     coords: ArrayLike,
@@ -47,7 +50,8 @@ def sample(
     Under `jax.jit`, the options other than `fill` and `mask` must be static.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
@@ -84,6 +88,7 @@ def sample(
     )
 
 
+@in_parts
 def spatial_gradient(
     image: ArrayLike,
     coords: ArrayLike,
@@ -102,7 +107,8 @@ def spatial_gradient(
     result is differentiable in turn. At a kink it is the right-hand derivative.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
@@ -145,7 +151,7 @@ def _sample(
     *,
     gradient: bool,
 ) -> Array:
-    image, coords = as_array("image", image, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
+    image, coords = as_array("image", image, dtypes.IMAGES), as_array("coords", coords, dtypes.POSITIONS)
     layout = shapes.sample_layout(
         image.shape, coords.shape, options.check_flag("channels_last", channels_last)
     )
@@ -154,6 +160,7 @@ def _sample(
     result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, mode == "nearest" and not gradient)
     compute = dtypes.compute_dtype(image.dtype.name, coords.dtype.name)
     fills = as_fill("fill", fill, layout, compute if result in dtypes.FLOATS else result)
+    check_spline_fill("fill", fill, mode, paddings, prefilter, is_readable)
     if mask is not None:
         mask = as_array("mask", mask, dtypes.PIXELS)
         options.check_mask_rule(mode, paddings)
@@ -223,6 +230,7 @@ def taps(
     return Taps(indices[..., ::-1] if xy else indices, weights)
 
 
+@in_parts
 def splat(
     values: ArrayLike,
     coords: ArrayLike,
@@ -240,7 +248,7 @@ def splat(
 
     Args:
         values: `(*P)`, `(C, *P)` or `(N, C, *P)`, as sampling an image of that `shape` would give: floats,
-            integers or bools.
+            complex numbers, integers or bools.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         shape: The whole image's shape, as integers: `(*S)`, `(C, *S)` or `(N, C, *S)`.
@@ -260,7 +268,7 @@ def splat(
         >>> ref_jax.splat(jnp.array([8.0]), jnp.array([[1.25]]), (4,)).tolist()
         [0.0, 6.0, 2.0, 0.0]
     """
-    values, coords = as_array("values", values, dtypes.PIXELS), as_array("coords", coords, dtypes.POSITIONS)
+    values, coords = as_array("values", values, dtypes.IMAGES), as_array("coords", coords, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = shapes.splat_layout(values.shape, coords.shape, shape, channels_last)
     paddings, xy = options.check_rule(mode, padding, len(layout.size)), options.check_indexing(indexing)
@@ -273,6 +281,7 @@ def splat(
     )
 
 
+@in_parts
 def spline_filter(
     image: ArrayLike,
     ndim: int,
@@ -286,7 +295,8 @@ def spline_filter(
     Pass them to `sample` with `prefilter=False` and the same `mode` and `padding`.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         ndim: `D`, the number of spatial axes.
         mode: `"spline2"` to `"spline5"`. Any other mode of `sample` has the pixels for its coefficients.
         padding: `"reflect"`, `"mirror"` or `"wrap"`. One name, or a tuple with one per axis.
@@ -304,7 +314,7 @@ def spline_filter(
         >>> round(float(value), 3)  # the spline passes through the pixels
         7.0
     """
-    image = as_array("image", image, dtypes.PIXELS)
+    image = as_array("image", image, dtypes.IMAGES)
     layout = shapes.filter_layout(image.shape, ndim, options.check_flag("channels_last", channels_last))
     paddings = options.check_filter_rule(mode, padding, len(layout.size))
     images = widen(to_batch(image, layout))

@@ -14,17 +14,19 @@ from gridtruth import indexing as rules
 from gridtruth.shapes import Layout
 from ref_jax import non_finite
 from ref_jax.arguments import Fill, as_array, as_fill, from_batch, to_batch
+from ref_jax.complex_images import in_parts
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_batch
 from ref_jax.sampling import sample, splat, taps
 
 
 def _checked(image: ArrayLike, flow: ArrayLike, channels_last: bool) -> tuple[Array, Array, Layout]:
-    image, flow = as_array("image", image, dtypes.PIXELS), as_array("flow", flow, dtypes.POSITIONS)
+    image, flow = as_array("image", image, dtypes.IMAGES), as_array("flow", flow, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     return image, flow, rules.flow_layout(image.shape, flow.shape, channels_last)
 
 
+@in_parts
 def warp(
     image: ArrayLike,
     flow: ArrayLike,
@@ -42,7 +44,8 @@ def warp(
     The result is differentiable with respect to the image and the flow.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
         indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
             in array order. It has no default, because a wrong guess would be silent.
@@ -100,6 +103,7 @@ def softmax_splat(channel: Array, coords: Array, importance: Array) -> Array:
     return jnp.zeros(coords.shape[:-1], weights.dtype).at[destination].add(non_finite.share(shares, channel))
 
 
+@in_parts
 def forward_warp(
     image: ArrayLike,
     flow: ArrayLike,
@@ -116,7 +120,8 @@ def forward_warp(
     to the image, the flow and the importance.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
         indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
             in array order. It has no default, because a wrong guess would be silent.

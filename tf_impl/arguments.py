@@ -14,7 +14,7 @@ from tf_impl.lengths import Shape, count_of, require_shape, reshape, shape_of, v
 FRAMEWORK = "TensorFlow or NumPy"
 
 TensorLike: TypeAlias = Tensor | tf.Variable | np.ndarray
-Fill: TypeAlias = float | Sequence[float] | TensorLike
+Fill: TypeAlias = complex | Sequence[complex] | TensorLike
 Size: TypeAlias = Sequence[int | Tensor] | Tensor | tf.TensorShape
 
 _Function = TypeVar("_Function", bound=Callable)

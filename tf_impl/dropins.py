@@ -27,6 +27,7 @@ from tf_impl.arguments import (
     widen,
 )
 from tf_impl.base_grid import base_positions
+from tf_impl.complex_images import in_parts
 from tf_impl.elementwise import fmod, keep, select, sign
 from tf_impl.grids import unnormalize
 from tf_impl.lengths import (
@@ -78,6 +79,7 @@ def _torch_position(x: Tensor, length: Length, mode: str, padding: str, corners:
 
 
 @public
+@in_parts
 def grid_sample(
     input: TensorLike,
     grid: TensorLike,
@@ -93,7 +95,7 @@ def grid_sample(
     order in both modes, mixes types, and lets either batch be 1.
 
     Args:
-        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, complex numbers, integers or bools.
         grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
             `(x, y[, z])`, where x runs along `W`. Floats or integers.
         mode: `"bilinear"`, `"nearest"` or `"bicubic"`, for images and volumes alike.
@@ -114,7 +116,7 @@ def grid_sample(
         >>> tf_impl.grid_sample(image, grid, align_corners=True).numpy().tolist()
         [[[[1.5, 1.0]]]]
     """
-    image, grid = as_tensor("input", input, dtypes.PIXELS), as_tensor("grid", grid, dtypes.POSITIONS)
+    image, grid = as_tensor("input", input, dtypes.IMAGES), as_tensor("grid", grid, dtypes.POSITIONS)
     channels_last = options.check_flag("channels_last", channels_last)
     image_shape, grid_shape = shape_of(image), shape_of(grid)
     layout = shapes.grid_sample_layout(image_shape, grid_shape, channels_last)
@@ -205,6 +207,7 @@ def _scipy_position(p: Tensor, length: Length, order: int, mode: str) -> Tensor:
 
 
 @public
+@in_parts
 def map_coordinates(
     input: TensorLike,
     coordinates: TensorLike | Sequence[Any],
@@ -219,8 +222,9 @@ def map_coordinates(
     what JAX's function calls `"constant"` and `"wrap"` are `"grid-constant"` and `"grid-wrap"`.
 
     Args:
-        input: `(*S)`: floats, integers or bools. All `D` axes are spatial.
-        coordinates: `(D, *P)` floats or integers, or a sequence of one `(*P)` array per axis.
+        input: `(*S)`: floats, complex numbers, integers or bools. All `D` axes are spatial.
+        coordinates: `(D, *P)` floats or integers, or a sequence of one array per axis. These broadcast to
+            `(*P)`.
         order: 0 for nearest, or 1 for linear. The default is SciPy's 3, so it must be given.
         mode: How the array goes on beyond its edges: `"constant"`, `"grid-constant"`, `"nearest"`,
             `"reflect"`, `"grid-mirror"`, `"mirror"`, `"wrap"` or `"grid-wrap"`.
@@ -242,7 +246,7 @@ def map_coordinates(
         >>> tf_impl.map_coordinates(image, [rows, cols], order=1).numpy().tolist()
         [3.0, 4.5]
     """
-    image = as_tensor("input", input, dtypes.PIXELS)
+    image = as_tensor("input", input, dtypes.IMAGES)
     if isinstance(coordinates, (tuple, list)):
         coordinates = _stack_rows(coordinates)
     coordinates = as_coords("coordinates", coordinates, components=0)
@@ -279,4 +283,8 @@ def _stack_rows(rows: Sequence[Any]) -> Tensor:
     shapes.check_rows([shape_of(row) for row in tensors])
     if len({row.dtype for row in tensors}) > 1:
         tensors = [widen(row, *tensors) for row in tensors]
+    if not all(row.shape.is_fully_defined() and row.shape == tensors[0].shape for row in tensors):
+        # Unlike `tf.broadcast_to`, a sum keeps the lengths that are known, and every converter has it.
+        zeros = reduce(tf.add, map(tf.zeros_like, tensors))
+        tensors = [row + zeros for row in tensors]
     return tf.stack(tensors)

@@ -9,6 +9,7 @@ from tensorflow import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from tf_impl.arguments import Fill, Size, TensorLike, as_tensor, public
+from tf_impl.complex_images import in_parts
 from tf_impl.division import divide
 from tf_impl.lengths import (
     Length,
@@ -57,6 +58,7 @@ def _average(
 
 
 @public
+@in_parts
 def crop(
     image: TensorLike,
     boxes: TensorLike,
@@ -75,7 +77,8 @@ def crop(
     one repeats one value.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         boxes: The low corner, then the high one, as floats or integers, where pixel `i` spans `[i, i + 1)`:
             `(2D,)` or `(K, 2D)`, or for a batch of images `(N or 1, K, 2D)`.
         size: The spatial shape of each crop: `D` integers, in array order.
@@ -104,7 +107,7 @@ def crop(
         >>> tf_impl.crop(image, box, (2, 2)).numpy().tolist()
         [[0.5, 1.5], [4.5, 5.5]]
     """
-    image, boxes = as_tensor("image", image, dtypes.PIXELS), as_tensor("boxes", boxes, dtypes.POSITIONS)
+    image, boxes = as_tensor("image", image, dtypes.IMAGES), as_tensor("boxes", boxes, dtypes.POSITIONS)
     channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(boxes)
     layout, size = rules.crop_layout(shape_of(image), shape, as_size("size", size), channels_last)
     ndim, samples = len(size), rules.check_samples(samples, layout, shape, size)

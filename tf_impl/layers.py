@@ -1,6 +1,6 @@
 """Keras layers that can be saved, and whose positions mixed precision does not narrow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -15,6 +15,11 @@ __all__ = ["AffineGrid", "GridSample", "Sample"]
 
 _PACKAGES = {"jax": "ref_jax", "torch": "torch_impl"}  # for each other backend of Keras
 _saveable = keras.saving.register_keras_serializable(package="gridtruth")
+
+
+def _each(fill: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    """Converts the values of a fill that are of this kind."""
+    return keras.tree.map_structure(lambda value: convert(value) if isinstance(value, kind) else value, fill)
 
 
 class _Layer(keras.layers.Layer):
@@ -57,7 +62,7 @@ class Sample(_Layer):
         **kwargs: Those of any Keras layer, such as `name`.
 
     Call arguments:
-        image: `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial axes `S`.
         coords: `(N, *P, D)`: positions in pixels, where the centre of pixel `i` is `i`.
         valid: Optionally, `(N, *S)` bools or weights: the `mask` of `sample`.
 
@@ -77,7 +82,7 @@ class Sample(_Layer):
         *,
         mode: str = "linear",
         padding: str | Sequence[str] = "zeros",
-        fill: float | Sequence[float] | np.ndarray = 0.0,
+        fill: complex | Sequence[complex] | np.ndarray = 0.0,
         indexing: str = "ij",
         channels_last: bool = False,
         **kwargs: Any,
@@ -87,7 +92,7 @@ class Sample(_Layer):
         kernels.check_mode(mode)
         options.check_indexing(indexing)
         fill = fill.tolist() if isinstance(fill, (np.ndarray, np.generic)) else fill
-        dtypes.check_fill_numbers("fill", fill, "float64")
+        dtypes.check_fill_numbers("fill", _each(fill, complex, lambda number: number.real), "float64")
         settings = {
             "mode": mode,
             "padding": tuple(padding) if per_axis else padding,
@@ -96,6 +101,14 @@ class Sample(_Layer):
             "channels_last": options.check_flag("channels_last", channels_last),
         }
         super().__init__(settings, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        # JSON has no complex numbers.
+        return {**super().get_config(), "fill": _each(self.options["fill"], complex, str)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Sample":
+        return super().from_config({**config, "fill": _each(config.get("fill", 0.0), str, complex)})
 
     def call(self, image: Tensor, coords: Tensor, valid: Tensor | None = None) -> Tensor:
         # Keras keeps the name `mask` for its own masks, and fills that argument by itself.
@@ -115,7 +128,7 @@ class GridSample(_Layer):
         **kwargs: Those of any Keras layer, such as `name`.
 
     Call arguments:
-        image: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        image: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, complex numbers, integers or bools.
         grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
             `(x, y[, z])`.
 

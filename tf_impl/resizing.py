@@ -11,6 +11,7 @@ from gridtruth.options import SPLINES
 from gridtruth.resizing import FIXED_POINT_PLACES, Request, check_interpolate, check_resize
 from tf_impl.arguments import Size, TensorLike, as_tensor, public
 from tf_impl.bands import Band, band
+from tf_impl.complex_images import in_parts
 from tf_impl.elementwise import keep
 from tf_impl.kernels import NoSplinesError
 from tf_impl.lengths import (
@@ -27,6 +28,7 @@ from tf_impl.lengths import (
 
 
 @public
+@in_parts
 def resize(
     image: TensorLike,
     size: Size,
@@ -48,8 +50,8 @@ def resize(
     `size` may be or hold tensors, and the image's lengths may be unknown while tracing.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with one spatial axis per length
-            of `size`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with one spatial
+            axis per length of `size`.
         size: The spatial shape of the result.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` (Keys, -0.75), `"catmull_rom"` (Keys, -0.5),
             `"lanczos3"` to `"lanczos5"`, or `"area"`, the exact overlap.
@@ -78,7 +80,7 @@ def resize(
         >>> tf_impl.resize(line, (5,), align="corners").numpy().tolist()
         [0.0, 2.0, 4.0, 6.0, 8.0]
     """
-    image = as_tensor("image", image, dtypes.PIXELS)
+    image = as_tensor("image", image, dtypes.IMAGES)
     request = check_resize(
         shape_of(image),
         image.dtype.name,
@@ -97,6 +99,7 @@ def resize(
 
 
 @public
+@in_parts
 def interpolate(
     input: TensorLike,
     size: int | Size | None = None,
@@ -116,7 +119,7 @@ def interpolate(
     `size` may be or hold tensors, and the image's lengths may be unknown while tracing.
 
     Args:
-        input: `(N, C, *S)`: floats, integers or bools, with 1 to 3 spatial axes `S`.
+        input: `(N, C, *S)`: floats, complex numbers, integers or bools, with 1 to 3 spatial axes `S`.
         size: The spatial shape of the result, or one length for every axis.
         scale_factor: In place of `size`: a number, or one per axis, that multiplies the lengths. The products
             are rounded down.
@@ -144,7 +147,7 @@ def interpolate(
         >>> tf_impl.interpolate(lines, scale_factor=2, mode="linear").numpy().tolist()
         [[[0.0, 1.0, 3.0, 4.0]]]
     """
-    input = as_tensor("input", input, dtypes.PIXELS)
+    input = as_tensor("input", input, dtypes.IMAGES)
     size = (
         as_size("size", [size])[0]
         if tf.is_tensor(size) and tf.TensorShape([]) == getattr(size, "shape", None)

@@ -22,6 +22,7 @@ from tf_impl.arguments import (
     public,
     to_planes,
 )
+from tf_impl.complex_images import in_parts
 from tf_impl.lengths import (
     Shape,
     as_size,
@@ -49,6 +50,7 @@ class Taps(NamedTuple):
 
 
 @public
+@in_parts
 def sample(
     image: TensorLike,
     coords: TensorLike,
@@ -71,7 +73,8 @@ def sample(
     must be known.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
@@ -110,6 +113,7 @@ def sample(
 
 
 @public
+@in_parts
 def spatial_gradient(
     image: TensorLike,
     coords: TensorLike,
@@ -128,7 +132,8 @@ def spatial_gradient(
     result is differentiable in turn. At a kink it is the right-hand derivative.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` or `"catmull_rom"`.
@@ -171,7 +176,7 @@ def _sample(
     *,
     gradient: bool,
 ) -> Tensor:
-    image, coords = as_tensor("image", image, dtypes.PIXELS), as_coords("coords", coords)
+    image, coords = as_tensor("image", image, dtypes.IMAGES), as_coords("coords", coords)
     channels_last, coords_shape = options.check_flag("channels_last", channels_last), shape_of(coords)
     layout = shapes.sample_layout(shape_of(image), coords_shape, channels_last)
     paddings = options.check_rule(mode, padding, len(layout.size))
@@ -289,6 +294,7 @@ def taps(
 
 
 @public
+@in_parts
 def splat(
     values: TensorLike,
     coords: TensorLike,
@@ -308,7 +314,7 @@ def splat(
 
     Args:
         values: `(*P)`, `(C, *P)` or `(N, C, *P)`, as sampling an image of that `shape` would give: floats,
-            integers or bools.
+            complex numbers, integers or bools.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         shape: The whole image's shape, as integers: `(*S)`, `(C, *S)` or `(N, C, *S)`.
@@ -328,7 +334,7 @@ def splat(
         >>> tf_impl.splat(tf.constant([8.0]), tf.constant([[1.25]]), (4,)).numpy().tolist()
         [0.0, 6.0, 2.0, 0.0]
     """
-    values, coords = as_tensor("values", values, dtypes.PIXELS), as_coords("coords", coords)
+    values, coords = as_tensor("values", values, dtypes.IMAGES), as_coords("coords", coords)
     channels_last = options.check_flag("channels_last", channels_last)
     values_shape, coords_shape = shape_of(values), shape_of(coords)
     shape = shapes.check_size("shape", as_size("shape", shape), least=0)

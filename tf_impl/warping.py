@@ -9,6 +9,7 @@ from tensorflow import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from tf_impl.arguments import Fill, Size, TensorLike, as_coords, as_tensor, public, widen
+from tf_impl.complex_images import in_parts
 from tf_impl.division import divide
 from tf_impl.elementwise import keep, select
 from tf_impl.grids import pixel_grid
@@ -49,6 +50,7 @@ def _quotient(x: Tensor, divisor: Tensor) -> Tensor:
 
 
 @public
+@in_parts
 def transform(
     image: TensorLike,
     matrix: TensorLike,
@@ -69,7 +71,8 @@ def transform(
     with respect to the matrix too.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         matrix: Floats or integers: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose
             last row gives the divisor of each position. With a leading `N`, each image of a batch has its
             own.
@@ -104,7 +107,7 @@ def transform(
         >>> tf_impl.transform(image, matrix, (2, 2)).numpy().tolist()
         [[0.5, 1.5], [4.5, 5.5]]
     """
-    image, matrix = as_tensor("image", image, dtypes.PIXELS), as_tensor("matrix", matrix, dtypes.POSITIONS)
+    image, matrix = as_tensor("image", image, dtypes.IMAGES), as_tensor("matrix", matrix, dtypes.POSITIONS)
     if not matrix.shape[-2:].is_fully_defined():
         raise ValueError(
             f"matrix must have a known number of rows and columns; got shape {matrix.shape}. "
@@ -136,6 +139,7 @@ def transform(
 
 
 @public
+@in_parts
 def warp(
     image: TensorLike,
     flow: TensorLike,
@@ -153,7 +157,8 @@ def warp(
     The result is differentiable with respect to the image and the flow.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
         indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
             in array order. It has no default, because a wrong guess would be silent.
@@ -181,7 +186,7 @@ def warp(
         >>> tf_impl.warp(row, flow, indexing="ij").numpy().tolist()
         [2.0, 3.0, 0.0]
     """
-    image, flow = as_tensor("image", image, dtypes.PIXELS), as_coords("flow", flow)
+    image, flow = as_tensor("image", image, dtypes.IMAGES), as_coords("flow", flow)
     channels_last, shape = options.check_flag("channels_last", channels_last), shape_of(flow)
     layout = rules.flow_layout(shape_of(image), shape, channels_last)
     ndim = len(layout.size)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.dropins import grid_sample_spec, map_coordinates_spec
+from gridtruth.spline_fill import check_spline_fill
 from torch_impl import _ops
 from torch_impl._frontend import splines
 from torch_impl._frontend.arguments import (
@@ -16,10 +17,12 @@ from torch_impl._frontend.arguments import (
     as_positions,
     check_device,
     check_tensor,
+    is_readable,
     stack_rows,
     widen,
 )
 from torch_impl._frontend.base_grid import base_grid
+from torch_impl._frontend.complex_images import in_parts
 from torch_impl._ops import small_calls
 from torch_impl._standard import scripted
 from torch_impl._standard.affine import affine_positions
@@ -28,6 +31,7 @@ from torch_impl._tensors.layouts import from_batch, to_batch
 
 
 @_ops.scripts_as(scripted.grid_sample)
+@in_parts
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -43,7 +47,7 @@ def grid_sample(
     order in both modes, mixes types, and lets either batch be 1.
 
     Args:
-        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, integers or bools.
+        input: `(N, C, H, W)` or `(N, C, D, H, W)`: floats, complex numbers, integers or bools.
         grid: `(N, H_out, W_out, 2)` or `(N, D_out, H_out, W_out, 3)`: positions from -1 to 1 in the order
             `(x, y[, z])`, where x runs along `W`. Floats or integers.
         mode: `"bilinear"`, `"nearest"` or `"bicubic"`, for images and volumes alike.
@@ -73,7 +77,7 @@ def grid_sample(
     if node is not None:
         return node
 
-    input_type = check_tensor("input", input, dtypes.PIXELS)
+    input_type = check_tensor("input", input, dtypes.IMAGES)
     grid_type = check_tensor("grid", grid, dtypes.POSITIONS)
     check_device("grid", grid, "input", input)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -132,6 +136,7 @@ def affine_grid(
 
 
 @_ops.scripts_as(scripted.map_coordinates)
+@in_parts
 def map_coordinates(
     input: Tensor,
     coordinates: Tensor | Sequence[Any],
@@ -146,8 +151,9 @@ def map_coordinates(
     what JAX's function calls `"constant"` and `"wrap"` are `"grid-constant"` and `"grid-wrap"`.
 
     Args:
-        input: `(*S)`: floats, integers or bools. All `D` axes are spatial.
-        coordinates: `(D, *P)` floats or integers, or a sequence of one `(*P)` array per axis.
+        input: `(*S)`: floats, complex numbers, integers or bools. All `D` axes are spatial.
+        coordinates: `(D, *P)` floats or integers, or a sequence of one array per axis. These broadcast to
+            `(*P)`.
         order: The spline's degree, from 0 (nearest) and 1 (linear) to 5.
         mode: How the array goes on beyond its edges: `"constant"`, `"grid-constant"`, `"nearest"`,
             `"reflect"`, `"grid-mirror"`, `"mirror"`, `"wrap"` or `"grid-wrap"`.
@@ -168,7 +174,7 @@ def map_coordinates(
     """
     if (node := _ops.fx_node(map_coordinates, input, coordinates, order, mode, cval, prefilter)) is not None:
         return node
-    input_type = check_tensor("input", input, dtypes.PIXELS)
+    input_type = check_tensor("input", input, dtypes.IMAGES)
     if isinstance(coordinates, (tuple, list)):
         coordinates = stack_rows(coordinates, input)
     coordinates_type = check_tensor("coordinates", coordinates, dtypes.POSITIONS)
@@ -183,6 +189,7 @@ def map_coordinates(
     spec = map_coordinates_spec(
         kernel, mode, input.ndim, prefilter=options.check_flag("prefilter", prefilter)
     )
+    check_spline_fill("cval", cval, kernel, spec.padding, spec.grown, is_readable)
     image = to_batch(input, layout)
     if spec.grown:
         image = splines.coefficients(image, fill, spec, DTYPES[compute])

@@ -9,6 +9,7 @@ from torch import Tensor
 from gridtruth import dtypes, options, shapes
 from gridtruth import indexing as rules
 from torch_impl._frontend.arguments import Fill, check_device, check_tensor
+from torch_impl._frontend.complex_images import in_parts
 from torch_impl._frontend.coordinates import box_coords
 from torch_impl._frontend.masking import blank
 from torch_impl._frontend.operands import as_operand, check_operand
@@ -18,6 +19,7 @@ from torch_impl.grids import pixel_grid
 from torch_impl.sampling import sample, splat
 
 
+@in_parts
 def crop(
     image: Tensor,
     boxes: Tensor,
@@ -36,7 +38,8 @@ def crop(
     one repeats one value.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         boxes: The low corner, then the high one, as floats or integers, where pixel `i` spans `[i, i + 1)`:
             `(2D,)` or `(K, 2D)`, or for a batch of images `(N or 1, K, 2D)`.
         size: The spatial shape of each crop: `D` integers, in array order.
@@ -62,7 +65,7 @@ def crop(
         >>> torch_impl.crop(image, box, (2, 2)).tolist()
         [[0.5, 1.5], [4.5, 5.5]]
     """
-    image_type = check_tensor("image", image, dtypes.PIXELS)
+    image_type = check_tensor("image", image, dtypes.IMAGES)
     boxes_type = check_tensor("boxes", boxes, dtypes.POSITIONS)
     check_device("boxes", boxes, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -91,6 +94,7 @@ def crop(
     return values[(0,) * (3 - boxes.ndim)].contiguous()
 
 
+@in_parts
 def paste(
     canvas: Tensor,
     patch: Tensor,
@@ -105,7 +109,8 @@ def paste(
     The result is differentiable with respect to all four arrays. What overhangs the canvas is dropped.
 
     Args:
-        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D`
+            spatial axes `S`.
         patch: Like the canvas, with any spatial shape. The batch or the channels may share one.
         position: Where the patch's low corner goes, in pixels: `(D,)` or `(N, D)` floats or integers, or a
             tuple of numbers and scalar arrays.
@@ -126,7 +131,7 @@ def paste(
     """
     alpha = 1.0 if alpha is None else alpha
     compute, result = rules.blend_dtypes(
-        check_tensor("canvas", canvas, dtypes.PIXELS),
+        check_tensor("canvas", canvas, dtypes.IMAGES),
         check_tensor("patch", patch, dtypes.PIXELS),
         check_operand("position", position, dtypes.POSITIONS, "canvas", canvas),
         check_operand("alpha", alpha, dtypes.PIXELS, "canvas", canvas),
@@ -152,10 +157,11 @@ def paste(
     return from_batch(beneath * (1 - hidden) + ink, onto).to(DTYPES[result]).contiguous()
 
 
+@in_parts
 def assign(
     canvas: Tensor,
     coords: Tensor,
-    values: Tensor | float,
+    values: Tensor | complex,
     *,
     indexing: str = "ij",
     channels_last: bool = False,
@@ -166,7 +172,8 @@ def assign(
     are dropped. The result is differentiable with respect to all three arrays.
 
     Args:
-        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        canvas: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D`
+            spatial axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         values: What `sample(canvas, coords)` would return, or a number or array that broadcasts to it.
@@ -185,7 +192,7 @@ def assign(
         [4.0, 8.0, 10.0, 5.0, 10.0]
     """
     compute, result = rules.blend_dtypes(
-        check_tensor("canvas", canvas, dtypes.PIXELS),
+        check_tensor("canvas", canvas, dtypes.IMAGES),
         check_tensor("coords", coords, dtypes.POSITIONS),
         check_operand("values", values, dtypes.PIXELS, "canvas", canvas),
     )

@@ -8,11 +8,13 @@ from gridtruth import dtypes
 from gridtruth.resizing import check_interpolate, check_resize
 from torch_impl import _ops
 from torch_impl._frontend.arguments import check_tensor
+from torch_impl._frontend.complex_images import in_parts
 from torch_impl._frontend.resizing import resize_image, scaled_length
 from torch_impl._ops import small_resizes
 from torch_impl._standard import scripted
 
 
+@in_parts
 def resize(
     image: Tensor,
     size: Sequence[int],
@@ -34,8 +36,8 @@ def resize(
     If the channels lie last in memory, so do the result's.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with one spatial axis per length
-            of `size`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with one spatial
+            axis per length of `size`.
         size: The spatial shape of the result.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"` (Keys, -0.75), `"catmull_rom"` (Keys, -0.5),
             `"lanczos3"` to `"lanczos5"`, `"spline2"` to `"spline5"`, or `"area"`, the exact overlap.
@@ -64,7 +66,7 @@ def resize(
         >>> torch_impl.resize(line, (5,), align="corners").tolist()
         [0.0, 2.0, 4.0, 6.0, 8.0]
     """
-    dtype = check_tensor("image", image, dtypes.PIXELS)
+    dtype = check_tensor("image", image, dtypes.IMAGES)
     return resize_image(
         image,
         check_resize(
@@ -83,6 +85,7 @@ def resize(
 
 
 @_ops.scripts_as(scripted.interpolate)
+@in_parts
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -102,7 +105,7 @@ def interpolate(
     If the channels lie last in memory, so do the result's.
 
     Args:
-        input: `(N, C, *S)`: floats, integers or bools, with 1 to 3 spatial axes `S`.
+        input: `(N, C, *S)`: floats, complex numbers, integers or bools, with 1 to 3 spatial axes `S`.
         size: The spatial shape of the result, or one length for every axis.
         scale_factor: In place of `size`: a number, or one per axis, that multiplies the lengths. The products
             are rounded down.
@@ -136,7 +139,7 @@ def interpolate(
         return small_resizes.replay(cached, input)
     if (node := _ops.fx_node(interpolate, input, *options, channels_last=channels_last)) is not None:
         return node
-    dtype = check_tensor("input", input, dtypes.PIXELS)
+    dtype = check_tensor("input", input, dtypes.IMAGES)
     request = check_interpolate(
         tuple(input.shape),
         dtype,

@@ -10,6 +10,7 @@ from gridtruth._kernels.spec import Spec
 from torch_impl import _ops
 from torch_impl._frontend import splines
 from torch_impl._frontend.arguments import Fill, as_positions, check_device, check_tensor, widen
+from torch_impl._frontend.complex_images import in_parts
 from torch_impl._frontend.points import find_taps, sample_points
 from torch_impl._tensors.dtypes import DTYPES
 from torch_impl._tensors.layouts import from_batch, to_batch
@@ -28,6 +29,7 @@ class Taps(NamedTuple):
     weights: Tensor
 
 
+@in_parts
 def sample(
     image: Tensor,
     coords: Tensor,
@@ -49,7 +51,8 @@ def sample(
     The tensors must be on one device, which picks the backend: see `use_backend`.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
@@ -95,6 +98,7 @@ def sample(
     )
 
 
+@in_parts
 def spatial_gradient(
     image: Tensor,
     coords: Tensor,
@@ -113,7 +117,8 @@ def spatial_gradient(
     result is differentiable in turn. At a kink it is the right-hand derivative.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         mode: The kernel: `"nearest"`, `"linear"`, `"cubic"`, `"catmull_rom"`, or `"spline2"` to `"spline5"`.
@@ -189,6 +194,7 @@ def taps(
     return Taps(*find_taps(size, coords, mode=mode, padding=padding, indexing=indexing))
 
 
+@in_parts
 def splat(
     values: Tensor,
     coords: Tensor,
@@ -206,7 +212,7 @@ def splat(
 
     Args:
         values: `(*P)`, `(C, *P)` or `(N, C, *P)`, as sampling an image of that `shape` would give: floats,
-            integers or bools.
+            complex numbers, integers or bools.
         coords: `(*P, D)`: positions in pixels, as floats or integers. For a batch of images,
             `(N or 1, *P, D)`; only `(D,)` and `(P, D)` are shared without that first axis.
         shape: The whole image's shape, as integers: `(*S)`, `(C, *S)` or `(N, C, *S)`.
@@ -226,7 +232,7 @@ def splat(
         >>> torch_impl.splat(torch.tensor([8.0]), torch.tensor([[1.25]]), (4,)).tolist()
         [0.0, 6.0, 2.0, 0.0]
     """
-    values_type = check_tensor("values", values, dtypes.PIXELS)
+    values_type = check_tensor("values", values, dtypes.IMAGES)
     coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
     check_device("coords", coords, "values", values)
     channels_last = options.check_flag("channels_last", channels_last)
@@ -242,6 +248,7 @@ def splat(
     return images.to(DTYPES[dtypes.result_dtype(values_type, coords_type, exact=False)]).contiguous()
 
 
+@in_parts
 def spline_filter(
     image: Tensor,
     ndim: int,
@@ -255,7 +262,8 @@ def spline_filter(
     Pass them to `sample` with `prefilter=False` and the same `mode` and `padding`.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         ndim: `D`, the number of spatial axes.
         mode: `"spline2"` to `"spline5"`. Any other mode of `sample` has the pixels for its coefficients.
         padding: `"reflect"`, `"mirror"` or `"wrap"`. One name, or a tuple with one per axis.
@@ -273,7 +281,7 @@ def spline_filter(
         >>> round(float(value), 3)  # the spline passes through the pixels
         7.0
     """
-    image_type = check_tensor("image", image, dtypes.PIXELS)
+    image_type = check_tensor("image", image, dtypes.IMAGES)
     layout = shapes.filter_layout(
         tuple(image.shape), ndim, options.check_flag("channels_last", channels_last)
     )

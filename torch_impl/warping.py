@@ -8,6 +8,7 @@ from torch import Tensor
 from gridtruth import dtypes, options
 from gridtruth import indexing as rules
 from torch_impl._frontend.arguments import Fill, as_fill, check_device, check_tensor
+from torch_impl._frontend.complex_images import in_parts
 from torch_impl._frontend.flows import as_flows, check_flow, linear_splat, quick_mean, softmax_splat
 from torch_impl._frontend.points import check_sampling
 from torch_impl._tensors.dtypes import DTYPES
@@ -15,6 +16,7 @@ from torch_impl._tensors.layouts import from_batch, to_batch
 from torch_impl._tensors.positions import flow_coords
 
 
+@in_parts
 def transform(
     image: Tensor,
     matrix: Tensor,
@@ -35,7 +37,8 @@ def transform(
     with respect to the matrix too.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         matrix: Floats or integers: `(D, D + 1)`, whose last column is the shift, or `(D + 1, D + 1)`, whose
             last row gives the divisor of each position. With a leading `N`, each image of a batch has its
             own.
@@ -69,7 +72,7 @@ def transform(
         >>> torch_impl.transform(image, matrix, (2, 2)).tolist()
         [[0.5, 1.5], [4.5, 5.5]]
     """
-    types = check_tensor("image", image, dtypes.PIXELS), check_tensor("matrix", matrix, dtypes.POSITIONS)
+    types = check_tensor("image", image, dtypes.IMAGES), check_tensor("matrix", matrix, dtypes.POSITIONS)
     check_device("matrix", matrix, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
     layout = rules.transform_layout(tuple(image.shape), tuple(matrix.shape), size, channels_last)
@@ -89,6 +92,7 @@ def transform(
     return from_batch(call.under_matrices(matrices, layout.points), layout)
 
 
+@in_parts
 def warp(
     image: Tensor,
     flow: Tensor,
@@ -106,7 +110,8 @@ def warp(
     The result is differentiable with respect to the image and the flow.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
         indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
             in array order. It has no default, because a wrong guess would be silent.
@@ -147,6 +152,7 @@ def warp(
     return from_batch(call.along_flow(as_flows(flow, layout, call.compute)), layout)
 
 
+@in_parts
 def forward_warp(
     image: Tensor,
     flow: Tensor,
@@ -163,7 +169,8 @@ def forward_warp(
     to the image, the flow and the importance.
 
     Args:
-        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, integers or bools, with `D` spatial axes `S`.
+        image: `(*S)`, `(C, *S)` or `(N, C, *S)`: floats, complex numbers, integers or bools, with `D` spatial
+            axes `S`.
         flow: Displacements in pixels, as floats or integers: `(*S, D)`, shared by a batch, or `(N, *S, D)`.
         indexing: `"xy"` if the flow holds the last axis first, as most optical flow does, or `"ij"` if it is
             in array order. It has no default, because a wrong guess would be silent.

@@ -13,11 +13,12 @@ from jax.typing import ArrayLike
 from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.spec import Spec
 from gridtruth.shapes import Layout
+from gridtruth.spline_fill import check_spline_fill
 from jax_impl import _ops
 from jax_impl._backends import choose_kernels
 from jax_impl._frontend import masking, splines
 from jax_impl._ops import Plan, as_coords
-from ref_jax.arguments import Fill, as_array, as_fill, from_batch, to_batch
+from ref_jax.arguments import Fill, as_array, as_fill, from_batch, is_readable, to_batch
 from ref_jax.sharding import may_be_split
 
 
@@ -67,6 +68,7 @@ def sample_points(
     spec = spec._replace(**kind)  # type: ignore[arg-type]
     call = make_call(image, positions, layout, spec, exact=mode == "nearest" and not spec.gradient)
     fills = check_fill("fill", fill, call)
+    check_spline_fill("fill", fill, mode, paddings, grown, is_readable)
     if mask is not None:
         mask = as_array("mask", mask, dtypes.PIXELS)
         options.check_mask_rule(mode, paddings)

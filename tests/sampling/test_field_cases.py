@@ -1,9 +1,11 @@
 """Small inputs that samplers in use get wrong or refuse. The values are worked out by hand."""
 
 import warnings
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.ndimage
 import numpy as np
 import pytest
 import torch
@@ -155,6 +157,41 @@ def test_one_name_two_meanings(lib):
 
 def test_cubic_spline(lib):
     assert_allclose(lib.map_coordinates(A, at(1.5), 3, "mirror"), 4.375, rtol=1e-6)
+
+
+def test_coordinates_broadcast_as_in_jax(lib):
+    rows, cols = np.float32([[0], [0.5], [1]]), np.float32([[0, 0.25, 0.5, 1]])
+    for coordinates in ([rows, cols], (rows, cols[0]), [0.5, cols], [np.int32([[0], [1]]), cols]):
+        expected = jax.scipy.ndimage.map_coordinates(B, list(map(jnp.asarray, coordinates)), 1)
+        assert_array_equal(
+            lib.map_coordinates(B, list(map(lib.array, coordinates)), 1), expected, strict=True
+        )
+
+    def blend(library, rows, cols):
+        return library.map_coordinates(lib.array(B), [rows, cols], 1, "nearest")
+
+    # B is 2 + 5 row + col + 5 row col.
+    by_rows, by_cols = lib.gradients(blend, rows[:2], cols[:, :2])
+    assert (by_rows.tolist(), by_cols.tolist()) == ([[11.25], [11.25]], [[4.5, 4.5]])
+
+
+@pytest.mark.parametrize("fill", [np.nan, -np.inf, [np.nan], np.float32([np.nan])], ids=str)
+def test_a_spline_warns_of_a_fill_that_is_not_finite(lib, fill):
+    with pytest.warns(UserWarning, match=r"fill is NaN or infinite.*inside\(coords, size\)") as caught:
+        lib.sample(A, at(1), mode="spline3", fill=fill)
+    assert [Path(warning.filename).name for warning in caught] == ["subjects.py"]  # the caller's line
+    with pytest.warns(UserWarning, match="cval is NaN or infinite.*mode='constant'"):
+        lib.map_coordinates(A, at(1), 3, "grid-constant", fill)
+
+
+def test_the_ways_to_mark_the_outside_of_a_spline_do_not_warn(lib):
+    points = at(1, 3.5)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        marked = np.where(lib.inside(points, (4,)), lib.sample(A, points, mode="spline3"), np.nan)
+        cut = lib.map_coordinates(A, points.T, 3, "constant", np.nan)
+        unused = lib.sample(A, points, mode="spline3", padding="mirror", fill=np.nan)
+    assert_allclose([marked, cut], [[3, np.nan]] * 2, rtol=1e-5)
+    assert np.isfinite(unused).all()
 
 
 def test_cubic_in_3d(lib):

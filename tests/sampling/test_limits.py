@@ -41,6 +41,7 @@ PAST_THE_LIMIT = [
     ("crop", (IMAGE, BOX, (2, 2)), {"samples": 10**8}, r"samples must .* 2\*\*26 points along one axis"),
     ("crop", (IMAGE, BOX, (2, 2)), {"samples": (10**5, 10**6)}, r"samples .* 2\*\*32 .*100000 by 1000000"),
     ("sample", cube(15, 1), {"mode": "cubic"}, r"coords must .* 2\*\*28 taps.*15 axes"),
+    ("map_coordinates", (IMAGE, [[[[0]]] * 5000, [[0]] * 5000, [0] * 5000]), {}, f"coordinates {ELEMENTS}"),
     ("map_coordinates", (*cube(11, 1), 5), {}, r"coordinates must .* 2\*\*28 taps.*11 axes"),
 ]
 

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from gridtruth import dtypes, shapes
 from gridtruth.shapes import Layout
-from torch_impl._ops import is_plain
+from torch_impl._ops import is_eager, is_plain
 from torch_impl._tensors.dtypes import DTYPES, as_signed
 
 FRAMEWORK = "PyTorch (a torch.Tensor)"
 
-Fill = float | Sequence[float] | Tensor
+Fill = complex | Sequence[complex] | Tensor
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -40,6 +40,11 @@ def check_device(name: str, tensor: Tensor, other_name: str, other: Tensor) -> N
             f"{name} must be on the device of {other_name}, {other.device}; got {tensor.device}. "
             f"Pass {name}.to({other_name}.device)"
         )
+
+
+def is_readable(value: Any) -> bool:
+    """Tells whether this is a tensor whose values can be read without waiting for a GPU."""
+    return isinstance(value, Tensor) and value.is_cpu and is_eager(value)
 
 
 def as_fill(name: str, fill: Any, layout: Layout, dtype: str, image: Tensor) -> Tensor | None:
@@ -130,4 +135,4 @@ def stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
     shapes.check_rows([tuple(row.shape) for row in tensors])
     for row in tensors:
         check_device("coordinates", row, "input", image)
-    return torch.stack(tensors)
+    return torch.stack(torch.broadcast_tensors(*tensors))

@@ -17,7 +17,7 @@ from torch_impl._tensors.positions import flow_coords
 
 def check_flow(image: Tensor, flow: Tensor, channels_last: bool) -> tuple[list[str], Layout]:
     """Returns the types of the image and the flow, and their layout."""
-    types = [check_tensor("image", image, dtypes.PIXELS), check_tensor("flow", flow, dtypes.POSITIONS)]
+    types = [check_tensor("image", image, dtypes.IMAGES), check_tensor("flow", flow, dtypes.POSITIONS)]
     check_device("flow", flow, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)
     return types, rules.flow_layout(tuple(image.shape), tuple(flow.shape), channels_last)

@@ -9,9 +9,18 @@ from torch import Tensor
 from gridtruth import dtypes, options, shapes
 from gridtruth._kernels.spec import Spec
 from gridtruth.shapes import Layout
+from gridtruth.spline_fill import check_spline_fill
 from torch_impl import _ops
 from torch_impl._frontend import splines
-from torch_impl._frontend.arguments import Fill, as_fill, as_positions, check_device, check_tensor, widen
+from torch_impl._frontend.arguments import (
+    Fill,
+    as_fill,
+    as_positions,
+    check_device,
+    check_tensor,
+    is_readable,
+    widen,
+)
 from torch_impl._frontend.masking import fused_pull, masked_pull
 from torch_impl._ops import small_calls
 from torch_impl._tensors.dtypes import DTYPES
@@ -81,6 +90,7 @@ def check_sampling(
     result = dtypes.result_dtype(image_type, coords_type, exact=mode == "nearest" and not gradient)
     compute = dtypes.compute_dtype(image_type, coords_type)
     fills = as_fill("fill", fill, layout, compute if result in dtypes.FLOATS else result, image)
+    check_spline_fill("fill", fill, mode, paddings, grown, is_readable)
     if mask is not None:
         check_tensor("mask", mask, dtypes.PIXELS)
         check_device("mask", mask, "image", image)
@@ -119,7 +129,7 @@ def sample_points(
     if key is not None and (cached := small_calls.find(key)) is not None:
         return small_calls.replay(cached, image, coords)
 
-    image_type = check_tensor("image", image, dtypes.PIXELS)
+    image_type = check_tensor("image", image, dtypes.IMAGES)
     coords_type = check_tensor("coords", coords, dtypes.POSITIONS)
     check_device("coords", coords, "image", image)
     channels_last = options.check_flag("channels_last", channels_last)

@@ -12,7 +12,7 @@ from torch import Tensor
 from gridtruth._kernels.spec import Spec
 from torch_impl._ops import autodiff, batching, execute, resizing, standard, transforming
 from torch_impl._ops.exporting import exportable, fx_node, is_exporting, scripts_as
-from torch_impl._ops.library import LIBRARY, OPS, frozen, is_plain
+from torch_impl._ops.library import LIBRARY, OPS, frozen, is_eager, is_plain
 from torch_impl._ops.painting import paint
 from torch_impl._ops.rasterizing import rasterize
 from torch_impl._ops.resizing import resize
@@ -21,6 +21,7 @@ from torch_impl._ops.transforming import transform
 __all__ = [
     "exportable",
     "fx_node",
+    "is_eager",
     "is_plain",
     "paint",
     "prefilter",

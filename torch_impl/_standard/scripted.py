@@ -14,6 +14,8 @@ from torch_impl._standard.taps import Rule
 
 
 def _result_dtype(image: Tensor, positions: Tensor, mode: str) -> torch.dtype:
+    if image.dtype in [torch.complex64, torch.complex128]:
+        raise TypeError("input must be real in a script. Sample its real and imaginary parts, or trace")
     if mode == "nearest" or image.is_floating_point():
         return image.dtype
     return torch.float64 if positions.dtype == torch.float64 else torch.float32

@@ -1,0 +1,27 @@
+"""Holds the decorator that lets a function take a complex image."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridtruth.complex_images import ComplexArrays
+
+_COMPLEX = (torch.complex64, torch.complex128)
+
+
+def _is_complex(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.dtype in _COMPLEX and value.layout == torch.strided
+
+
+def _split(value: Any) -> tuple[Tensor, Tensor] | None:
+    if not isinstance(value, Tensor):
+        return None
+    if not value.is_complex():
+        return value, torch.zeros_like(value)
+    # Unlike `.real` and `.imag`, this joins the two gradients in one pass.
+    real, imaginary = torch.view_as_real(value.resolve_conj()).unbind(-1)
+    return real, imaginary
+
+
+in_parts = ComplexArrays(_is_complex, _split, torch.complex).in_parts
