@@ -1,17 +1,25 @@
 """One document of plain values and arrays, stored as JSON or as `.npz`. Nothing is ever pickled."""
 
 import json
+import math
+import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
+from crosscheck._core import npy
+from crosscheck._core.capacity import check_shape, check_text, check_total
 from crosscheck._core.dtypes import numpy_dtype
-from crosscheck._core.errors import UsageError, summarize
+from crosscheck._core.errors import UsageError
 from crosscheck._core.files import jsonable, write_atomically
+from crosscheck._core.reading import reading
+from gridtruth.dtypes import PIXELS
 
 CASES, RESULTS, VERSION = "gridtruth-cases", "gridtruth-results", 1
 _MANIFEST = "manifest"
@@ -61,46 +69,77 @@ def read(path: str | PathLike[str], kind: str) -> dict[str, Any]:
 
     Raises `UsageError` unless it is a whole `kind`.
     """
-    try:
+    with reading(os.fspath(path)):
+        check_text(os.path.getsize(path))
         content = Path(path).read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {str(error.strerror).lower()}") from error
-    try:
-        entries = np.load(BytesIO(content), allow_pickle=False) if content.startswith(b"PK") else None
-        text = content if entries is None else entries[_MANIFEST].tobytes()
-        _check_header(json.loads(text), path, kind)
-        return json.loads(text, object_hook=lambda value: _decode(value, entries, typed=kind == CASES))
-    except UsageError:
-        raise
-    except Exception as error:
-        # The decoders of JSON, zip and NumPy each have exceptions of their own.
-        raise UsageError(f"cannot read {path}: it is damaged or cut short ({summarize(error)})") from error
+        archive = ZipFile(BytesIO(content)) if content.startswith(b"PK") else None
+        if archive is not None:
+            check_text(archive.getinfo(f"{_MANIFEST}.npy").file_size)
+            content = _entry(archive, _MANIFEST).tobytes()
+        arrays: list[dict[str, Any]] = []
+        _check_header(json.loads(content, object_hook=partial(_collect, arrays)), kind)
+        check_total(sum(math.prod(_shape(array)) for array in arrays))
+        return json.loads(content, object_hook=partial(_decode, archive=archive, typed=kind == CASES))
 
 
-def _check_header(document: Any, path: str | PathLike[str], kind: str) -> None:
+def _check_header(document: Any, kind: str) -> None:
     header = document if isinstance(document, dict) else {}
     if header.get("format") != kind:
-        raise UsageError(f'cannot read {path}: its "format" must be {kind!r}; got {header.get("format")!r}')
+        raise UsageError(f'its "format" must be {kind!r}; got {header.get("format")!r}')
     version = header.get("version")
     if isinstance(version, (int, float)) and version > VERSION:
-        raise UsageError(
-            f"cannot read {path}: its version {version} is newer than {VERSION}; upgrade gridtruth"
-        )
+        raise UsageError(f"its version {version} is newer than {VERSION}; upgrade gridtruth")
     if version != VERSION:
-        raise UsageError(f'cannot read {path}: its "version" must be {VERSION}; got {version!r}')
+        raise UsageError(f'its "version" must be {VERSION}; got {version!r}')
     cases = header.get("cases")
     if not isinstance(cases, list) or not all(
         isinstance(c, dict) and isinstance(c.get("id"), str) for c in cases
     ):
-        raise UsageError(f'cannot read {path}: its "cases" must be a list of objects that each have an "id"')
+        raise UsageError('its "cases" must be a list of objects that each have an "id"')
 
 
-def _decode(value: dict[str, Any], entries: Any, typed: bool) -> Any:
-    if "shape" not in value or not ("data" in value or "entry" in value):
+def _is_array(value: dict[str, Any]) -> bool:
+    return "shape" in value and ("data" in value or "entry" in value)
+
+
+def _collect(arrays: list[dict[str, Any]], value: dict[str, Any]) -> dict[str, Any]:
+    """Lists the arrays without their numbers, so that their sizes are known before any is allocated."""
+    if _is_array(value):
+        arrays.append(value := {"shape": value["shape"]})
+    return value
+
+
+def _shape(array: dict[str, Any]) -> list[int]:
+    shape = [int(length) for length in array["shape"]]
+    if min(shape, default=0) < 0:
+        raise ValueError(f"an array has the shape {shape}")
+    check_shape([max(length, 1) for length in shape])
+    return shape
+
+
+def _entry(archive: ZipFile, name: str, size: int | None = None) -> np.ndarray:
+    member = archive.getinfo(f"{name}.npy")
+    with archive.open(member) as file:
+        shape, dtype = npy.read_header(file)
+        if dtype.itemsize > 16:
+            raise ValueError(f"{name} holds {dtype.name}")
+        if size not in (None, math.prod(shape)):
+            raise ValueError(f"an array of {size} numbers is stored as {name}, of shape {shape}")
+        file.seek(0)
+        return npy.read(file, member.file_size)
+
+
+def _decode(value: dict[str, Any], archive: ZipFile | None, typed: bool) -> Any:
+    if not _is_array(value):
         return value
-    numbers = entries[value["entry"]] if "entry" in value else value["data"]
+    shape, dtype = _shape(value), numpy_dtype(value["dtype"] if typed else "float64")
+    if dtype.name not in PIXELS:
+        raise ValueError(f"an array has the type {value['dtype']}")
+    numbers = (
+        _entry(archive, value["entry"], math.prod(shape)) if archive and "entry" in value else value["data"]
+    )
     # NumPy reads the names of non-finite numbers, and null as NaN.
-    array, shape = np.array(numbers, np.float64), [int(length) for length in value["shape"]]
-    if array.size != np.prod(value["shape"]):
+    array = np.array(numbers, np.float64)
+    if array.size != math.prod(shape):
         raise ValueError(f"an array of shape {value['shape']} holds {array.size} numbers")
-    return array.reshape(shape).astype(numpy_dtype(value["dtype"]) if typed else np.float64, copy=False)
+    return array.reshape(shape).astype(dtype, copy=False)

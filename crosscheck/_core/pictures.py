@@ -1,20 +1,17 @@
-"""Real images: the user's files, and the built-in ones that need no download."""
+"""Real images as a run uses them, and the built-in ones that need no download."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import BinaryIO
+from itertools import count
+from math import prod
 
 import numpy as np
 
 from crosscheck._core.dtypes import largest
-from crosscheck._core.errors import UsageError, summarize
 
-_MOST_CHANNELS = 4
-_MOST_AXES = 4
+_MOST_CHANNELS = 16  # that a thinned picture keeps
+# A no-data value is at least this large, and this many times the real pixels, which it would drown.
+_LEAST_NO_DATA, _NO_DATA_GAP = 1e9, 2**16
 
 
 @dataclass(frozen=True)
@@ -22,16 +19,38 @@ class Picture:
     name: str
     pixels: np.ndarray  # (C, *S), in the file's own type
     flow: np.ndarray | None = None  # (*S, D): a warp that belongs to the picture
+    notes: tuple[str, ...] = ()  # how it was read, and what was left out
+    no_data: float | None = None  # the value that the file declares as missing
+    most_taps: int = 2_000_000  # per channel; with more, a regular subset of the points is taken
+    thinned_from: tuple[int, ...] | None = None  # the shape of all its pixels
 
     @property
     def size(self) -> tuple[int, ...]:
         return self.pixels.shape[1:]
 
     @cached_property
+    def _missing(self) -> np.ndarray:
+        """True at no-data values: the declared one, and those that tower above all other pixels."""
+        sizes = np.nan_to_num(np.abs(self.pixels.astype(np.float64)), nan=0.0, posinf=0.0)
+        missing = self.pixels == self.no_data if self.no_data else np.zeros(sizes.shape, bool)
+        while (top := sizes.max(where=~missing, initial=0)) >= _LEAST_NO_DATA:
+            if not 0 < sizes.max(where=~missing & (sizes < top / 2), initial=0) < top / _NO_DATA_GAP:
+                break
+            missing |= sizes >= top / 2
+        return missing
+
+    @property
     def scaled(self) -> np.ndarray:
-        """The pixels in float64, divided by a power of two to a magnitude of 1 or less. NaN becomes 0."""
-        finite = np.nan_to_num(self.pixels.astype(np.float64), nan=0.0, posinf=0.0, neginf=0.0)
-        return np.ldexp(finite, -np.frexp(largest(finite))[1])
+        """The pixels in float64, divided by a power of two to a magnitude of 1 or less."""
+        return self._scale(self.pixels, self._missing)
+
+    @cached_property
+    def _exponent(self) -> int:
+        return int(np.frexp(largest(self.pixels[~self._missing]))[1])
+
+    def _scale(self, pixels: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        real = np.where(missing | ~np.isfinite(pixels), 0.0, pixels.astype(np.float64))
+        return np.ldexp(real, -self._exponent)
 
     def window(self, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         """The busiest of a few random windows. Axes that the picture lacks get a stack of windows."""
@@ -42,20 +61,47 @@ class Picture:
         def draw() -> np.ndarray:
             pairs = zip(self.size, lengths, strict=True)
             axes = [(rng.integers(max(n - length, 0) + 1) + np.arange(length)) % n for n, length in pairs]
-            return self.scaled[rng.integers(len(self.pixels))][np.ix_(*axes)].reshape(size)
+            index: tuple = (rng.integers(len(self.pixels)), *np.ix_(*axes))
+            return self._scale(self.pixels[index], self._missing[index]).reshape(size)
 
         return max((draw() for _ in range(8)), key=np.std)
 
+    def thinned(self, most: int) -> "Picture":
+        """With at most that many values, at regular steps, and half as many taps in all."""
+        pixels = self.pixels
+        if pixels.size > most:
+            pixels = pixels[:: -(-len(pixels) // _MOST_CHANNELS)]
+            step = next(s for s in count(1) if len(pixels) * prod(-(-n // s) for n in self.size) <= most)
+            pixels = pixels[(slice(None), *[slice(None, None, step)] * len(self.size))].copy()
+        return replace(
+            self,
+            pixels=pixels,
+            most_taps=min(self.most_taps, most // (2 * len(pixels))),
+            thinned_from=self.pixels.shape if self.pixels.size > most else None,
+        )
+
+    def describe_reading(self) -> str:
+        facts = f"{_in_words(self.thinned_from or self.pixels.shape)}, {self.pixels.dtype.name}"
+        return "; ".join([f"{self.name}: {facts}", *self.notes])
+
     def describe(self) -> str:
-        channels = f"{len(self.pixels)} channel{'s' * (len(self.pixels) > 1)}"
-        text = f"{self.name}: {'x'.join(map(str, self.size))}, {channels}, {self.pixels.dtype.name}"
+        """How it was read, and what a run makes of it."""
+        parts = [self.describe_reading()]
         if self.flow is not None:
-            text += (
-                f", warped by its disparity ({1 - np.isfinite(self.flow).all(axis=-1).mean():.0%} not finite)"
+            parts.append(
+                f"warped by its disparity ({1 - np.isfinite(self.flow).all(axis=-1).mean():.0%} not finite)"
             )
+        if self.thinned_from:
+            parts.append(f"thinned at regular steps to {_in_words(self.pixels.shape)}, and the rest left out")
         if wild := int((~np.isfinite(self.pixels)).sum()):
-            text += f", {wild} non-finite values read as 0"
-        return text
+            parts.append(f"{wild} non-finite values read as 0")
+        if (marks := self.pixels[self._missing]).size:
+            parts.append(f"{marks.size} no-data values, such as {float(marks[0]):.4g}, read as 0")
+        return "; ".join(parts)
+
+
+def _in_words(shape: tuple[int, ...]) -> str:
+    return f"{'x'.join(map(str, shape[1:]))}, {shape[0]} channel{'s' * (shape[0] > 1)}"
 
 
 def builtin_pictures() -> list[Picture]:
@@ -69,99 +115,3 @@ def builtin_pictures() -> list[Picture]:
         Picture("coins", data.coins()[None]),
         Picture("lfw_subset", data.lfw_subset()[None, :60, :, :21]),
     ]
-
-
-def load_pictures(paths: Sequence[str]) -> list[Picture]:
-    return [read_picture(path) for path in dict.fromkeys(paths)] if paths else builtin_pictures()
-
-
-def read_picture(path: str | Path) -> Picture:
-    """Reads by content, whatever the suffix. Raises `UsageError`, in one line that names the file."""
-    try:
-        with open(path, "rb") as file:
-            head = file.read(32)
-            file.seek(0)
-            if head.startswith(b"\x93NUMPY"):
-                pixels = _channels_first(np.load(file, allow_pickle=False))
-            else:
-                pixels = _read_tiff(file) if head[:2] in (b"II", b"MM") else _read_with_pillow(file, head)
-        if pixels.dtype.kind not in "biuf":
-            raise UsageError(f"it holds {pixels.dtype.name}, not real numbers")
-        if pixels.size == 0 or not 1 <= pixels.ndim - 1 <= _MOST_AXES:
-            raise UsageError(
-                f"it must have pixels along 1 to {_MOST_AXES} axes; got shape {pixels.shape[1:]}"
-            )
-    except Exception as error:
-        # Each decoder has exceptions of its own for a damaged file.
-        raise UsageError(f"cannot read {path}: {_reason(error)}") from error
-    return Picture(str(path), pixels.astype(pixels.dtype.newbyteorder("=")))
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, UsageError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror.lower()
-    if isinstance(error, ImportError) or "requires the 'imagecodecs'" in str(error):
-        return "its encoding needs the imagecodecs package (pip install imagecodecs)"
-    return f"it is damaged, cut short or not supported ({summarize(error)})"
-
-
-def _channels_first(array: np.ndarray) -> np.ndarray:
-    """A bare array: with three axes or more, a last or else a first axis of four or fewer is channels."""
-    if array.ndim >= 3 and array.shape[-1] <= _MOST_CHANNELS:
-        return np.moveaxis(array, -1, 0)
-    return array if array.ndim >= 3 and len(array) <= _MOST_CHANNELS else array[None]
-
-
-def _read_with_pillow(file: BinaryIO, head: bytes) -> np.ndarray:
-    from PIL import Image, UnidentifiedImageError
-
-    try:
-        image: Image.Image = Image.open(file)
-    except UnidentifiedImageError as error:
-        raise UsageError("it is not a PNG, JPEG, TIFF or .npy image, or its header is damaged") from error
-    if image.format == "PNG" and head[24] == 16 and head[25] != 0:
-        # Pillow would keep only the upper 8 bits of 16-bit colour.
-        from imagecodecs import png_decode
-
-        file.seek(0)
-        return np.moveaxis(png_decode(file.read()), -1, 0)
-    if image.mode in ("P", "PA"):
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    image.load()
-    return np.moveaxis(np.atleast_3d(np.asarray(image)), -1, 0)
-
-
-def _read_tiff(file: BinaryIO) -> np.ndarray:
-    import tifffile
-
-    with _complaints_raised("tifffile"), tifffile.TiffFile(file) as tiff:
-        first = tiff.series[0]
-        # Pages written one by one are a series each. Those of another shape are thumbnails.
-        stack = [series.asarray() for series in tiff.series if series.shape == first.shape]
-        array, axes = (np.stack(stack), "Z" + first.axes) if len(stack) > 1 else (stack[0], first.axes)
-        if first.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE and first.keyframe.colormap is not None:
-            array, axes = first.keyframe.colormap[:, array], "S" + axes
-    channels = [index for index, axis in enumerate(axes) if axis in "SC"]
-    array = np.moveaxis(array, channels, range(len(channels)))
-    return array.reshape(-1, *array.shape[len(channels) :])
-
-
-@contextmanager
-def _complaints_raised(name: str) -> Iterator[None]:
-    """tifffile only logs that a file is cut short, and returns the pages that it could read."""
-    errors: list[str] = []
-
-    def intercept(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            errors.append(record.getMessage())
-        return False
-
-    logging.getLogger(name).addFilter(intercept)
-    try:
-        yield
-    finally:
-        logging.getLogger(name).removeFilter(intercept)
-    if errors:
-        raise ValueError(errors[0])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from crosscheck._core.capacity import MOST_REPEATS
 from crosscheck._core.dtypes import epsilon, finite_magnitudes, largest
 from crosscheck._core.errors import UsageError, summarize
 from crosscheck._core.probe import Probe, make_request
@@ -71,18 +72,25 @@ def read_case(
             name: tuple(value) if isinstance(value, list) else value
             for name, value in entry["arguments"].items()
         }
+        for name in ("segments", "samples"):
+            if np.max(stored.get(name, 0)) > MOST_REPEATS:
+                raise ValueError(f"its {name} are over the limit of {MOST_REPEATS}")
         call = replace(operation.call(stored), dense=bool(entry.get("jacobians")))
         call = call.on_either_side() if either else call
-        request = make_request(
-            call, oracle.result_like(operation.name, call), order, np.random.default_rng(0)
-        )
+        parts = oracle.result_like(operation.name, call)
+        # An argument such as `size` could ask for far more than the file holds.
+        if {item["part"]: item["value"].shape for item in entry["outputs"]} != dict(
+            enumerate(p.shape for p in parts)
+        ):
+            raise ValueError(f"its outputs are not of the shapes {[part.shape for part in parts]}")
+        request = make_request(call, parts, order, np.random.default_rng(0))
         if entry.get("cotangents"):
             pairs = zip(entry["cotangents"], request.shapes, strict=True)
             cotangents = [c if c is None else c.astype(np.float64).reshape(shape) for c, shape in pairs]
             request = replace(request, cotangents=cotangents)
         expectation = oracle.answer(operation.name, call, request)
         changed = [item for item in entry["outputs"] if not _agrees(item, expectation)]
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, MemoryError, RuntimeError, TypeError, ValueError) as error:
         reason = summarize(error.__cause__ or error)
         raise UsageError(
             f"{where} is not a whole case of {operation.name} ({reason}); export it again"
@@ -101,4 +109,4 @@ def _agrees(item: dict[str, Any], expectation: Expectation) -> bool:
     off_kinks = expectation.request.off_kinks
     if off_kinks is not None and not off_kinks.all():
         close |= ~off_kinks  # The machine that exported it may have rounded to the other side.
-    return item["value"].shape == right.shape and bool(np.all(close))
+    return bool(np.all(close))

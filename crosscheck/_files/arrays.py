@@ -11,9 +11,9 @@ import numpy as np
 
 from crosscheck._core import npy
 from crosscheck._core.capacity import check_entries
-from crosscheck._core.dtypes import numpy_dtype
 from crosscheck._core.errors import UsageError
-from crosscheck._files.source import reading, split_key
+from crosscheck._core.reading import reading
+from crosscheck._files.source import split_key
 from crosscheck._files.stored import Stored
 
 _MOST_LISTED = 40
@@ -70,8 +70,8 @@ def _npy(open_file: partial[IO[bytes]], length: int) -> Stored:
             return npy.read(file, length)
 
     with open_file() as file:
-        shape, _ = npy.read_header(file)
-    return Stored(shape, load)
+        shape, dtype = npy.read_header(file)
+    return Stored(shape, load, holds_numbers=np.can_cast(dtype, np.clongdouble))
 
 
 def _zipped(path: str, archive: zipfile.ZipFile) -> dict[str, Stored]:
@@ -91,9 +91,14 @@ def _zipped(path: str, archive: zipfile.ZipFile) -> dict[str, Stored]:
 def _safetensors(path: str, opened: ExitStack) -> dict[str, Stored]:
     from safetensors import safe_open
 
-    numpy_dtype("bfloat16")  # NumPy knows it by name from here on.
-    file: Any = opened.enter_context(safe_open(path, framework="numpy"))
+    from crosscheck._files.checkpoints import to_numpy
+
+    # Its reader for NumPy lacks the types of 8 and 16 bits that NumPy itself lacks.
+    file: Any = opened.enter_context(safe_open(path, framework="pt"))
     keys = file.keys()
     check_entries(len(keys), "arrays")
-    slices = {key: file.get_slice(key) for key in keys}
-    return {key: Stored(tuple(one.get_shape()), partial(file.get_tensor, key)) for key, one in slices.items()}
+
+    def load(key: str) -> np.ndarray:
+        return to_numpy(file.get_tensor(key))
+
+    return {key: Stored(tuple(file.get_slice(key).get_shape()), partial(load, key)) for key in keys}

@@ -23,6 +23,8 @@ _DEEPEST = 100
 
 def tensors(path: str, members: Sequence[ZipInfo] | None) -> dict[str, Stored]:
     """Each tensor by its keys, joined by dots. `members` is None for the format before PyTorch 1.6."""
+    if any(member.filename.endswith("/constants.pkl") for member in members or ()):
+        raise UsageError("it is a TorchScript program; save its state_dict(), or the tensors themselves")
     mapped = members is not None and all(member.compress_type == ZIP_STORED for member in members)
     if members is not None and not mapped:
         check_bytes(sum(member.file_size for member in members))
@@ -35,7 +37,7 @@ def tensors(path: str, members: Sequence[ZipInfo] | None) -> dict[str, Stored]:
             f"it holds {named[1] if named else 'something'} besides tensors, and other objects are never"
             " unpickled; save a tensor or a dict of tensors, with torch.save's default protocol"
         ) from error
-    return {key: Stored(tuple(one.shape), partial(_to_numpy, one)) for key, one in _leaves(content).items()}
+    return {key: Stored(tuple(one.shape), partial(to_numpy, one)) for key, one in _leaves(content).items()}
 
 
 def _leaves(content: Any) -> dict[str, torch.Tensor]:
@@ -59,7 +61,7 @@ def _leaves(content: Any) -> dict[str, torch.Tensor]:
     return found
 
 
-def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
+def to_numpy(tensor: torch.Tensor) -> np.ndarray:
     check_bytes(tensor.numel() * tensor.element_size())
     tensor = tensor.detach()
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()

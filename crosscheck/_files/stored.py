@@ -13,10 +13,11 @@ from crosscheck._core.errors import UsageError
 class Stored:
     shape: tuple[int, ...]
     load: Callable[[], np.ndarray]
+    holds_numbers: bool = True
 
     def read(self) -> np.ndarray:
         check_shape(self.shape)
         array = self.load()
-        if not np.can_cast(array.dtype, np.clongdouble):
+        if not self.holds_numbers:
             raise UsageError(f"it holds {array.dtype.name}, not numbers")
         return array

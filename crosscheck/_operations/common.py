@@ -109,7 +109,6 @@ SIZES: dict[str, dict[int, tuple[int, ...]]] = {
 }
 SIZES["single"] = SIZES["deep"] = SIZES["regular"]
 _MOST_SHARING = 5  # images that share their points
-_MOST_TAPS = 2_000_000  # in a whole picture, per channel; with more, a regular subset of points is taken
 
 
 def compute_dtype(choice: Choice) -> str:
@@ -224,7 +223,7 @@ def sampling_scenes(
         choice, rng = request.choice, request.rng
         if request.whole is not None:
             taps = max(WIDTHS[mode_of(choice)], 2) ** len(request.whole.size)
-            return scenes.picture_scene(request.whole, _MOST_TAPS // taps, rng)
+            return scenes.picture_scene(request.whole, max(request.whole.most_taps // taps, 1), rng)
         scene = (
             stressed(request) if choice.get("shape") in (*sizes.STRESS_SIZES, "random") else usual(request)
         )

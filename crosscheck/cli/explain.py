@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from crosscheck._core.errors import UsageError
+from crosscheck._core.text import one_line
 from crosscheck.cli import shared
 
 _VECTORS = ("--size", "--grid", "--coords")
@@ -40,7 +41,10 @@ def _vector(name: str, text: str | None, convert: Callable) -> list | None:
 
 def command(
     image: Annotated[
-        str | None, typer.Argument(metavar="[IMAGE]", help="Your own image, in place of --size.")
+        str | None,
+        typer.Argument(
+            metavar="[IMAGE]", help="A picture file, or an array as FILE[:KEY], in place of --size."
+        ),
     ] = None,
     size: Annotated[
         str | None, typer.Option(metavar="H W", help="An image whose pixels count up from 1.")
@@ -75,11 +79,12 @@ def command(
 
     import crosscheck
     from crosscheck._core.dtypes import is_float
-    from crosscheck._core.pictures import read_picture
+    from crosscheck._files.images import read_picture
 
     shared.check_outputs(plot, inputs=[image] if image else [])
     normalized, in_pixels = _vector("grid", grid, float), _vector("coords", coords, float)
-    picture, point = read_picture(image) if image else None, normalized or in_pixels
+    point = normalized or in_pixels
+    picture = read_picture(image, len(point) if point else None) if image else None
     if picture and point and len(point) != len(picture.size):
         raise UsageError(
             f"{image} has {len(picture.size)} spatial axes, but the point has {len(point)} components"
@@ -102,4 +107,6 @@ def command(
     )
     if plot:
         explanation.plot(plot)
+    if picture:
+        typer.echo(shared.printable(one_line(picture.describe_reading())) + "\n")
     typer.echo(str(explanation))

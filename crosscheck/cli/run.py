@@ -10,7 +10,7 @@ def command(
     images: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[IMAGE]...", help="PNG, JPEG, TIFF or .npy files. Default: built-in pictures."
+            metavar="[IMAGE]...", help="Picture files, or arrays as FILE[:KEY]. Default: built-in pictures."
         ),
     ] = None,
     op: Annotated[list[str] | None, typer.Option("--op", metavar="NAME", help="Only this operation.")] = None,

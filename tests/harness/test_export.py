@@ -250,7 +250,7 @@ def test_a_changed_export_and_a_pickle_are_refused(judge, results, cases, tmp_pa
     with pytest.raises(crosscheck.UsageError, match="export it again"):
         judge(results, tmp_path / "changed.json")
     np.savez(tmp_path / "pickled.npz", manifest=np.array([{}]))
-    with pytest.raises(crosscheck.UsageError, match="allow_pickle=False"):
+    with pytest.raises(crosscheck.UsageError, match="never unpickled"):
         judge(results, tmp_path / "pickled.npz")
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import crosscheck
 from crosscheck._core.errors import UsageError
-from crosscheck._core.pictures import load_pictures
+from crosscheck._core.pictures import builtin_pictures
 from crosscheck._engine import discovery, implementations
 from crosscheck._engine.schedule import schedule, select_operations
 from crosscheck._operations import OPERATIONS
@@ -129,7 +129,7 @@ def test_a_spline_is_unsupported_and_proves_nothing():
 def scheduled(backends, operations=()):
     chosen = discovery.discover(backends, ["cpu"]).found
     tasks = schedule(
-        select_operations(operations, {}), chosen, load_pictures([]), full=False, search=0, seed=0
+        select_operations(operations, {}), chosen, builtin_pictures(), full=False, search=0, seed=0
     )
     return [task for task in tasks if "tensorflow" in [one.label for one in task.implementations]]
 

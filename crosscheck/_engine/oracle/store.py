@@ -103,6 +103,10 @@ def _encode(arrays: dict[str, np.ndarray]) -> bytes:
     """A line of JSON, then each array's bits. Of a Jacobian, those that are not 0, after their places."""
     header, body = [], list[np.ndarray]()
     for name, array in arrays.items():
+        if array.size and not any(array.strides) and not any(array.flat[:1].tobytes()):
+            # It only stands for a shape, which may be far too large to fill.
+            header.append([name, array.dtype.name, array.shape, 0])
+            continue
         bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
         places = np.flatnonzero(bits) if 4 * np.count_nonzero(bits) < bits.size else None
         header.append([name, array.dtype.name, array.shape, None if places is None else len(places)])
