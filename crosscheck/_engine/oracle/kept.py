@@ -57,7 +57,9 @@ class OracleFunction:
         if "ref_jax" not in sys.modules:
             return False
         code = getattr(self.load(), "__code__", None)
-        return code is None or not Path(code.co_filename).is_relative_to(_folder("ref_jax"))
+        # A function that takes complex images is wrapped by one of `gridtruth`'s.
+        folders = [_folder("ref_jax"), _folder("gridtruth")]
+        return code is None or not any(map(Path(code.co_filename).is_relative_to, folders))
 
 
 class KeptAnswers(Adapter):
