@@ -22,6 +22,7 @@ from crosscheck._operations.scene import Scene, SceneRequest
 
 _MOST_MODES = 64  # combinations; past that, the number of axes is covered in pairs only
 _SEARCH = "search"
+_AS_COMPLEX = {"float32": "complex64", "float64": "complex128"}
 LEVELS = ("core", "strict")
 Only = Mapping[str, Any]
 
@@ -33,6 +34,7 @@ class Case:
     seed: int = 0
     picture: str | None = None  # the name of the picture that it samples whole
     draw: int = 0  # its number in a random search
+    is_complex: bool = False  # whether the function gets its pixels as complex numbers, in `crosscheck run`
 
     @property
     def is_stress(self) -> bool:
@@ -53,10 +55,21 @@ class Case:
         return find_operation(self.name)
 
     @property
+    def can_be_complex(self) -> bool:
+        return self.operation.run.takes_complex and self.options["dtype"] in _AS_COMPLEX
+
+    @property
+    def shown_options(self) -> Choice:
+        """The options, with the type that the function sees."""
+        return (
+            {**self.options, "dtype": _AS_COMPLEX[self.options["dtype"]]} if self.is_complex else self.options
+        )
+
+    @property
     def id(self) -> str:
         """The operation, its primary options, and the others where they are not the default."""
         tokens = [
-            option.token(self.options[option.name])
+            option.token(self.shown_options[option.name])
             for option in self.operation.options
             if option.primary or self.options[option.name] != option.values[0]
         ]
@@ -75,7 +88,9 @@ class Case:
         return None
 
     def rng(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng([self.seed, zlib.crc32(f"{self.id} {purpose}".encode(errors="replace"))])
+        # A complex case has the numbers of the real one, and so its answers, which the oracle keeps.
+        name = replace(self, is_complex=False).id
+        return np.random.default_rng([self.seed, zlib.crc32(f"{name} {purpose}".encode(errors="replace"))])
 
     def scene(self, pictures: Sequence[Picture] = (), size: tuple[int, ...] | None = None) -> Scene:
         whole = (
@@ -144,6 +159,8 @@ def parse_id(text: str, seed: int = 0) -> Case:
     meanings = {
         o.token(value): (o.name, value) for o in operation.options for value in (*o.all_values, *o.spare)
     }
+    if operation.run.takes_complex:
+        meanings |= {token: ("dtype", real) for real, token in _AS_COMPLEX.items()}
     draw = (
         int(tokens.pop().removeprefix(_SEARCH))
         if tokens and re.fullmatch(_SEARCH + "[0-9]+", tokens[-1])
@@ -155,7 +172,8 @@ def parse_id(text: str, seed: int = 0) -> Case:
     options = {**operation.defaults, **dict(meanings[token] for token in tokens)}
     if not operation.allows(options):
         raise UsageError(f"{text!r} is not the id of a case: {name} does not take these options together")
-    return Case(name, options, check_seed(seed), picture or None, draw)
+    is_complex = _AS_COMPLEX.get(options.get("dtype", "")) in tokens
+    return Case(name, options, check_seed(seed), picture or None, draw, is_complex)
 
 
 def check_seed(seed: int) -> int:

@@ -187,6 +187,8 @@ def plan_cases(
     named = [parse_id(case, seed) for case in dict.fromkeys([cases] if isinstance(cases, str) else cases)]
     if any(case.name != like or case.picture for case in named):
         raise UsageError(f"cases must be small cases of {like}; got {cases!r}")
+    if any(case.is_complex for case in named):
+        raise UsageError(f"cases must be real, as only `crosscheck run` has complex ones; got {cases!r}")
     if not isinstance(only or {}, Mapping):
         raise UsageError(f"only must map options to their values, as in {{'ndim': [2]}}; got {only!r}")
     operation, only = find_operation(like), dict(only or {})

@@ -17,6 +17,7 @@ from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError, summarize
 from crosscheck._core.probe import Request
 from crosscheck._core.process import environment_defaults
+from crosscheck._engine.complex_images import through_complex
 from crosscheck._engine.oracle.kept import KeptAnswers, OracleFunction, jax_on_cpu
 from crosscheck._frameworks import JAX, TENSORFLOW, TORCH, Framework
 from crosscheck._frameworks.base import Adapter
@@ -45,6 +46,8 @@ class Implementation:
     takes_pairs: bool = field(default=False, kw_only=True)
     # False in a task where it is spared the dense Jacobians. The gradients are still taken.
     dense: bool = field(default=True, compare=False, kw_only=True)
+    # True in a task whose case is complex.
+    on_complex: bool = field(default=False, compare=False, kw_only=True)
 
     @property
     def label(self) -> str:
@@ -84,6 +87,8 @@ class Implementation:
         function = attrgetter(name)(import_module(self.package))
         if "device" in inspect.signature(function).parameters:
             return partial(function, device=self.device)
+        if self.on_complex:
+            return through_complex(function, self.framework.name, OPERATIONS[name].positional)
         return function
 
     def observe(self, name: str, call: Call, request: Request) -> Observation:
@@ -114,8 +119,8 @@ class RefJax(Implementation):
         return OracleFunction(name) if self.kept else super().function(name)
 
     def observe(self, name: str, call: Call, request: Request) -> Observation:
-        if self.kept and (call.window or call.varied):
-            return replace(self, kept=False).observe(name, call, request)  # Kept answers know neither.
+        if self.kept and (call.window or call.varied or self.on_complex):
+            return replace(self, kept=False).observe(name, call, request)  # Kept answers know none of these.
         return super().observe(name, call, request)
 
 

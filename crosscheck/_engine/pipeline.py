@@ -39,7 +39,7 @@ class Label(NamedTuple):
     @classmethod
     def of(cls, case: Case) -> "Label":
         whole_jacobian = case.operation.run.jacobian_wrt if case.picture else None
-        return cls(case.id, case.name, case.options, case.picture, whole_jacobian, case.is_stress)
+        return cls(case.id, case.name, case.shown_options, case.picture, whole_jacobian, case.is_stress)
 
 
 def examine(label: Label, subject: Subject, expectation: Expectation, judge: Judge) -> Outcome:

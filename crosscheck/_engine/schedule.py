@@ -15,6 +15,8 @@ from crosscheck._operations.operation import Operation
 from crosscheck._operations.options import Choice, Option
 from crosscheck._operations.sizes import LONG_POINTS, SEAMS
 
+_COMPLEX_IN_FULL = 8  # cases per operation, implementation and type
+
 
 class Task(NamedTuple):
     case: Case
@@ -84,6 +86,9 @@ def schedule(
                 s if everything else _spared(s, case, own) for s, own in facing.items() if case.id in own
             ]
             tasks.append(Task(case, chosen))
+        if operation.run.takes_complex:
+            is_first = len(selected) == 1 or bool(operation.run.identities)
+            tasks += _complex_tasks(facing, _COMPLEX_IN_FULL if full else 1, everything or is_first)
         further = search_cases(operation, whole, operation.allows, search, seed)
         if full or operation.run.stressed or len(selected) == 1:
             further += stress_cases(
@@ -103,6 +108,40 @@ def schedule(
             ]
             tasks.append(Task(case, [s for s in chosen if s.takes(case) and not _is_trivial(s, case)]))
     return [task for task in tasks if task.implementations]
+
+
+def _complex_tasks(
+    facing: Mapping[Implementation, Mapping[str, Case]], count: int, by_all: bool
+) -> list[Task]:
+    """Each implementation takes `count` of its cases per type again, as complex ones.
+
+    A package splits complex images above its backends, so unless `by_all`, the slow ones are spared.
+    """
+    tasks: dict[str, Task] = {}
+    for implementation, own in facing.items():
+        if not by_all and (implementation.framework.compiles or implementation.interpreted):
+            continue
+        cases = sorted((case for case in own.values() if case.can_be_complex), key=_interest, reverse=True)
+        for dtype in dict.fromkeys(case.options["dtype"] for case in cases):
+            for case in [case for case in cases if case.options["dtype"] == dtype][:count]:
+                twin = replace(case, is_complex=True)
+                spared = replace(implementation, dense=not implementation.traces_jacobians)
+                tasks.setdefault(twin.id, Task(twin, [])).implementations.append(spared)
+    return list(tasks.values())
+
+
+def _interest(case: Case) -> tuple[int, ...]:
+    """Best is one that every backend takes, that blends, and that has a fill and an image of some size."""
+    options, defaults = case.options, case.operation.defaults
+    unusual = {name for name in options if options[name] != defaults[name]}
+    blends = "nearest" not in str(options.get("mode")) and options.get("order") != 0
+    return (
+        options["ndim"] <= 3,
+        blends,
+        bool(unusual & {"fill", "cval"}),
+        "shape" not in unusual,
+        len(unusual),
+    )
 
 
 def _usual(options: Sequence[Option]) -> list[Option]:

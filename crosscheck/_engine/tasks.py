@@ -61,10 +61,11 @@ def perform(task: Task, pictures: Sequence[Picture], order: int) -> list[Outcome
     expectation = oracle.expect(case, case.call(case.scene(pictures)), 0 if label.whole_jacobian else order)
     outcomes, judge = list[Outcome](), Judge(align=case.operation.align)
     for implementation in task.implementations:
-        own = [examine(label, _OurFunction(implementation, case.name), expectation, judge)]
+        subject = _OurFunction(replace(implementation, on_complex=case.is_complex), case.name)
+        own = [examine(label, subject, expectation, judge)]
         # Where functions are compiled, each further one costs as much as a case of its own.
         is_small = not case.picture and expectation.call.window is None
-        if own[0].compared and is_small and not implementation.framework.compiles:
+        if own[0].compared and is_small and not case.is_complex and not implementation.framework.compiles:
             own += _identities(task, implementation, expectation)
         outcomes += own if implementation.may_decline(case) else map(_without_excuse, own)
     return outcomes

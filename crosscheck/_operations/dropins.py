@@ -133,6 +133,7 @@ GRID_SAMPLE = Operation(
     omissible={"mode": "bilinear", "padding_mode": "zeros", "align_corners": False},
     run=RunPolicy(
         stressed=True,
+        takes_complex=True,
         on_pictures=(
             {"mode": "bilinear", "padding_mode": "reflection", "dtype": "float32"},
             {"mode": "bicubic", "padding_mode": "border", "align_corners": True, "dtype": "float32"},
@@ -312,6 +313,7 @@ MAP_COORDINATES = Operation(
     omissible={"order": 3, "mode": "constant"},
     run=RunPolicy(
         stressed=True,
+        takes_complex=True,
         on_pictures=({"order": 3, "mode": "mirror", "dtype": "float32"}, {"order": 1, "mode": "constant"}),
         in_tensorflow={"order": (0, 1)},
     ),

@@ -28,7 +28,7 @@ NDIM = common.GRID_NDIM
 MODE = Option("mode", ("linear", "nearest", "cubic", "spline3"), primary=True)
 PADDING = Option("padding", ("zeros", "border", "reflect"), primary=True)
 LAYOUT = Option("layout", ("batch", "plain", "channels", "shared_grid"), core=1)
-SAMPLES = Option("samples", (1, 2), label="samples{}")
+SAMPLES = Option("samples", (1, 2, "per_axis"), core=2, label="samples{}")
 ALPHA = Option("alpha", (False, True))
 REDUCE = Option("reduce", ("mean", "sum", "softmax"), primary=True)
 PROJECTIVE = Option("projective", (False, True))
@@ -57,6 +57,7 @@ _NO_SPLINES = {"mode": MODE.values[:-1]}
 _CROP_SIZES = {2: (3, 2), 3: (2, 1, 3)}
 _TRANSFORM_SIZES = {2: (6, 4), 3: (3, 2, 4)}
 _BOXES = 5
+_SAMPLES_PER_AXIS = (2, 1, 4)
 _SIZES = {2: (5, 7), 3: (4, 3, 5)}
 _SCENES = common.sampling_scenes(
     size_of=lambda choice: _SIZES[choice["ndim"]], saturates=lambda choice: False
@@ -114,11 +115,13 @@ def _describe(
 
 def _crop_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> Arguments:
     size, samples = _CROP_SIZES[len(scene.size)], choice["samples"]
+    if samples == "per_axis":
+        samples = _SAMPLES_PER_AXIS[-len(size) :]
     if choice["shape"] != "regular":
         size = scene.points.shape[-len(size) - 1 : -1]
     low = _points(scene, _BOXES if choice["points"] == "hard" else scene.points[0, ..., 0].size)
     steps = rng.integers(-12, 13, low.shape) / 8  # half the boxes are reversed on each axis
-    low[:, 0], steps[:, 0], steps[:, 1] = 1, 1 / samples, 0  # a slice, and an empty box
+    low[:, 0], steps[:, 0], steps[:, 1] = 1, np.divide(1, samples), 0  # a slice, and an empty box
     corners = low, low + steps * size * samples
     boxes = _per_item(choice, np.concatenate([_in_order(choice, corner) for corner in corners], axis=-1))
     return {
@@ -127,13 +130,14 @@ def _crop_arguments(choice: Choice, scene: Scene, rng: np.random.Generator) -> A
         "size": size,
         "mode": choice["mode"],
         "padding": choice["padding"],
-        **common.keywords(choice, SAMPLES),
+        **common.keywords({"samples": samples}, SAMPLES),
     }
 
 
 def _describe_crop(call: Call) -> Call:
-    size, samples = call.args["size"], call.kwargs.get("samples", 1)
-    points = call.args["boxes"].shape[-2] * prod(size) * samples ** len(size)
+    size = call.args["size"]
+    samples = int(np.broadcast_to(call.kwargs.get("samples", 1), len(size)).prod())
+    points = call.args["boxes"].shape[-2] * prod(size) * samples
     return _describe(
         call, "boxes", len(size), terms=points, copies=call.kwargs["mode"] == "nearest" and samples == 1
     )
@@ -291,7 +295,11 @@ def _operation(
         avoid_kinks=_AVOID_KINKS[name],
         convention=convention,
         omissible={"mode": "linear", "padding": "zeros"} if MODE in options else {},
-        run=RunPolicy(quick_options=quick_options, in_tensorflow=_NO_SPLINES if in_tensorflow else None),
+        run=RunPolicy(
+            takes_complex=True,
+            quick_options=quick_options,
+            in_tensorflow=_NO_SPLINES if in_tensorflow else None,
+        ),
     )
 
 
@@ -303,7 +311,7 @@ OPERATIONS = (
         _crop_arguments,
         _describe_crop,
         in_tensorflow=True,
-        samples=2,
+        samples=(2, "per_axis"),
     ),
     _operation("paste", "canvas patch position", (ALPHA,), _paste_arguments, _describe_paste, alpha=True),
     _operation("assign", "canvas coords values", (), _assign_arguments, _describe_assign),

@@ -32,6 +32,7 @@ class RunPolicy:
 
     has_kernels: bool = True  # false for plain tensor operations, which are the same on every backend
     stressed: bool = False  # whether a default run of several operations has its stress cases
+    takes_complex: bool = False  # whether some of its cases are run again with complex pixels
     identities: tuple[Identity, ...] = ()
     # True if another operation's identities check this one's values on every pair of options already.
     covered_by_identities: bool = False

@@ -151,6 +151,7 @@ RESIZE = Operation(
     describe=_describe_resize,
     omissible=_RESIZE_DEFAULTS,
     run=RunPolicy(
+        takes_complex=True,
         quick_options={
             "mode": ("linear", "nearest", "lanczos3", "area"),
             "padding": ("border", "renormalize"),
@@ -250,6 +251,7 @@ INTERPOLATE = Operation(
     describe=_describe_interpolate,
     omissible={"mode": "nearest"},
     run=RunPolicy(
+        takes_complex=True,
         quick_options={"mode": ("bilinear", "bicubic", "nearest", "area"), "antialias": (False, True)},
         on_pictures=({"mode": "bilinear", "antialias": True, "dtype": "float32"},),
         in_tensorflow={},

@@ -288,6 +288,7 @@ SAMPLE = Operation(
     omissible=_OMISSIBLE,
     run=RunPolicy(
         stressed=True,
+        takes_complex=True,
         identities=identities.IDENTITIES,
         on_pictures=_ON_PICTURES,
         every_picture=True,
@@ -325,7 +326,7 @@ TAPS = Operation(
     describe=_describe_taps,
     align=identities.align_taps,
     avoid_kinks=_between_kinks,
-    run=replace(_JACOBIAN, jacobian_wrt="image", has_kernels=False),
+    run=replace(_JACOBIAN, jacobian_wrt="image", has_kernels=False, takes_complex=False),
 )
 SPLAT = Operation(
     name="splat",
@@ -357,7 +358,12 @@ SPLAT = Operation(
     arguments=_splat_arguments,
     describe=_describe_splat,
     avoid_kinks=_between_kinks,
-    run=RunPolicy(covered_by_identities=True, on_pictures=_ON_PICTURES[2:], in_tensorflow=_NO_SPLINES),
+    run=RunPolicy(
+        takes_complex=True,
+        covered_by_identities=True,
+        on_pictures=_ON_PICTURES[2:],
+        in_tensorflow=_NO_SPLINES,
+    ),
 )
 SPLINE_FILTER = Operation(
     name="spline_filter",
@@ -373,4 +379,5 @@ SPLINE_FILTER = Operation(
     scene=common.sampling_scenes(),
     arguments=_filter_arguments,
     describe=_describe_filter,
+    run=RunPolicy(takes_complex=True),
 )

@@ -1,5 +1,6 @@
 import json
 import shlex
+from itertools import product
 from operator import attrgetter
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from skimage import data
 import crosscheck
 import torch_impl
 from crosscheck._engine.implementations import TorchImpl
+from crosscheck._engine.schedule import schedule, select_operations
 from crosscheck._operations import OPERATIONS
 from tests.harness.helpers import python
+from tests.sampling.test_complex import CALLS as COMPLEX_CALLS
 from torch_impl._ops import small_calls
 
 CASE = "sample-linear-zeros-2d-float32"
@@ -50,6 +53,33 @@ def test_a_fault_planted_in_the_port_is_caught(monkeypatch, fault, cause):
     report = crosscheck.run(cases=[CASE], backends=["portable"])
     assert not report.passed
     assert [(failure.operation, failure.mismatch.cause) for failure in report.failures] == [("sample", cause)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "causes"),
+    [
+        (lambda f, z, coords, **k: f(z, coords, **k), []),
+        (lambda f, z, coords, **k: f(z, coords, **k).conj(), ["wrong output"]),
+        (lambda f, z, coords, fill, **k: f(z, coords, fill=fill.real, **k), ["wrong output"]),
+        (
+            lambda f, z, coords, **k: f(z.detach() + (z - z.detach()).conj(), coords, **k),
+            ["wrong gradient with respect to image"],
+        ),
+    ],
+    ids=["none", "a conjugate", "a real fill", "a conjugate gradient"],
+)
+def test_a_fault_in_a_complex_image_is_caught(monkeypatch, fault, causes):
+    plant(monkeypatch, "sample", fault)
+    case = "sample-linear-zeros-2d-complex64-fill_scalar"
+    report = crosscheck.run(cases=[case], backends=["portable"])
+    assert [outcome.case for outcome in report.outcomes] == [case]
+    assert [failure.mismatch.cause for failure in report.failures] == causes
+
+
+def test_a_default_run_has_complex_cases_of_every_function_that_takes_them():
+    tasks = schedule(select_operations([], {}), [TorchImpl("cpu")], [], full=False, search=0, seed=0)
+    found = {(task.case.name, task.case.shown_options["dtype"]) for task in tasks if task.case.is_complex}
+    assert found == set(product(COMPLEX_CALLS, ["complex64", "complex128"]))
 
 
 def _spoiled(result):
