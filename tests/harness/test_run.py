@@ -62,7 +62,7 @@ def test_a_fault_planted_in_the_port_is_caught(monkeypatch, fault, cause):
         (lambda f, z, coords, **k: f(z, coords, **k).conj(), ["wrong output"]),
         (lambda f, z, coords, fill, **k: f(z, coords, fill=fill.real, **k), ["wrong output"]),
         (
-            lambda f, z, coords, **k: f(z.detach() + (z - z.detach()).conj(), coords, **k),
+            lambda f, z, coords, **k: f(z.detach() + (z - z.detach()).conj_physical(), coords, **k),
             ["wrong gradient with respect to image"],
         ),
     ],

@@ -140,6 +140,26 @@ def test_conjugate_views(backend):
     torch.testing.assert_close(*results)
 
 
+def test_the_jacobian_of_a_squared_magnitude():
+    def energy(point):
+        value = torch_impl.sample(torch.tensor(LINE), point)
+        return (value.conj() * value).real
+
+    assert torch.func.jacrev(energy)(torch.tensor([0.5])) == 2 * ((2 + 1j) * (2 - 6j)).real
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_an_image_whose_parts_are_worth_copying(channels_last):
+    generator = torch.Generator().manual_seed(0)
+    image = torch.randn(2, 3, 40, 30, dtype=torch.complex128, generator=generator)
+    image = image.contiguous(memory_format=torch.channels_last) if channels_last else image
+    grid = torch.randn(2, 30, 30, 2, dtype=torch.float64, generator=generator).requires_grad_()
+    found = torch_impl.grid_sample(image, grid)
+    parts = [torch.nn.functional.grid_sample(x, grid, align_corners=False) for x in (image.real, image.imag)]
+    results = [(z, torch.autograd.grad(z, grid, image[:, :, :30])) for z in (found, torch.complex(*parts))]
+    torch.testing.assert_close(*results)
+
+
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "sample")) for n in CALLS])
 def test_torch_derivatives_in_both_modes_and_batched(name):
     def function(*arguments):

@@ -24,4 +24,9 @@ def _split(value: Any) -> tuple[Tensor, Tensor] | None:
     return real, imaginary
 
 
-in_parts = ComplexArrays(_is_complex, _split, torch.complex).in_parts
+def _join(real: Tensor, imaginary: Tensor) -> Tensor:
+    # The two views resolve a lazily conjugated cotangent, whose imaginary part `vmap` cannot take.
+    return torch.view_as_complex(torch.view_as_real(torch.complex(real, imaginary)))
+
+
+in_parts = ComplexArrays(_is_complex, _split, _join).in_parts

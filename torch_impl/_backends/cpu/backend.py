@@ -23,10 +23,18 @@ from torch_impl._backends.interface import Backend, BoundPull, BoundResize
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._tensors.dtypes import compute_dtype
 
+_FEW_PIXELS = 2**10
+
+
+def _has_gaps(image: Tensor) -> bool:
+    """Tells whether no pixel has a neighbour in memory, as in a part of a complex image. That is slow."""
+    steps = [step for length, step in zip(image.shape[1:], image.stride()[1:], strict=True) if length > 1]
+    return min(steps, default=1) > 1 and math.prod(image.shape[2:]) > _FEW_PIXELS
+
 
 def _repays_converting(image: Tensor, coords: Tensor, values: Tensor) -> bool:
-    """Tells whether enough points are read to repay a copy of the image in the compute type."""
-    if image.dtype is compute_dtype(image, coords):
+    """Tells whether enough points are read to repay a dense copy of the image in the compute type."""
+    if image.dtype is compute_dtype(image, coords) and (image.stride(-1) == 1 or not _has_gaps(image)):
         return False
     return 2 * math.prod(values.shape[2:]) >= math.prod(image.shape[2:])
 
@@ -34,7 +42,7 @@ def _repays_converting(image: Tensor, coords: Tensor, values: Tensor) -> bool:
 def _readable(image: Tensor, coords: Tensor, values: Tensor) -> Tensor:
     if not _repays_converting(image, coords, values):
         return image
-    return (image[:1] if image.stride(0) == 0 else image).to(compute_dtype(image, coords))
+    return (image[:1] if image.stride(0) == 0 else image).to(compute_dtype(image, coords), copy=True)
 
 
 class Cpu(Backend):
