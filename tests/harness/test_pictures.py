@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 import struct
 import zlib
 from pathlib import Path
@@ -12,6 +13,7 @@ import torch
 from PIL import Image
 
 import crosscheck
+import torch_impl
 from crosscheck._cases.case import parse_id
 from crosscheck._core.errors import UsageError
 from crosscheck._core.pictures import Picture, builtin_pictures
@@ -130,6 +132,29 @@ def test_other_colours_become_rgb(tmp_path, name, mode, colour, shown):
     picture = read_picture(tmp_path / name)
     np.testing.assert_allclose(picture.pixels[:, 4, 4], shown, atol=2)
     assert f"{mode} converted to RGB" in picture.describe()
+
+
+def grey_inks_profile():
+    """An ICC profile by which any mix without black ink has the lightness of sRGB's grey 119."""
+    ramp, identity = bytes(range(256)), (np.eye(3) * 2**16).astype(">i4").tobytes()
+    table = (
+        b"mft1"
+        + bytes([0, 0, 0, 0, 4, 3, 2, 0])
+        + identity
+        + ramp * 4
+        + bytes([128, 128, 128, 0, 128, 128] * 8)
+        + ramp * 3
+    )
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 2 << 24, b"prtrCMYKLab ", b"acsp")
+    return header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_inks_go_through_their_profile(tmp_path, name):
+    Image.new("CMYK", (8, 8), (0, 255, 255, 0)).save(tmp_path / name, icc_profile=grey_inks_profile())
+    picture = read_picture(tmp_path / name)
+    np.testing.assert_allclose(picture.pixels, np.full((3, 8, 8), 119), atol=2)
+    assert "by its colour profile" in picture.describe()
 
 
 def test_inks_that_cannot_be_converted_are_announced(tmp_path):
@@ -325,6 +350,18 @@ def test_every_report_starts_with_how_each_image_was_read(command):
 def test_an_image_is_unused_unless_its_pixels_are_in_the_call(case, unused):
     pictures = [Picture(name, VOLUME) for name in "ab"]
     assert len(unused_pictures([parse_id(case)], pictures)) == unused
+
+
+def test_a_replay_reads_the_array_as_its_run_did(command, monkeypatch):
+    np.save("a.npy", RNG.normal(size=(1, 3, 5, 7)))
+    right = torch_impl.sample
+    monkeypatch.setattr(torch_impl, "sample", lambda *args, **kwargs: right(*args, **kwargs) + 1)
+    flags = ["--case", "sample-linear-zeros-3d-float32", "--backend", "portable", "--order", 0]
+    command("run", "a.npy", *flags, "--only", "ndim=3", "--json", "first.json")
+    first = json.loads(Path("first.json").read_text())
+    command(*shlex.split(first["failures"][0]["replay"])[1:], "--json", "again.json")
+    again = json.loads(Path("again.json").read_text())
+    assert "read as (C, D, H, W)" in first["inputs"][0] and again["inputs"] == first["inputs"]
 
 
 def test_explain_takes_a_key_and_says_how_it_read_it(command, refused):
