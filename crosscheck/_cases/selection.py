@@ -253,5 +253,6 @@ def _each_extra_alone(
         depth = "modes" if option.free and not option.primary else "values"
         for value in option.values[len(narrower.values) :]:
             options = [*plain[:index], option.restricted([value]), *plain[index + 1 :]]
-            cases += choose(operation, options, allows, depth, seed)
+            chosen = choose(operation, options, allows, depth, seed)
+            cases += chosen[:1] if value in option.once and not option.free else chosen
     return cases
