@@ -3,22 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from crosscheck._cases.case import check_seed
-from crosscheck._core.call import Call
-from crosscheck._core.dtypes import dtype_name, epsilon, is_float, numpy_dtype
+from crosscheck._core.dtypes import dtype_name
 from crosscheck._core.errors import SignatureError, UsageError
 from crosscheck._core.loading import name_of
 from crosscheck._core.probe import check_order
+from crosscheck._engine.arguments import Arguments, Passing
+from crosscheck._engine.comparison import Comparison, Side
 from crosscheck._engine.models import uncompared_parameters
-from crosscheck._engine.pipeline import Label, conclude, examine
-from crosscheck._engine.reference import Port, StructureRecorder, expect, without_nans
+from crosscheck._engine.passing import settled
 from crosscheck._frameworks import find_framework
-from crosscheck._judge.conditioning import unknown_accuracy
-from crosscheck._judge.judge import Judge
 from crosscheck._judge.limits import Tolerance
+from crosscheck._report.grouping import counted
 from crosscheck._report.report import Report
+from crosscheck._triage.parameters import with_parameters_named
 from gridtruth.dtypes import FLOATS
 
 
@@ -29,7 +27,7 @@ def compare(
     frameworks: tuple[str, str] = ("jax", "torch"),
     device: str | tuple[str, str] = "cpu",
     dtypes: Sequence[Any] | None = None,
-    wrt: Sequence[int] | int | None = None,
+    wrt: Sequence[int | str | tuple] | int | str | None = None,
     order: int = 1,
     rtol: float | None = None,
     atol: float | None = None,
@@ -39,11 +37,14 @@ def compare(
 
     Args:
         reference, port: functions that return an array, or tuples, lists and dicts of arrays.
-        args: NumPy arrays, which each function gets in its own framework; other values are passed as is.
+        args: arrays of any framework, or dicts, lists and tuples of them, nested to any depth. Each function
+            gets every array in its own framework, and other values as they are. A function that needs a
+            container unconverted gets it so, and the report says that its derivatives were not taken.
         frameworks: of the reference and of the port.
         device: the port's, with the reference on the CPU; or one for each.
         dtypes: types to convert the floating arguments to, one run each; by default they stay as they are.
-        wrt: the positions of the arguments to differentiate with respect to; by default all floating arrays.
+        wrt: what to differentiate with respect to; by default all floating arrays. Each item is the position
+            of an argument, or the path of a leaf or of a branch, as in `"encoder.conv1"`.
         order: 0 for values, 1 to add gradients and Jacobians, 2 to add forward mode and second derivatives.
         rtol, atol: a limit of `atol + rtol * abs(expected)` in place of the derived one.
         seed: of the directions that derivatives are taken along.
@@ -63,39 +64,50 @@ def compare(
     if isinstance(frameworks, str) or len(frameworks) != 2:
         raise UsageError(f"frameworks must be two names, as in ('jax', 'torch'); got {frameworks!r}")
     order, seed, tolerance = check_order(order), check_seed(seed), Tolerance(rtol, atol)
-    calls = [_call(args, wrt, dtype) for dtype in _dtypes(dtypes)]
+    arguments, names = Arguments(args, wrt), _dtypes(dtypes)
     devices = device if isinstance(device, (tuple, list)) else ("cpu", device)
     right, tested = (
-        find_framework(name).adapter(place) for name, place in zip(frameworks, devices, strict=True)
+        Side(function, name, str(place), find_framework(name).adapter(place))
+        for function, name, place in zip((reference, port), frameworks, devices, strict=True)
     )
-    title, outcomes = f"{name_of(port)} in {frameworks[1]}", []
-    for call in calls:
-        label = Label(call.accuracy.compute, name_of(reference), {"dtype": call.accuracy.compute})
-        recorded = StructureRecorder(reference)
-        expectation, findings = expect(right, recorded, call, order=order, seed=seed, tolerance=tolerance)
-        subject = Port(
-            title=title,
-            device=str(devices[1]),
-            adapter=tested,
-            function=StructureRecorder(port),
-            reference=recorded,
-            expected=expectation.answers.outputs if expectation else [],
-            of_reference=findings,
+    outcomes, notes, unconverted = [], list[str](), set[int]()
+    for dtype in names:
+        comparison, compared = settled(
+            Comparison(
+                sides=(right, tested),
+                arguments=arguments,
+                passing=Passing(),
+                dtype=dtype,
+                order=order,
+                seed=seed,
+                tolerance=tolerance,
+            )
         )
-        if expectation:
-            outcome = examine(label, subject, expectation, Judge(tolerance=tolerance, infers_dtypes=True))
-            outcomes.append(without_nans(outcome, expectation.answers))
-        else:
-            outcomes.append(conclude(label, subject, findings))
+        outcomes.append(with_parameters_named(comparison, compared))
+        notes += comparison.passing.notes
+        unconverted.update(*comparison.passing.unconverted)
+    notes += [
+        f"derivatives with respect to {name}, which is not a real array, nor a dict, list or tuple of them"
+        for name in arguments.opaque
+    ]
     # A Keras model makes its parameters at its first call, so they are looked for last.
-    users = {"the reference's": reference, "the port's": port, "the argument": args} if order else {}
-    parameters = [line for who, user in users.items() for line in uncompared_parameters(user, who)]
+    users = {"the reference's": reference, "the port's": port, "the argument": args}
+    notes += [line for who, user in users.items() for line in uncompared_parameters(user, who)]
+    lost = [f"argument {p}" for p in sorted(unconverted) if order and arguments.inside(p, arguments.wrt)]
+    against = f"{name_of(reference)} in {right.framework} on {right.device}"
     return Report(
-        f"crosscheck compare: {title} against {name_of(reference)} in {frameworks[0]} on {devices[0]}",
+        f"crosscheck compare: {comparison.title} against {against}",
         outcomes,
-        not_checked=parameters,
+        inputs=[_contents(arguments, position) for position in arguments.containers],
+        not_checked=list(dict.fromkeys(notes)) if order else [],
         settings={"frameworks": list(frameworks), "order": order, "seed": seed},
+        remarks=[f"No derivatives were taken with respect to {' and '.join(lost)}"] if lost else [],
     )
+
+
+def _contents(arguments: Arguments, position: int) -> str:
+    sizes = [leaf.array.size for leaf in arguments.leaves.values() if leaf.position == position]
+    return f"argument {position}: {counted(sum(sizes), 'number')} in {counted(len(sizes), 'array')}"
 
 
 def _dtypes(dtypes: Any) -> list[str | None]:
@@ -105,25 +117,3 @@ def _dtypes(dtypes: Any) -> list[str | None]:
     if not names or any(name not in FLOATS for name in names):
         raise UsageError(f"dtypes must be among {', '.join(FLOATS)}; got {dtypes!r}")
     return list(dict.fromkeys(names))
-
-
-def _call(args: Sequence[Any], wrt: Sequence[int] | int | None, dtype: str | None) -> Call:
-    values = [np.asarray(value) if isinstance(value, np.floating) else value for value in args]
-    for index, value in enumerate(values):
-        if isinstance(value, np.ndarray) and not (is_float(value) or value.dtype.kind in "biu"):
-            raise SignatureError(f"argument {index} must hold real numbers; got {value.dtype}")
-        if hasattr(value, "shape") and not isinstance(value, (np.ndarray, np.generic)):
-            raise SignatureError(f"argument {index} must be a NumPy array; got {type(value).__name__}")
-        if isinstance(value, np.ndarray) and not value.dtype.isnative:
-            values[index] = value.astype(value.dtype.newbyteorder("="))
-    floating = [index for index, value in enumerate(values) if is_float(value)]
-    wanted = floating if wrt is None else [wrt] if isinstance(wrt, (int, str)) else list(wrt)
-    if any(index not in floating for index in wanted):
-        raise UsageError(f"wrt must be among {floating}, the positions of the floating arrays; got {wrt!r}")
-    for index in floating if dtype else ():
-        values[index] = values[index].astype(numpy_dtype(str(dtype)))
-
-    compute = max((values[index].dtype.name for index in floating), key=epsilon, default="float64")
-    accuracy = unknown_accuracy(compute, [values[index] for index in floating])
-    named = {f"argument {index}": value for index, value in enumerate(values)}
-    return Call(named, wrt=tuple(f"argument {index}" for index in dict.fromkeys(wanted)), accuracy=accuracy)

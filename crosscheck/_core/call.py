@@ -11,6 +11,7 @@ from crosscheck._core.dtypes import is_float
 from crosscheck._core.memory import Memory
 from crosscheck._core.positions import Positions
 from crosscheck._core.process import heartbeat
+from crosscheck._core.trees import sorted_leaves
 from crosscheck._core.window import Window
 
 
@@ -46,7 +47,8 @@ class Call:
 
     @property
     def differentiable(self) -> tuple[str, ...]:
-        return tuple(name for name in self.wrt if is_float(self.arguments[name]))
+        arguments = self.arguments
+        return tuple(name for name in self.wrt if is_float(arguments[name]))
 
     @property
     def image(self) -> str:
@@ -61,7 +63,7 @@ class Call:
 
     def copy_of(self, name: str) -> np.ndarray:
         """An array for a function to keep: contiguous, and whole if it is a huge image."""
-        array = self.arrays[name]
+        array = self.arguments[name]
         return self.window.embed(array) if self.window and name == self.image else np.array(array, order="C")
 
     @property
@@ -84,15 +86,7 @@ class Call:
         call = self.with_arrays(arrays)
         heartbeat()
         try:
-            return _parts(function(*call.args.values(), **call.kwargs))
+            return [part for _, part in sorted_leaves(function(*call.args.values(), **call.kwargs))]
         except SystemExit as stop:
             # It would end the whole check, perhaps with the status of success.
             raise RuntimeError(f"the function called sys.exit({stop.code!r})") from stop
-
-
-def _parts(result: Any) -> list[Any]:
-    if isinstance(result, Mapping):
-        result = [result[key] for key in sorted(result)]
-    if isinstance(result, (tuple, list)):
-        return [part for item in result if item is not None for part in _parts(item)]
-    return [result]

@@ -21,8 +21,8 @@ class Probe(NamedTuple):
     argument: str = ""  # that a derivative is taken with respect to
     part: int = 0  # of a result that is a tuple
 
-    def describe(self, parts: int = 1) -> str:
-        which = f" of part {self.part}" if parts > 1 and self.kind != "second" else ""
+    def describe(self, parts: int = 1, part_name: str = "") -> str:
+        which = f" of {part_name or f'part {self.part}'}" if parts > 1 and self.kind != "second" else ""
         wrt = f" with respect to {self.argument}" if self.argument else ""
         return _WORDS.get(self.kind, self.kind) + which + wrt
 
@@ -37,6 +37,7 @@ class Request:
     order: int
     dense: bool  # whether full Jacobians are taken
     magnitudes: bool = True  # whether the size of each gradient's terms is taken, as limits need
+    joint: bool = False  # whether one gradient is taken of all parts together, and filed under the first
     off_kinks: np.ndarray | None = None  # false for elements of the result within rounding of a kink
 
     @property
@@ -69,8 +70,8 @@ def make_request(call: Call, outputs: Sequence[np.ndarray], order: int, rng: np.
         cotangents = [c if c is None else repeated(c, axes) for c in cotangents]
     order = min(order, 1) if call.window else order
     # The oracle widens an integer image to floats, but must not move what the port cannot.
-    moved = call.wrt if order > 1 else ()
-    tangents = {name: direction(call.arrays[name].shape) * (name in call.differentiable) for name in moved}
+    moved, arrays, differentiable = call.wrt if order > 1 else (), call.arrays, call.differentiable
+    tangents = {name: direction(arrays[name].shape) * (name in differentiable) for name in moved}
     positions, off_kinks = call.positions, None
     if positions is not None and positions.owners is not None:
         near = positions.near_kinks(call.arrays[positions.argument], call.accuracy.compute).any(axis=1)

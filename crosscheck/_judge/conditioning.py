@@ -23,6 +23,8 @@ _LONG_SUM = 4096  # terms past which a sum is allowed one rounding, not several,
 _LENGTH_RATIO = 16  # between the lengths of sums that are told apart
 _SENSITIVITIES = 8  # how many times a measured response to the arguments is allowed
 _SHAKES = 4
+_AMPLITUDE = 4  # roundings that a shake moves each number by, which reach a kink that one might miss
+_JUMP = 8  # how many times more an element moves one way than the other, if it jumps
 _GAP, _SPAN = 64, 1024  # a magnitude is an outlier this far above the next one, or above the median
 _DERIVATIVES = ("gradient", "jacobian", "forward", "second")
 
@@ -67,6 +69,21 @@ class Experiments:
         factors = [1 + sign * epsilon(self.call.accuracy.compute) for sign in (1, -1)]
         calls = [self._moved_call(partial(np.multiply, factor), self._masks) for factor in factors]
         return [self._changes(call, self.request) for call in calls]
+
+    @cached_property
+    def largest_argument(self) -> float:
+        return max((largest(array) for array in self.call.arrays.values() if is_float(array)), default=0.0)
+
+    def shakes(self, request: Request) -> Iterator[list[Arrays]]:
+        """What moving each number by a few roundings does, in random directions and in their opposites."""
+
+        def shaken(rng: np.random.Generator, step: float, array: np.ndarray) -> np.ndarray:
+            return array * (1 + step * rng.choice([-1, 1], array.shape))
+
+        step = _AMPLITUDE * epsilon(self.call.accuracy.compute)
+        for shake in range(_SHAKES):
+            changes = (partial(shaken, np.random.default_rng([self.seed, shake]), s) for s in (step, -step))
+            yield [self._changes(self._moved_call(change, self._masks), request) for change in changes]
 
     @cached_property
     def responses(self) -> Arrays:
@@ -155,8 +172,10 @@ def with_measured_limits(experiments: Experiments, conditioning: bool) -> tuple[
         terms = _term_sizes(probe, sizes, max(ordinary[probe], result), experiments)
         magnitudes[probe] = terms + finite_magnitudes(base.magnitudes.get(probe, np.zeros(())))
         allowance = _long_sums(probe, experiments) * (sizes + magnitudes[probe])
-        if conditioning:
-            allowance = allowance + _conditioning(probe, sizes, terms, experiments)
+        if conditioning and all(probe in effects for effects in experiments.rounding_effects):
+            # At a tie or a kink one direction jumps. The other one says what rounding does.
+            effect = np.minimum(*(finite_magnitudes(e[probe]) for e in experiments.rounding_effects))
+            allowance = allowance + _conditioning(probe, effect, sizes, terms, experiments)
         if conditioning and probe.argument:
             allowance = allowance + _noise(probe, result, experiments)
         uncertainty[probe] = uncertainty.get(probe, 0.0) + allowance
@@ -164,6 +183,35 @@ def with_measured_limits(experiments: Experiments, conditioning: bool) -> tuple[
         replace(call, accuracy=replace(call.accuracy, magnitude=0.0)),
         replace(base, magnitudes=magnitudes, uncertainty=uncertainty),
     )
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def shaken_limits(
+    experiments: Experiments, request: Request, answers: Observation
+) -> tuple[Observation, Observation]:
+    """The measured `answers` with room for rounding in any direction, and then for a nearby kink as well.
+
+    Moving all numbers alike only scales them, and leaves singular vectors, say, or a ReLU's side as they are.
+    """
+    steady, most, jumping = dict[Probe, np.ndarray](), dict[Probe, np.ndarray](), set[Probe]()
+    relative = experiments.call.accuracy.relative
+    for one, other in experiments.shakes(request):
+        for probe in one.keys() & other.keys():
+            pair = finite_magnitudes(one[probe]), finite_magnitudes(other[probe])
+            less, more = np.minimum(*pair), np.maximum(*pair)
+            steady[probe] = np.maximum(steady.get(probe, 0), less)
+            most[probe] = np.maximum(most.get(probe, 0), more)
+            usual = relative * answers.magnitudes[probe] + answers.uncertainty[probe]
+            if (more > _JUMP * less + usual).any():
+                jumping.add(probe)
+    smooth = dict(answers.uncertainty)
+    for probe, effect in steady.items():
+        sizes = finite_magnitudes(answers.values[probe])
+        terms = np.minimum(answers.magnitudes[probe], _mean(sizes)) if sizes.any() else np.zeros(())
+        smooth[probe] = smooth[probe] + _conditioning(probe, effect / _AMPLITUDE, sizes, terms, experiments)
+    # The jumps of several kinks may cancel in one element of a derivative, so each gets room for the largest.
+    jumps = {p: smooth[p] + 2 * (most[p] if p.kind == "output" else most[p].max()) for p in jumping}
+    return replace(answers, uncertainty=smooth), replace(answers, uncertainty=smooth | jumps)
 
 
 def _mean(sizes: np.ndarray) -> float:
@@ -215,24 +263,21 @@ def _long_sums(probe: Probe, experiments: Experiments) -> np.ndarray | float:
 
 
 def _conditioning(
-    probe: Probe, sizes: np.ndarray, terms: np.ndarray, experiments: Experiments
-) -> np.ndarray | float:
+    probe: Probe, effect: np.ndarray, sizes: np.ndarray, terms: np.ndarray, experiments: Experiments
+) -> np.ndarray:
+    """The room for the `effect` that rounding the arguments has."""
     call, eps = experiments.call, epsilon(experiments.call.accuracy.compute)
-    if any(probe not in effects for effects in experiments.rounding_effects):
-        return 0.0
-    # At a tie or a kink one direction jumps. The other one says what rounding does.
-    effect = np.minimum(*(finite_magnitudes(effects[probe]) for effects in experiments.rounding_effects))
     shared = effect.mean() * (terms / _mean(sizes) if sizes.any() else 1.0)
     # The cap keeps a reference that is random, or chaotic, from excusing everything.
-    argument = max((largest(array) for array in call.arrays.values() if is_float(array)), default=0.0)
     relative = call.accuracy.relative + _long_sums(probe, experiments)
-    return np.minimum(_SENSITIVITIES * (effect + shared), sqrt(eps) * (sizes + terms) + relative * argument)
+    cap = sqrt(eps) * (sizes + terms) + relative * experiments.largest_argument
+    return np.minimum(_SENSITIVITIES * (effect + shared), cap)
 
 
 def _noise(probe: Probe, ordinary_result: float, experiments: Experiments) -> float:
     """A derivative that should be 0 comes out as rounding noise, on the scale of result over argument."""
-    argument, results = experiments.call.arrays[probe.argument], experiments.base.outputs
-    results = results if probe.kind == "second" else [results[probe.part]]
+    argument, results = experiments.call.args[probe.argument], experiments.base.outputs
+    results = results if probe.kind == "second" or experiments.request.joint else [results[probe.part]]
     # Large arguments do not lessen it: they saturate, and the slope is a difference, as in 1 - tanh².
     slope = max(map(largest, results)) / min(largest(argument) or 1, 1)
     # Many arguments share the slope of a few results, as those of a mean do.

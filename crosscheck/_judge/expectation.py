@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from crosscheck._core.call import Call
-from crosscheck._core.probe import Request
+from crosscheck._core.probe import Probe, Request
 from crosscheck._judge.observation import Observation
 
 
@@ -35,6 +35,16 @@ class Expectation:
     answers: Observation
     near: Sides | None = None  # of the points that may be taken as on either side
     on_or_near: Sides | None = None  # also of those that are on a kink exactly
+    part_names: tuple[str, ...] = ()  # where they have better ones than their numbers
+
+    def describe(self, probe: Probe) -> str:
+        is_joint = self.request.joint and probe.kind == "gradient"
+        return probe.describe(
+            len(self.request.shapes), "all parts" if is_joint else self.part_name(probe.part)
+        )
+
+    def part_name(self, part: int) -> str:
+        return self.part_names[part] if self.part_names else f"part {part}"
 
     @property
     def near_kinks(self) -> int:

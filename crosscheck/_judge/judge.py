@@ -1,6 +1,7 @@
 """Compares what a function gave with what was expected: its form, then each probe."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -69,12 +70,13 @@ class Judge:
             except ValueError as error:
                 return found + mismatched("wrong output", str(error))
         found += self._compare(expectation, seen)
-        return found if found.mismatches else found + _connections(expectation.answers, seen)
+        return found if found.mismatches else found + _connections(expectation, seen)
 
     def _compare(self, expectation: Expectation, seen: Observation) -> Findings:
         """Where a probe fails, those that follow from it are measured but not reported as well."""
         measurements, mismatches = [], []
         failed: set[tuple[str, int]] = set()
+        lacking = cache(partial(_lacking_gradient, expectation, seen))
         for probe in sorted(seen.values, key=lambda probe: KINDS.index(probe.kind)):
             if probe not in expectation.answers.values or probe.kind in expectation.call.unspecified:
                 continue
@@ -83,9 +85,11 @@ class Judge:
             if difference.passes:
                 continue
             follows = ("", probe.part) in failed or (probe.argument, probe.part) in failed
+            if expectation.request.joint and probe.kind == "gradient":
+                follows = any(not argument for argument, _ in failed)
             if not follows and not (failed and probe.kind in ("forward", "second")):
                 mismatch = locate(probe, expectation, seen.values[probe], difference)
-                remark = _missing_gradient(probe, expectation, seen) or _NO_SIDE * at_kink
+                remark = _missing_gradient(probe, expectation, lacking()) or _NO_SIDE * at_kink
                 mismatches.append(
                     as_other_side(mismatch)
                     if is_other_side
@@ -111,10 +115,8 @@ def as_other_side(mismatch: Mismatch) -> Mismatch:
     return replace(mismatch, cause=OTHER_SIDE, message=mismatch.message + words)
 
 
-def _missing_gradient(probe: Probe, expectation: Expectation, seen: Observation) -> str:
+def _lacking_gradient(expectation: Expectation, seen: Observation) -> set[str]:
     """A slope that is 0 at a point or two says nothing about whether gradients flow."""
-    if probe.kind not in ("gradient", "jacobian"):
-        return ""
     lacking = set(seen.disconnected)
     for other, value in seen.values.items():
         right = expectation.answers.values.get(other)
@@ -125,7 +127,11 @@ def _missing_gradient(probe: Probe, expectation: Expectation, seen: Observation)
             and np.count_nonzero(right) >= _MANY
         ):
             lacking.add(other.argument)
-    if probe.argument not in lacking:
+    return lacking
+
+
+def _missing_gradient(probe: Probe, expectation: Expectation, lacking: set[str]) -> str:
+    if probe.kind not in ("gradient", "jacobian") or probe.argument not in lacking:
         return ""
     if lacking >= set(expectation.call.differentiable):
         return f"; no gradient flows at all. {NO_BACKWARD_HINT}"
@@ -178,15 +184,15 @@ def _aligned(align: Align, expectation: Expectation, seen: Observation) -> tuple
     ), with_outputs(seen, actual)
 
 
-def _connections(right: Observation, seen: Observation) -> Findings:
+def _connections(expectation: Expectation, seen: Observation) -> Findings:
     return Findings(
         mismatches=[
             Mismatch(
-                f"gradient of part {part} on one side only",
-                f"part {part} has {'a' if connected else 'no'} gradient, but the reference's has "
-                + ("none" if connected else "one"),
+                f"gradient of {expectation.part_name(part)} on one side only",
+                f"{expectation.part_name(part)} has {'a' if connected else 'no'} gradient, but the "
+                f"reference's has {'none' if connected else 'one'}",
             )
             for part, connected in seen.connected.items()
-            if right.connected.get(part, connected) != connected
+            if expectation.answers.connected.get(part, connected) != connected
         ]
     )

@@ -16,7 +16,7 @@ _EVIDENCE_SIDE = 320
 
 
 def locate(probe: Probe, expectation: Expectation, actual: np.ndarray, difference: Difference) -> Mismatch:
-    call, name = expectation.call, probe.describe(len(expectation.request.shapes))
+    call, name = expectation.call, expectation.describe(probe)
     error, share = difference.error, difference.share
     wrong = np.flatnonzero(share > 1)
     # The first of the worst, so that among infinite shares the largest error is named.

@@ -110,6 +110,10 @@ def _within_window(seen: Observation, result: Pullback, call: Call) -> Pullback:
 
 def _rows(request: Request) -> list[np.ndarray | None]:
     """Cotangents with a leading axis of rows. Each floating part has a block of rows to itself."""
+    if request.joint:
+        return [
+            c if c is None else np.array([c, np.abs(c)][: 1 + request.magnitudes]) for c in request.cotangents
+        ]
     blocks = {part: _block(request, part) for part in request.floating}
     stacks: list[np.ndarray | None] = [None] * len(request.shapes)
     for part in blocks:
@@ -132,8 +136,9 @@ def _block(request: Request, part: int) -> np.ndarray:
 
 def _record(seen: Observation, result: Pullback, request: Request) -> None:
     seen.outputs, seen.disconnected = seen.outputs or result.outputs, result.disconnected
-    start, several = 0, len(request.floating) > 1
-    for part in request.floating:
+    parts = request.floating[: 1 if request.joint else None]
+    start, several = 0, len(parts) > 1
+    for part in parts:
         first = start + 1 + request.magnitudes + several
         end = first + (int(np.prod(request.shapes[part])) if request.dense else 0)
         for found, stacks in ((seen.values, result.gradients), (seen.uncertainty, result.uncertainty)):

@@ -181,7 +181,6 @@ def test_a_jacobian_too_large_is_announced():
 @pytest.mark.parametrize(
     ("args", "options", "error"),
     [
-        ([torch.ones(2)], {}, TypeError),
         ([np.ones(2, complex)], {}, TypeError),
         ([X], {"wrt": [1]}, ValueError),
         ([X], {"dtypes": ["int32"]}, ValueError),

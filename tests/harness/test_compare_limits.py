@@ -256,3 +256,52 @@ def test_no_false_alarm_on_an_honest_port(name, seed):
     args = arguments(lambda *shape: normal(*shape, seed=seed))
     dtypes = ["float32", "float64"] if seed else ["float32"]
     compare(reference, port, *args, dtypes=dtypes, seed=seed, **TORCH).raise_if_failed()
+
+
+def with_singular_values(values, dtype):
+    left, right = (np.linalg.qr(normal(6, 6, seed=seed).astype(float))[0] for seed in (1, 2))
+    return (left * values @ right).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_no_false_alarm_on_what_scaling_does_not_change(dtype):
+    """The gradients of close singular values follow any rounding of the matrix, but not its scale."""
+
+    def port(x):
+        return torch.linalg.svdvals(x.flip(0).T)
+
+    for gap in np.geomspace(1e-3, 1e-2, 12):
+        x = with_singular_values([3, 2, 1 + gap, 1, 0.5, 0.1], dtype)
+        compare(torch.linalg.svdvals, port, x, **TORCH).raise_if_failed()
+    report = compare(torch.linalg.svdvals, lambda x: port(HalfBackward.apply(x)), x, **TORCH)
+    assert causes(report) == ["wrong gradient with respect to argument 0"]
+
+
+def near_a_kink():
+    """Terms whose sum is within rounding of 0 in places, where its sign depends on their order."""
+    a, b, c = normal(3, 60)
+    c[:20] = -(a + b)[:20] + np.float32(1e-9)
+    return a, b, c
+
+
+def relu_of_sum(a, b, c):
+    return (a + b + c).relu()
+
+
+def test_rounding_may_choose_the_side_of_a_kink():
+    report = compare(relu_of_sum, lambda a, b, c: (a + (b + c)).relu(), *near_a_kink(), **TORCH)
+    assert report.passed and "agree in float64" in report.omissions[0]
+
+
+def test_a_kink_hides_no_fault_beside_it():
+    def port(a, b, c):
+        return (a + (b + 0.001 * (b - b.detach()) + c)).relu()
+
+    assert causes(compare(relu_of_sum, port, *near_a_kink(), **TORCH)) == [
+        "wrong gradient with respect to argument 1"
+    ]
+
+
+def test_the_slope_exactly_on_a_kink_is_judged():
+    x = np.float32([0.5, 1, 2])
+    assert not compare(lambda x: (x - 1).relu(), lambda x: (x - 1).clamp(min=0), x, **TORCH).passed

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
+from heapq import nlargest
 from typing import Any
 
 import jax
@@ -128,7 +129,9 @@ class JaxAdapter(Adapter):
                 slot = self._slot((probe, _identity(function), jax.enable_x64.value, self.precision, form))
             with slot.lock:
                 if slot.program is None:
-                    slot.program = self._compile(bound, inputs, sum(a.size for a in inputs[0].values()))
+                    # A model's many small arrays make a long program, but no long loop.
+                    elements = sum(nlargest(3, (array.size for array in inputs[0].values())))
+                    slot.program = self._compile(bound, inputs, elements)
             if slot.program is _EAGER:
                 found = jax.tree.map(np.asarray, bound(*inputs))
                 self.omitted.append("the function under jit, where it raises")
