@@ -20,6 +20,8 @@ def test_code_runs(page, tmp_path, monkeypatch):
     for number, block in enumerate(code_blocks(page), start=1):
         if "import tf_impl" in block:
             pytest.importorskip("tensorflow")
+        if "import flax" in block:
+            pytest.importorskip("flax")
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
 
 
