@@ -22,14 +22,18 @@ PADDED_AXES = 5
 LINEAR_AXES = {"JAX": 10, "TensorFlow": 16}
 # A scale of a resize, and its reciprocal.
 SCALE = 2**24
-# How far past the image's end a resize with a widened kernel reads, in pixels. Each has a weight.
-OVERHANG = 2**30
+# The weights that a resize with a widened kernel has, along one axis, for what lies past the image's end.
+OVERHANG = 2**28
 # The pixels along each side of a rendered picture. The kernels count a plane's pixels in 32 bits.
 PICTURE_SIDE = 2**15
 # The channels of a mesh's textures. Each has a constant of its own, for the background.
 TEXTURE_CHANNELS = 2**16
 
-_WIDTHS = {"nearest": 1, "linear": 2, "spline2": 3, "spline4": 5, "spline5": 6}  # The others have 4 taps.
+WIDTHS = {
+    "nearest": 1, "area": 1, "linear": 2, "cubic": 4, "catmull_rom": 4,
+    **{f"spline{degree}": degree + 1 for degree in (2, 3, 4, 5)},
+    **{f"lanczos{lobes}": 2 * lobes for lobes in (3, 4, 5)},
+}
 
 
 def refusal(name: str, most: int, what: str, got: Any, advice: str = "") -> ValueError:
@@ -67,7 +71,7 @@ def check_elements(name: str, value: Any, shape: Sequence[Any]) -> None:
 
 def check_taps(name: str, mode: str, ndim: int) -> None:
     """`name` is the argument whose shape gives the number of axes."""
-    if ndim > 10 and (width := _WIDTHS.get(mode, 4)) ** ndim > TAPS:  # No kernel reaches the limit sooner.
+    if ndim > 10 and (width := WIDTHS[mode]) ** ndim > TAPS:  # No kernel reaches the limit sooner.
         got = f"{ndim} axes, with {width} taps of mode {mode!r} on each"
         raise refusal(name, TAPS, "taps for one point", got)
 
@@ -78,7 +82,7 @@ def check_linear_axes(name: str, mode: str, ndim: int, framework: str) -> None:
         raise refusal(name, LINEAR_AXES[framework], what, ndim, "torch_impl takes more")
 
 
-def check_padded_axes(count: int) -> None:
+def check_padded_axes(count: int, name: str = "padding", paddings: str = "'zeros' or 'border'") -> None:
     if count > PADDED_AXES:
         advice = "Each grows the image by 24 pixels, unlike 'reflect', 'mirror' and 'wrap'"
-        raise refusal("padding", PADDED_AXES, "axes of 'zeros' or 'border' for a spline", count, advice)
+        raise refusal(name, PADDED_AXES, f"axes of {paddings} for a spline", count, advice)

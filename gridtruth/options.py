@@ -183,7 +183,7 @@ def grid_sample_padding(padding_mode: str, align_corners: bool) -> str:
     return "mirror" if align_corners else "reflect"
 
 
-def check_map_coordinates_options(order: Any, mode: Any, ndim: int) -> str:
+def check_map_coordinates_options(order: Any, mode: Any, prefilter: Any, ndim: int) -> str:
     """Returns the name of the kernel of that order."""
     if isinstance(order, bool) or not isinstance(order, Integral):
         raise TypeError(f"order must be an integer from 0 to 5; got {order!r}")
@@ -192,4 +192,6 @@ def check_map_coordinates_options(order: Any, mode: Any, ndim: int) -> str:
     check_choice("mode", mode, MAP_COORDINATES_MODES, _MAP_COORDINATES_HINTS)
     kernel = MAP_COORDINATES_KERNELS[int(order)]
     limits.check_taps("coordinates", kernel, ndim)
+    if check_flag("prefilter", prefilter) and kernel in SPLINES and mode in ("grid-constant", "nearest"):
+        limits.check_padded_axes(ndim, "mode", repr(mode))
     return kernel

@@ -124,15 +124,15 @@ def check_resize(
     layout = _layout("image", shape, size, channels_last)
     limits.check_elements("size", size, layout.result_shape)
     if rule.scale and (rule.antialias or mode == "area"):
-        _check_overhang(layout, rule.scale)
+        _check_overhang(layout, rule.scale, limits.WIDTHS[rule.mode])
     return Request(layout, rule, dtypes.result_dtype(dtype, "float32", exact=mode == "nearest"))
 
 
-def _check_overhang(layout: Layout, scale: tuple[float, ...]) -> None:
+def _check_overhang(layout: Layout, scale: tuple[float, ...], width: int) -> None:
     for n, m, factor in zip(layout.size, layout.points, scale, strict=True):
-        if type(n) is type(m) is int and limits.exceeds(m / factor - n, limits.OVERHANG):
+        if type(n) is type(m) is int and limits.exceeds(width * (m / factor - n), limits.OVERHANG):
             got = f"{scale} for size {layout.points}"
-            raise limits.refusal("scale", limits.OVERHANG, "pixels past the image's end to be weighed", got)
+            raise limits.refusal("scale", limits.OVERHANG, "weights past the image's end", got)
 
 
 def check_interpolate(

@@ -47,10 +47,8 @@ def map_coordinates(
     image = as_array("input", input, dtypes.IMAGES)
     coordinates = as_coordinates(coordinates)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
-    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
-    spec = map_coordinates_spec(
-        kernel, mode, image.ndim, prefilter=options.check_flag("prefilter", prefilter)
-    )
+    kernel = options.check_map_coordinates_options(order, mode, prefilter, len(layout.size))
+    spec = map_coordinates_spec(kernel, mode, image.ndim, prefilter=bool(prefilter))
     call = make_call(image, coordinates, layout, spec, exact=kernel == "nearest")
     call = call._replace(plan=call.plan._replace(components_first=True))
     fill = check_fill("cval", cval, call)

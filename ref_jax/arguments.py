@@ -38,6 +38,8 @@ def as_coordinates(coordinates: Any) -> Array:
     if isinstance(coordinates, (tuple, list)):
         rows = [row if is_array(row) else jnp.asarray(row) for row in coordinates]
         shapes.check_rows([row.shape for row in rows])
+        if len({row.dtype for row in rows}) > 1:  # Half precision would round the integers beside it.
+            rows = [widen(row) if row.dtype.name in dtypes.FLOATS else row for row in rows]
         coordinates = jnp.stack(jnp.broadcast_arrays(*rows))
     return as_array("coordinates", coordinates, dtypes.POSITIONS)
 

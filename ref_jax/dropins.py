@@ -156,14 +156,13 @@ def map_coordinates(
     image = as_array("input", input, dtypes.IMAGES)
     coordinates = as_coordinates(coordinates)
     layout = shapes.map_coordinates_layout(image.shape, coordinates.shape)
-    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
+    kernel = options.check_map_coordinates_options(order, mode, prefilter, len(layout.size))
     limits.check_linear_axes("coordinates", kernel, image.ndim, "JAX")
     coords = widen(jnp.moveaxis(coordinates, 0, -1), image)
     result = dtypes.result_dtype(image.dtype.name, coords.dtype.name, kernel == "nearest")
     fill = as_fill("cval", cval, layout, coords.dtype.name if result in dtypes.FLOATS else result)[0]
-    prefilter = options.check_flag("prefilter", prefilter)
     check_spline_fill("cval", cval, kernel, [SCIPY_PADDINGS[mode]], prefilter, is_readable)
-    return _map_coordinates(image, coords, fill, kernel, mode, prefilter)
+    return _map_coordinates(image, coords, fill, kernel, mode, bool(prefilter))
 
 
 @partial(jax.jit, static_argnames=["kernel", "mode", "prefilter"])

@@ -181,14 +181,12 @@ def map_coordinates(
     assert isinstance(coordinates, Tensor)
     check_device("coordinates", coordinates, "input", input)
     layout = shapes.map_coordinates_layout(tuple(input.shape), tuple(coordinates.shape))
-    kernel = options.check_map_coordinates_options(order, mode, len(layout.size))
+    kernel = options.check_map_coordinates_options(order, mode, prefilter, len(layout.size))
     result = dtypes.result_dtype(input_type, coordinates_type, exact=kernel == "nearest")
     compute = dtypes.compute_dtype(input_type, coordinates_type)
     fill = as_fill("cval", cval, layout, compute if result in dtypes.FLOATS else result, input)
 
-    spec = map_coordinates_spec(
-        kernel, mode, input.ndim, prefilter=options.check_flag("prefilter", prefilter)
-    )
+    spec = map_coordinates_spec(kernel, mode, input.ndim, prefilter=bool(prefilter))
     check_spline_fill("cval", cval, kernel, spec.padding, spec.grown, is_readable)
     image = to_batch(input, layout)
     if spec.grown:

@@ -175,6 +175,11 @@ def test_coordinates_broadcast_as_in_jax(lib):
     assert (by_rows.tolist(), by_cols.tolist()) == ([[11.25], [11.25]], [[4.5, 4.5]])
 
 
+def test_a_row_in_half_precision_does_not_round_the_others(lib):
+    rows = [lib.array(np.float16([0])), lib.array(np.int32([4097]))]
+    assert lib.map_coordinates(np.arange(5000, dtype=np.float32)[None], rows, 1) == 4097
+
+
 @pytest.mark.parametrize("fill", [np.nan, -np.inf, [np.nan], np.float32([np.nan])], ids=str)
 def test_a_spline_warns_of_a_fill_that_is_not_finite(lib, fill):
     with pytest.warns(UserWarning, match=r"fill is NaN or infinite.*inside\(coords, size\)") as caught:

@@ -28,7 +28,9 @@ def cube(ndim, length=2):
 PAST_THE_LIMIT = [
     ("resize", (IMAGE, HUGE), {}, f"size {ELEMENTS}"),
     ("resize", (BATCH, LARGE), {}, rf"size {ELEMENTS}.*shape \(8, 3, 262144, 262144\)"),
-    ("resize", (IMAGE, (99, 99)), {"scale": 2**-24, "antialias": True}, r"scale must .* 2\*\*30 pixels"),
+    ("resize", (IMAGE, (99, 99)), {"scale": 2**-24, "antialias": True}, r"scale must .* 2\*\*28 weights"),
+    ("resize", (IMAGE, (9, 9)), {"scale": 1e-7, "antialias": True, "mode": "lanczos5"}, "scale must"),
+    ("map_coordinates", (*cube(6), 3, "nearest"), {}, "mode must .* 5 axes of 'nearest'.*got 6"),
     ("interpolate", (BATCH, 10**6), {}, f"size {ELEMENTS}"),
     ("interpolate", (BATCH[:0], 10**6), {}, f"size {ELEMENTS}"),
     ("interpolate", (BATCH,), {"scale_factor": 1e5}, f"scale_factor {ELEMENTS}.*got 100000.0"),

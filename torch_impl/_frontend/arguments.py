@@ -135,4 +135,6 @@ def stack_rows(rows: Sequence[Any], image: Tensor) -> Tensor:
     shapes.check_rows([tuple(row.shape) for row in tensors])
     for row in tensors:
         check_device("coordinates", row, "input", image)
+    if any(row.dtype != tensors[0].dtype for row in tensors):  # half precision would round the integers
+        tensors = [widen(row) if row.is_floating_point() else row for row in tensors]
     return torch.stack(torch.broadcast_tensors(*tensors))
