@@ -1,5 +1,6 @@
 """Blends one pixel's fragments, of which there is one for every face."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,9 @@ from jax import Array
 
 from gridtruth.meshes import Numbers, RenderModes
 from ref_jax.mesh.fragment import Fragment
+
+# Takes the fragments' values in one channel and the background's, and returns the pixel's.
+ColorRule = Callable[[Array, Array], Array]
 
 
 class Winner(NamedTuple):
@@ -31,24 +35,17 @@ def find_winner(fragments: Fragment) -> Winner:
     return Winner(exists=candidates.any(), face=jnp.argmin(jnp.where(candidates, fragments.depth, jnp.inf)))
 
 
-def blend(
-    colors: Array,
-    background: Array,
-    fragments: Fragment,
-    winner: Winner,
-    modes: RenderModes,
-    numbers: Numbers,
-) -> Array:
-    """Returns the winner's colour, or the mean of the eligible colours and the background by their weights.
+def color_rule(fragments: Fragment, winner: Winner, modes: RenderModes, numbers: Numbers) -> ColorRule:
+    """Returns the rule for every channel: the winner's colour, or the weighted mean with the background.
 
-    The colours are those of one channel. A fragment weighs `D * exp(zeta / gamma)`, with
-    `zeta = (far - depth) / (far - near)`. The background weighs as one with `D = 1` and `zeta = 2 * eps`.
+    A fragment weighs `D * exp(zeta / gamma)`, with `zeta = (far - depth) / (far - near)`. The background
+    weighs as much as a fragment with `D = 1` and `zeta = 2 * eps`.
     """
     if modes.aggr_func_rgb == "hard":
-        return jnp.where(winner.exists, colors[winner.face], background)
+        return lambda colors, background: jnp.where(winner.exists, colors[winner.face], background)
     # Normalising before the sum makes the depth's gradient cancel exactly where one fragment has all weight.
     shares = jax.nn.softmax(_log_weights(fragments, numbers))
-    return (shares[:-1] * colors).sum() + shares[-1] * background
+    return lambda colors, background: (shares[:-1] * colors).sum() + shares[-1] * background
 
 
 # What the contract adds: forms of the product and the weights that keep their digits in float32.

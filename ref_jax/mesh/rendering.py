@@ -1,6 +1,6 @@
 """`soft_rasterize`: every pixel against every face."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -167,17 +167,18 @@ def _render(scene: _Scene, options: _Options) -> Rendering:
     def at_pixel(x: Array, y: Array) -> Rendering:
         fragments = jax.vmap(partial(fragment, (x, y), modes=modes, numbers=numbers))(faces, valid)
         winner = pixel.find_winner(fragments)
+        blend = pixel.color_rule(fragments, winner, modes, numbers)
 
         def in_channel(textures: Array, background: Array) -> Array:
             colors = jax.vmap(partial(color, texture_type=modes.texture_type))(fragments, textures)
-            return pixel.blend(colors, background, fragments, winner, modes, numbers)
+            return blend(colors, background)
 
         depth = fragments.depth[winner.face]
         if options.differentiable_maps:
             face = jnp.where(winner.exists, faces[winner.face], jnp.array(_PLACEHOLDER, faces.dtype))
             depth = with_derivative_of(depth, covered_depth((x, y), face))
         return Rendering(
-            rgba=jnp.append(jax.vmap(in_channel)(channels, background), pixel.alpha(fragments, modes)),
+            rgba=jnp.append(_map_channels(in_channel, channels, background), pixel.alpha(fragments, modes)),
             depth=jnp.where(winner.exists, depth, numbers.depth_background)[None],
             normals=jnp.where(winner.exists, normals[winner.face], no_normal),
         )
@@ -187,6 +188,13 @@ def _render(scene: _Scene, options: _Options) -> Rendering:
     # Rows are computed in turn, and again in the backward pass, so that memory holds one row's fragments.
     row = jax.checkpoint(partial(jax.vmap(at_pixel, in_axes=(0, None)), xs))
     return jax.tree.map(lambda image: jnp.moveaxis(image, -1, 0), jax.lax.map(row, ys[::-1]))
+
+
+def _map_channels(function: Callable[[Array, Array], Array], channels: Array, background: Array) -> Array:
+    """Works as `jax.vmap`, but unrolls a few channels, which makes their gradient up to twice as fast."""
+    if not 1 <= len(channels) <= 4:
+        return jax.vmap(function)(channels, background)
+    return jnp.stack([function(*pair) for pair in zip(channels, background, strict=True)])
 
 
 def _normals_toward_viewer(faces: Array) -> Array:
