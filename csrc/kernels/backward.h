@@ -8,10 +8,24 @@
 namespace gridtruth {
 namespace {
 
-// One chunk of the incoming values.
-struct Incoming {
-  Channels rows;
-  const Real* by_point;  // the same as [point][kChunk], padded with zeros; only for an interleaved image
+// One chunk of the incoming values. Its rows are copied out only if something reads them.
+class Incoming {
+  const Call& call;
+  const Span span;
+  const Chunk& chunk;
+  Channels room, found{};
+
+ public:
+  ByPoint by_point{};     // only for an interleaved image; a copy is [point][kChunk], padded with zeros
+  bool in_place = false;  // whether that is the tensor's own memory, and whole vectors of channels
+
+  INLINE Incoming(const Call& call, Span span, const Chunk& chunk, Channels room)
+      : call(call), span(span), chunk(chunk), room(room) {}
+
+  INLINE Channels rows() {
+    if (!found.data) found = readable(call.values, span, chunk.first, chunk.count, room);
+    return found;
+  }
 };
 
 class PositionsGradient {
@@ -20,11 +34,11 @@ class PositionsGradient {
   const Block& block;
   PositionTile totals;  // by component
 
-  INLINE bool add_windows(const Chunk& chunk, Incoming grads, Channels sums) const {
+  INLINE bool add_windows(const Chunk& chunk, Incoming& grads, Channels sums) const {
     Slopes slopes{reinterpret_cast<const Real*>(plane(call.image, block.span.item, chunk.first)),
                   call.image.channel_stride,
                   0,
-                  grads.rows,
+                  grads.in_place ? Channels{} : grads.rows(),
                   grads.by_point,
                   {},
                   Ahead(call.values, block.span, chunk.first)};
@@ -52,7 +66,7 @@ class PositionsGradient {
   INLINE PositionsGradient(const Call& call, const Loops& loops, const Block& block)
       : call(call), loops(loops), block(block) {}
 
-  NOINLINE void add(const Chunk& chunk, Incoming grads) {
+  NOINLINE void add(const Chunk& chunk, Incoming& grads) {
     const int ndim = call.spec->ndim, vectors = block.vectors;
     Tile<kMaxAxes> later;
     const Channels sums = chunk.first ? Channels(later) : Channels(totals);
@@ -62,9 +76,9 @@ class PositionsGradient {
     }
     if (call.spec->width == 1) return;
     if (block.end && !add_windows(chunk, grads, sums))
-      loops.slope_taps(call, block, block.with_doubtful(sums, ndim), chunk, grads.rows, sums);
+      loops.slope_taps(call, block, block.with_doubtful(sums, ndim), chunk, grads.rows(), sums);
     else if (block.strays.count)
-      loops.slope_taps(call, block, block.strays, chunk, grads.rows, sums);
+      loops.slope_taps(call, block, block.strays, chunk, grads.rows(), sums);
     for (int row = 0; row < ndim && chunk.first; ++row) {
       for (int point = 0; point < vectors * kLanes; ++point)
         totals.rows[row][point] += later.rows[row][point];
@@ -127,39 +141,39 @@ class ImageGradient {
     return !bits(~is_finite(sum));
   }
 
-  INLINE void add_windows(const Chunk& chunk, Incoming values) const {
+  INLINE void add_windows(const Chunk& chunk, Incoming& values) const {
     Real* pixels = reinterpret_cast<Real*>(plane(call.grad_image, block.span.item, chunk.first));
     if (block.layout == Layout::planar) {
       for (int channel = 0; channel < chunk.count; ++channel) {
         loops.push_planar(block, pushes, pixels + channel * call.grad_image.channel_stride,
-                          values.rows[channel], Ahead(call.values, block.span, chunk.first + channel));
+                          values.rows()[channel], Ahead(call.values, block.span, chunk.first + channel));
       }
       return;
     }
     if (is_paired(call, call.grad_image, loops))
-      return loops.push_paired(block, pushes, pixels, values.by_point);
+      return loops.push_paired(block, pushes, pixels, values.by_point.data);
     const int count = call.grad_image.padded ? padded_count(chunk.count) : chunk.count;
     for (int kind = 0, done = 0; kind < kPushKinds; ++kind) {
       for (; loops.push_interleaved[kind] && done + kPushCounts[kind] <= count; done += kPushCounts[kind])
-        loops.push_interleaved[kind](block, pushes, pixels + done, values.by_point + done);
+        loops.push_interleaved[kind](block, pushes, pixels + done, values.by_point.data + done);
     }
   }
 
   // A value that is not finite must not meet a weight of 0, so such points go tap by tap.
-  NOINLINE void add_with_care(const Chunk& chunk, Incoming values) {
+  NOINLINE void add_with_care(const Chunk& chunk, Incoming& values) {
     Selection careful = strays;
     Ints rest[kVectors];
     for (int v = 0; v < block.vectors; ++v) {
       Ints finite = ints(-1);
       for (int channel = 0; channel < chunk.count; ++channel)
-        finite &= is_finite(load<Reals>(values.rows[channel] + v * kLanes));
+        finite &= is_finite(load<Reals>(values.rows()[channel] + v * kLanes));
       careful.add(v, bits(chosen[v] & ~finite));
       rest[v] = chosen[v] & finite;
     }
     pushes.choose(rest, block.vectors);
     add_windows(chunk, values);
     pushes.choose(chosen, block.vectors);
-    loops.push_taps(call, block, careful, chunk, values.rows, owned, reached);
+    loops.push_taps(call, block, careful, chunk, values.rows(), owned, reached);
   }
 
  public:
@@ -176,12 +190,19 @@ class ImageGradient {
     if (pushes.any()) loops.lay_out_weights(block, pushes);
   }
 
-  NOINLINE void add(const Chunk& chunk, Incoming values) {
-    if (pushes.any()) {
-      if (call.spec->width > 1 && !all_finite(chunk.count, values.rows)) return add_with_care(chunk, values);
+  // Adds the windows of the first channels. `add` then has only the strays to do for them.
+  INLINE void add_in_place(ByPoint values, int64_t channels) const {
+    Real* pixels = reinterpret_cast<Real*>(plane(call.grad_image, block.span.item, 0));
+    if (pushes.any()) loops.push_pixels(block, pushes, chosen, pixels, values, channels);
+  }
+
+  NOINLINE void add(const Chunk& chunk, Incoming& values) {
+    if (pushes.any() && !values.in_place) {
+      if (call.spec->width > 1 && !all_finite(chunk.count, values.rows()))
+        return add_with_care(chunk, values);
       add_windows(chunk, values);
     }
-    if (strays.count) loops.push_taps(call, block, strays, chunk, values.rows, owned, reached);
+    if (strays.count) loops.push_taps(call, block, strays, chunk, values.rows(), owned, reached);
   }
 };
 
@@ -192,16 +213,24 @@ INLINE bool have_same_windows(const Call& call) {
   return same && (!call.joins_items || image.batch_stride == grad.batch_stride);
 }
 
-template <class... Gradients>
-INLINE void add_channels(const Call& call, const Block& block, Gradients&... gradients) {
+// Either gradient may be null.
+NOINLINE void add_channels(const Call& call, const Block& block, PositionsGradient* of_positions,
+                           ImageGradient* of_image) {
   Tile<kChunk> tile;
   alignas(64) Real by_point[kBlock * kChunk];
+  const ByPoint own = block.span.count % kLanes ? ByPoint{} : pixels_in_place(call, block);
+  const int64_t in_place =
+      own.data ? call.channels - (call.channels % kLanes ? call.channels % kChunk : 0) : 0;
+  if (of_image && in_place) of_image->add_in_place(own, in_place);
   for (int64_t first = 0; first < call.channels; first += kChunk) {
     const Chunk chunk(call, block.span.item, first);
-    const Incoming values{readable(call.values, block.span, first, chunk.count, tile), by_point};
-    if (block.layout == Layout::interleaved && block.end)
-      interleave_rows(values.rows, chunk.count, block.vectors, by_point, kChunk);
-    (gradients.add(chunk, values), ...);
+    Incoming values(call, block.span, chunk, tile);
+    values.in_place = first < in_place;
+    values.by_point = values.in_place ? ByPoint{own.data + first, own.stride} : ByPoint{by_point, kChunk};
+    if (block.layout == Layout::interleaved && block.end && !values.in_place)
+      interleave_rows(values.rows(), chunk.count, block.vectors, by_point, kChunk);
+    if (of_positions) of_positions->add(chunk, values);
+    if (of_image) of_image->add(chunk, values);
   }
 }
 
@@ -219,11 +248,10 @@ Rows backward(const Call& call, Span span, const Duties& duties) {
   Rows reached{0, 0};
   if (to_image) {
     ImageGradient of_image(call, loops, block, duties.owned);
-    duties.to_positions ? add_channels(call, block, of_positions, of_image)
-                        : add_channels(call, block, of_image);
+    add_channels(call, block, duties.to_positions ? &of_positions : nullptr, &of_image);
     reached = of_image.reached;
   } else {
-    add_channels(call, block, of_positions);
+    add_channels(call, block, &of_positions, nullptr);
   }
   if (duties.to_positions) of_positions.write(duties.grad_matrix);
   return reached;

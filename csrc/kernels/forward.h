@@ -63,12 +63,37 @@ INLINE bool pull_windows(const Call& call, const Loops& loops, const Block& bloc
   return finite;
 }
 
+// Writes the points that `pull_pixels` leaves out: the flat ones, and then the strays.
+NOINLINE void pull_other_pixels(const Call& call, const Loops& loops, const Block& block, ByPoint out) {
+  Selection others;
+  for (int v = 0; v < block.vectors; ++v) others.add(v, bits(~block.inside[v] & block.present(v)));
+  Tile<kChunk> tile;
+  for (int64_t first = 0; others.count && first < call.channels; first += kChunk) {
+    const Chunk chunk(call, block.span.item, first);
+    const Real no_slope[kChunk] = {}, *flat = call.spec->differentiated ? no_slope : chunk.fills;
+    for (int index = 0; index < others.count; ++index) {
+      Real* to = out[others.points[index]] + first;
+      chunk.count == kChunk ? std::memcpy(to, flat, sizeof no_slope)
+                            : std::memcpy(to, flat, chunk.count * sizeof(Real));
+    }
+    if (!block.strays.count) continue;
+    loops.pull_taps(call, block, block.strays, chunk, tile);
+    for (int index = 0; index < block.strays.count; ++index) {
+      const int point = block.strays.points[index];
+      for (int channel = 0; channel < chunk.count; ++channel)
+        out[point][first + channel] = tile.rows[channel][point];
+    }
+  }
+}
+
 void forward(const Call& call, Span span) {
   Block block;
   if (call.values.dtype > Dtype::f64) return copy_pixels(call, span, block);
   const Spec& spec = *call.spec;
   const Loops& loops = loops_for(spec);
   place(call, span, call.image, layout_of(call, call.image), false, block);
+  if (const ByPoint out = pixels_in_place(call, block); out.data && loops.pull_pixels(call, block, out))
+    return pull_other_pixels(call, loops, block, out);
   const Real no_slope[kChunk] = {};
   Tile<kChunk> tile;
 

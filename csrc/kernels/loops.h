@@ -1,7 +1,7 @@
 // The inner loops, which are all that is specialised on the number of axes and of taps.
 #pragma once
 
-#include "push.h"
+#include "pixels.h"
 #include "taps.h"
 
 namespace gridtruth {
@@ -21,6 +21,8 @@ struct Loops {
   void (*lay_out_weights)(const Block&, Pushes&);
   void (*push_planar)(const Block&, const Pushes&, Real*, const Real*, Ahead);
   PushLoop push_interleaved[kPushKinds], push_paired;
+  decltype(&gridtruth::pull_pixels<1, 1>) pull_pixels;
+  decltype(&gridtruth::push_pixels<1, 1>) push_pixels;
   decltype(&gridtruth::pull_taps<0, 0>) pull_taps;
   decltype(&gridtruth::slope_taps<0, 0>) slope_taps;
   decltype(&gridtruth::push_taps<0, 0>) push_taps;
@@ -53,6 +55,7 @@ constexpr Loops make_loops() {
     loops.slopes_paired = slopes_paired<D>;
     loops.push_paired = push_interleaved<D, K, kNarrow, true>;
   }
+  if constexpr (K <= 2) loops.pull_pixels = pull_pixels<D, K>, loops.push_pixels = push_pixels<D, K>;
   // Masks and unusual strides send every point tap by tap, which repays a copy for the commonest shapes.
   constexpr bool kCommon = K <= 2 && kAxes > 1;
   loops.pull_taps = pull_taps < kCommon ? kAxes : 0, kCommon ? K : 0 > ;

@@ -125,20 +125,26 @@ NOINLINE bool pull_interleaved(const Block& block, const Pull& given) {
   return !bits(~is_finite(sum));
 }
 
+// The lanes of a linear block whose coordinates are whole, with the offsets of their pixels.
+INLINE Ints find_whole(const Block& block, int64_t v, Int* offsets) {
+  Ints whole = block.inside[v], offset = load<Ints>(block.offsets + v * kLanes);
+  for (int axis = 0; axis < block.per_vector / 2; ++axis) {
+    const Reals* weights = block.weights + v * block.per_vector + axis * 2;
+    const Ints second = (weights[0] == 0) & (weights[1] == 1);
+    whole &= second | ((weights[0] == 1) & (weights[1] == 0));
+    offset += second & Int(block.strides[axis]);
+  }
+  store(offsets, offset);
+  return whole;
+}
+
 // Linear sampling at whole coordinates returns the pixel's bits. The sums above lose the sign of a zero
 // there, and let a neighbour that is not finite through.
 NOINLINE void restore_whole(const Block& block, const Pull& pull) {
   for (int64_t v = block.begin, end = block.end; v < end; ++v) {
-    Ints whole = block.inside[v], offset = load<Ints>(block.offsets + v * kLanes);
-    for (int axis = 0; axis < block.per_vector / 2; ++axis) {
-      const Reals* weights = block.weights + v * block.per_vector + axis * 2;
-      const Ints second = (weights[0] == 0) & (weights[1] == 1);
-      whole &= second | ((weights[0] == 1) & (weights[1] == 0));
-      offset += second & Int(block.strides[axis]);
-    }
-    if (!bits(whole)) continue;
     Int offsets[kLanes];
-    store(offsets, offset);
+    const Ints whole = find_whole(block, v, offsets);
+    if (!bits(whole)) continue;
     for (int channel = 0; channel < pull.channels; ++channel) {
       Real* out = pull.out[channel] + v * kLanes;
       const Reals value = load<Reals>(out);

@@ -13,7 +13,7 @@ struct Slopes {
   int64_t channel_stride;
   int channels;
   Channels grads;
-  const Real* by_point;  // the same as [point][kChunk], where whole vectors of channels are read
+  ByPoint by_point;  // the same, where whole vectors of channels are read
   Real* totals[kMaxAxes];
   Ahead next_grads;
 };
@@ -89,10 +89,9 @@ NOINLINE bool slopes_interleaved(const Block& block, const Slopes& given) {
         const Real* pixels = slopes.pixels + row_offset<D, K>(strides, row) + tap * strides[D - 1];
         Reals parts[N] = {}, total{};
         if constexpr (kWide) {
-          const Real* by_point = slopes.by_point + v * kLanes * kChunk;
           for (int first = 0; first < slopes.channels; first += N) {
             unrolled<N>([&](int lane) INLINED {
-              parts[lane] = multiply_add(load<Reals>(by_point + lane * kChunk + first),
+              parts[lane] = multiply_add(load<Reals>(slopes.by_point[v * kLanes + lane] + first),
                                          load_part<N>(pixels + first, offsets, lane), parts[lane]);
             });
           }
@@ -120,7 +119,7 @@ NOINLINE bool slopes_paired(const Block& block, const Slopes& given) {
     for_rows<D, 2>([&](int row) INLINED {
       Reals parts[kLanes];
       unrolled<kLanes>([&](int lane) INLINED {
-        parts[lane] = load_twice(slopes.by_point + (v * kLanes + lane) * kChunk) *
+        parts[lane] = load_twice(slopes.by_point.data + (v * kLanes + lane) * kChunk) *
                       load<Reals>(slopes.pixels + row_offset<D, 2>(strides, row) + offsets[lane]);
       });
       split_halves(sum_runs<kNarrow>(parts), sum_runs<kNarrow>(parts + kNarrow), taps[2 * row],

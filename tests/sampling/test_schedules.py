@@ -59,6 +59,15 @@ def values_and_gradients(image, coords, options, wanted, seed):
     return values.detach(), *torch.autograd.grad(values, leaves, cotangent)
 
 
+def assert_agree(found, expected):
+    for actual, right in zip(found, expected, strict=True):
+        # A sum has up to ten thousand terms, and infinite terms of both signs make either inf or NaN.
+        finite = right.isfinite()
+        assert torch.equal(actual.isfinite(), finite)
+        tolerance = 100 * torch.finfo(right.dtype).eps * (1 + right.nan_to_num(0, 0, 0).abs().max().item())
+        torch.testing.assert_close(actual[finite], right[finite], rtol=0, atol=tolerance)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_schedule_agrees_with_portable_and_repeats_its_bits(set_threads, kind, seed):
@@ -74,11 +83,29 @@ def test_every_schedule_agrees_with_portable_and_repeats_its_bits(set_threads, k
             with torch_impl.use_backend("cpu", instruction_set):
                 first, second = values_and_gradients(*call), values_and_gradients(*call)
             torch.testing.assert_close(second, first, rtol=0, atol=0, equal_nan=True)
-            for actual, right in zip(first, expected, strict=True):
-                # A sum has up to ten thousand terms, and infinite terms of both signs make either inf or NaN.
-                finite = right.isfinite()
-                assert torch.equal(actual.isfinite(), finite)
-                tolerance = (
-                    100 * torch.finfo(right.dtype).eps * (1 + right.nan_to_num(0, 0, 0).abs().max().item())
-                )
-                torch.testing.assert_close(actual[finite], right[finite], rtol=0, atol=tolerance)
+            assert_agree(first, expected)
+
+
+@pytest.mark.parametrize("seed", [*SEEDS, *(pytest.param(n, marks=pytest.mark.slow) for n in range(20, 100))])
+def test_whole_pixels_agree_with_portable(set_threads, seed):
+    """Where the image and the values both have many channels last, the kernels take a point at a time."""
+    rng = np.random.default_rng(seed)
+    size, points = [((50,), (600,)), ((9, 12), (20, 28)), ((7, 1), (264,)), ((6, 7, 6), (257,))][seed % 4]
+    image, coords, options = draw_call(rng, (2, int(rng.choice([8, 16, 21, 40, 64])), *size), points)
+    image, coords = image.movedim(1, -1).contiguous(), coords.contiguous()
+    cotangent = torch.tensor(rng.normal(size=(2, *points, image.shape[-1])), dtype=image.dtype)
+    cotangent[0, 3] = math.nan if seed % 3 == 0 else 0
+
+    def run(*backend):
+        inputs = image.detach().requires_grad_(), coords.detach().requires_grad_()
+        with torch_impl.use_backend(*backend):
+            values = torch_impl.sample(*inputs, **options, channels_last=True)
+            to_image, to_coords = torch.autograd.grad(values, inputs, cotangent)
+        to_coords[0, 3] = 0  # A NaN cotangent times a slope of 0 may give either.
+        return values.detach(), to_image, to_coords
+
+    expected = run("portable")
+    for instruction_set in torch_impl.instruction_sets():
+        for threads in (1, 3):
+            set_threads(threads)
+            assert_agree(run("cpu", instruction_set), expected)
