@@ -66,22 +66,26 @@ def resize(
         >>> torch_impl.resize(line, (5,), align="corners").tolist()
         [0.0, 2.0, 4.0, 6.0, 8.0]
     """
+    options = size, scale, mode, align, padding, antialias, rounding, channels_last
+    key = small_resizes.key("resize", image, options)
+    if (cached := small_resizes.find(key)) is not None:
+        return small_resizes.replay(cached, image)
     dtype = check_tensor("image", image, dtypes.IMAGES)
-    return resize_image(
-        image,
-        check_resize(
-            tuple(image.shape),
-            dtype,
-            size,
-            mode=mode,
-            align=align,
-            padding=padding,
-            antialias=antialias,
-            rounding=rounding,
-            scale=scale,
-            channels_last=channels_last,
-        ),
+    request = check_resize(
+        tuple(image.shape),
+        dtype,
+        size,
+        mode=mode,
+        align=align,
+        padding=padding,
+        antialias=antialias,
+        rounding=rounding,
+        scale=scale,
+        channels_last=channels_last,
     )
+    result = resize_image(image, request)
+    small_resizes.store(key, result, image, request)
+    return result
 
 
 @_ops.scripts_as(scripted.interpolate)
@@ -134,7 +138,7 @@ def interpolate(
         [[[0.0, 1.0, 3.0, 4.0]]]
     """
     options = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    key = small_resizes.key(input, options) if channels_last is False else None
+    key = small_resizes.key("interpolate", input, (*options, channels_last))
     if (cached := small_resizes.find(key)) is not None:
         return small_resizes.replay(cached, input)
     if (node := _ops.fx_node(interpolate, input, *options, channels_last=channels_last)) is not None:
@@ -153,5 +157,5 @@ def interpolate(
         scaled=scaled_length,
     )
     result = resize_image(input, request, as_node=True)
-    small_resizes.store(key, result, input, request.rule)
+    small_resizes.store(key, result, input, request)
     return result

@@ -24,7 +24,8 @@ typedef Real Reals __attribute__((vector_size(kVectorBytes)));
 typedef int32_t Ints __attribute__((vector_size(kVectorBytes)));
 constexpr int kLanes = kVectorBytes / sizeof(Real);
 constexpr bool kShuffles = kVectorBytes > 16 && sizeof(Real) == 4;
-constexpr int kGroup = 4;  // slabs that are read side by side
+constexpr int kGroup = 4;                               // slabs that are read side by side
+constexpr int kMostTotals = kVectorBytes > 16 ? 8 : 4;  // vectors that are summed in registers
 
 template <class V = Reals>
 inline V load(const void* from) {
@@ -81,58 +82,6 @@ inline void store_some(Real* to, Reals value, int count) {
 inline Reals multiply_add(Reals a, Reals b, Reals c) { return a * b + c; }
 #endif
 
-// Slab k lies at `data + (k & mask) * length`.
-struct Slabs {
-  const Real* data;
-  int64_t length;
-  int32_t mask;
-};
-
-template <int kTaps, bool kAdds>
-inline void sum_group(Real* to, const Slabs& slabs, const int32_t* pixels, const Real* weights) {
-  const int64_t length = slabs.length;
-  const Real* from[kTaps];
-  Reals factors[kTaps];
-  for (int tap = 0; tap < kTaps; ++tap) {
-    from[tap] = slabs.data + (pixels[tap] & slabs.mask) * length;
-    factors[tap] = weights[tap] - Reals{};
-  }
-  auto sum = [&](int64_t at, auto read) {
-    Reals total =
-        kAdds ? multiply_add(factors[0], read(from[0] + at), read(to + at)) : factors[0] * read(from[0] + at);
-    for (int tap = 1; tap < kTaps; ++tap) total = multiply_add(factors[tap], read(from[tap] + at), total);
-    return total;
-  };
-  int64_t at = 0;
-  for (; at + kLanes <= length; at += kLanes) store(to + at, sum(at, [](const Real* p) { return load(p); }));
-  if (const int rest = int(length - at))
-    store_some(to + at, sum(at, [rest](const Real* p) { return load_some(p, rest); }), rest);
-}
-
-// Writes the weighted sum of the slabs that one row of the matrix names.
-inline void sum_slabs(Real* to, const Slabs& slabs, const Stage& stage, int64_t row) {
-  const int64_t count = stage.starts[row + 1] - stage.starts[row];
-  const int32_t* pixels = stage.pixels + stage.starts[row];
-  const Real* weights = static_cast<const Real*>(stage.weights) + stage.starts[row];
-  if (!count) return void(std::memset(to, 0, slabs.length * sizeof(Real)));
-  const int first = (count - 1) % kGroup + 1;
-  switch (first) {
-    case 1:
-      sum_group<1, false>(to, slabs, pixels, weights);
-      break;
-    case 2:
-      sum_group<2, false>(to, slabs, pixels, weights);
-      break;
-    case 3:
-      sum_group<3, false>(to, slabs, pixels, weights);
-      break;
-    default:
-      sum_group<4, false>(to, slabs, pixels, weights);
-  }
-  for (int64_t tap = first; tap < count; tap += kGroup)
-    sum_group<kGroup, true>(to, slabs, pixels + tap, weights + tap);
-}
-
 // Lines whose weighted sum is taken as they are read.
 template <int kLines>
 struct Blend {
@@ -140,46 +89,105 @@ struct Blend {
   Real weights[kLines];
 };
 
-// Sums `kVectors` vectors of each pixel in registers, from the element `at` of the pixel on. Unless `kWhole`,
-// it is one vector, which the pixel does not fill.
+// Slab k lies at `(k & mask) * length` in each line.
+template <int kLines>
+struct Slabs {
+  Blend<kLines> blend;
+  int64_t length;
+  int32_t mask;
+};
+
+// Asks early for memory that is written in order. The processor alone starts too late after each pause.
+inline void fetch_ahead(const Real* now) {
+  constexpr uintptr_t kAheadBytes = 4096;
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(now) + kAheadBytes));
+}
+
+template <int kTaps, bool kAdds, int kLines>
+inline void sum_group(Real* to, const Slabs<kLines>& slabs, const int32_t* pixels, const Real* weights) {
+  constexpr int kRuns = kTaps * kLines;
+  const int64_t length = slabs.length;
+  const Real* from[kRuns];
+  Reals factors[kRuns];
+  for (int run = 0; run < kRuns; ++run) {
+    const int tap = run / kLines, line = run % kLines;
+    from[run] = slabs.blend.lines[line] + (pixels[tap] & slabs.mask) * length;
+    factors[run] = (kLines > 1 ? weights[tap] * slabs.blend.weights[line] : weights[tap]) - Reals{};
+  }
+  auto sum = [&](int64_t at, auto read) {
+    Reals total =
+        kAdds ? multiply_add(factors[0], read(from[0] + at), read(to + at)) : factors[0] * read(from[0] + at);
+    for (int run = 1; run < kRuns; ++run) total = multiply_add(factors[run], read(from[run] + at), total);
+    return total;
+  };
+  int64_t at = 0;
+  for (; at + kLanes <= length; at += kLanes) {
+    fetch_ahead(to + at);
+    store(to + at, sum(at, [](const Real* p) { return load(p); }));
+  }
+  if (const int rest = int(length - at))
+    store_some(to + at, sum(at, [rest](const Real* p) { return load_some(p, rest); }), rest);
+}
+
+// Writes the weighted sum of the slabs that one row of the matrix names.
+template <int kLines>
+inline void sum_slabs(Real* to, const Slabs<kLines>& slabs, const Stage& stage, int64_t row) {
+  constexpr int kTaps = kGroup / kLines;
+  const int64_t count = stage.starts[row + 1] - stage.starts[row];
+  const int32_t* pixels = stage.pixels + stage.starts[row];
+  const Real* weights = static_cast<const Real*>(stage.weights) + stage.starts[row];
+  if (!count) return void(std::memset(to, 0, slabs.length * sizeof(Real)));
+  const int first = (count - 1) % kTaps + 1;
+  if (first == kTaps) {
+    sum_group<kTaps, false>(to, slabs, pixels, weights);
+  } else if (first == 1) {
+    sum_group<1, false>(to, slabs, pixels, weights);
+  } else if constexpr (kTaps > 2) {
+    first == 2 ? sum_group<2, false>(to, slabs, pixels, weights)
+               : sum_group<3, false>(to, slabs, pixels, weights);
+  }
+  for (int64_t tap = first; tap < count; tap += kTaps)
+    sum_group<kTaps, true>(to, slabs, pixels + tap, weights + tap);
+}
+
+// Sums each pixel in `kVectors` registers, of which the last may overlap the one before. Unless `kWhole`, it
+// is one vector, which the pixel does not fill.
 template <int kVectors, bool kWhole, int kLines>
-inline void sum_pixels(Real* to, const Blend<kLines> blend, const Stage& stage, int64_t begin, int64_t end,
-                       int64_t at) {
-  const int64_t inner = stage.source_slab, *starts = stage.starts;
+inline void sum_pixels(Real* to, const Blend<kLines> blend, const Stage& stage) {
+  const int64_t inner = stage.source_slab, m = stage.m, *starts = stage.starts;
   const int32_t* pixels = stage.pixels;
   const Real* weights = static_cast<const Real*>(stage.weights);
-  const int rest = kWhole ? kLanes : int(inner - at);
-  for (int64_t row = begin, tap = starts[begin]; row < end; ++row) {
+  auto offset = [&](int part) { return part && part == kVectors - 1 ? inner - kLanes : part * kLanes; };
+  for (int64_t row = 0, tap = 0; row < m; ++row, to += inner) {
     const int64_t stop = starts[row + 1];
     Reals totals[kVectors];
     for (Reals& total : totals) total = tap < stop ? -Reals{} : Reals{};
     for (; tap < stop; ++tap) {
       for (int line = 0; line < kLines; ++line) {
-        const Real* from = blend.lines[line] + pixels[tap] * inner + at;
+        const Real* from = blend.lines[line] + pixels[tap] * inner;
         const Reals weight = (kLines > 1 ? weights[tap] * blend.weights[line] : weights[tap]) - Reals{};
         for (int part = 0; part < kVectors; ++part) {
-          const Reals value = kWhole ? load(from + part * kLanes) : load_some(from, rest);
+          const Reals value = kWhole ? load(from + offset(part)) : load_some(from, int(inner));
           totals[part] = multiply_add(weight, value, totals[part]);
         }
       }
     }
-    Real* pixel = to + row * inner + at;
     for (int part = 0; part < kVectors; ++part)
-      kWhole ? store(pixel + part * kLanes, totals[part]) : store_some(pixel, totals[part], rest);
+      kWhole ? store(to + offset(part), totals[part]) : store_some(to, totals[part], int(inner));
   }
 }
 
-// For pixels of many channels. It takes a few pixels at a time, so that memory is still met in order.
-template <int kLines>
+// For pixels of many channels. Each is finished before the next, since memory is slow unless met in order.
+template <int kLines, int kVectors = 1>
 void sum_line(Real* to, const Blend<kLines>& blend, const Stage& stage) {
-  const int64_t inner = stage.source_slab, step = inner <= 4 * kLanes ? 32 : 4;
-  for (int64_t begin = 0; begin < stage.m; begin += step) {
-    const int64_t end = begin + step < stage.m ? begin + step : stage.m;
-    int64_t at = 0;
-    for (; at + 4 * kLanes <= inner; at += 4 * kLanes) sum_pixels<4, true>(to, blend, stage, begin, end, at);
-    for (; at + 2 * kLanes <= inner; at += 2 * kLanes) sum_pixels<2, true>(to, blend, stage, begin, end, at);
-    for (; at + kLanes <= inner; at += kLanes) sum_pixels<1, true>(to, blend, stage, begin, end, at);
-    if (at < inner) sum_pixels<1, false>(to, blend, stage, begin, end, at);
+  const int64_t inner = stage.source_slab;
+  if (kVectors == 1 && inner < kLanes) return sum_pixels<1, false>(to, blend, stage);
+  if (inner <= kVectors * kLanes) return sum_pixels<kVectors, true>(to, blend, stage);
+  if constexpr (kVectors < kMostTotals) {
+    sum_line<kLines, kVectors + 1>(to, blend, stage);
+  } else {
+    for (int64_t row = 0; row < stage.m; ++row)
+      sum_slabs(to + row * inner, Slabs<kLines>{blend, inner, -1}, stage, row);
   }
 }
 
@@ -247,6 +255,14 @@ void resize_line(const Call& call, const Real* line, Real* to) {
   }
 }
 
+// Whether a row has one tap, and the row before is the same.
+inline bool repeats(const Stage& stage, int64_t row) {
+  const int64_t tap = stage.starts[row];
+  const Real* weights = static_cast<const Real*>(stage.weights);
+  return stage.starts[row + 1] == tap + 1 && stage.starts[row - 1] == tap - 1 &&
+         stage.pixels[tap] == stage.pixels[tap - 1] && weights[tap] == weights[tap - 1];
+}
+
 void resize_slabs(const Call& call, int axis, const Real* source, Real* result, int64_t begin, int64_t end,
                   Real* scratch) {
   const Stage& stage = call.stages[axis];
@@ -263,6 +279,8 @@ void resize_slabs(const Call& call, int axis, const Real* source, Real* result, 
     const int64_t first = stage.starts[row], stop = stage.starts[row + 1];
     if (first == stop) {
       std::memset(to, 0, stage.result_slab * sizeof(Real));
+    } else if (row > begin && repeats(stage, row)) {
+      std::memcpy(to, to - stage.result_slab, stage.result_slab * sizeof(Real));
     } else if (stage.ring) {
       for (int64_t tap = first; tap < stop; ++tap) {
         const int32_t pixel = stage.pixels[tap], place = pixel & (stage.ring - 1);
@@ -270,7 +288,7 @@ void resize_slabs(const Call& call, int axis, const Real* source, Real* result, 
           later_axes(source + pixel * stage.source_slab, own + place * stage.result_slab);
         held[place] = pixel;
       }
-      sum_slabs(to, {own, stage.result_slab, stage.ring - 1}, stage, row);
+      sum_slabs(to, Slabs<1>{{{own}, {1}}, stage.result_slab, stage.ring - 1}, stage, row);
     } else if (stop == first + 1 && weights[first] == 1) {
       later_axes(source + stage.pixels[first] * stage.source_slab, to);
     } else if (stop == first + 2 && stage.blends) {
@@ -278,7 +296,7 @@ void resize_slabs(const Call& call, int axis, const Real* source, Real* result, 
       sum_line(to, Blend<2>{{slab(first), slab(first + 1)}, {weights[first], weights[first + 1]}},
                call.stages[axis + 1]);
     } else {
-      sum_slabs(own, {source, stage.source_slab, -1}, stage, row);
+      sum_slabs(own, Slabs<1>{{{source}, {1}}, stage.source_slab, -1}, stage, row);
       later_axes(own, to);
     }
   }

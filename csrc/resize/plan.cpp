@@ -14,6 +14,7 @@ namespace {
 constexpr int kMostLanes = 16;
 constexpr int64_t kLongest = int64_t(1) << 29;
 constexpr double kBytesPerThread = 1 << 18;  // about what waking a thread costs
+constexpr int kWidePixelBytes = 96;          // from which memory, and not arithmetic, bounds the last axis
 
 void check(bool holds, const char* what) {
   if (!holds) throw std::invalid_argument(what);
@@ -113,14 +114,17 @@ void Plan::choose_orders() {
     for (int64_t row = 0; row < stage.m; ++row)
       most = std::max(most, stage.starts[row + 1] - stage.starts[row]);
     double before = (most > 1 ? summing(stage, stage.source_slab) : 0) + std::min(stage.m, taps) * later;
+    // A ring would leave the memory idle while it is filled.
+    const bool streams =
+        axis + 2 == call_.axes && most <= 2 && last.source_slab * kernels_.real_bytes >= kWidePixelBytes;
     // Reading two lines doubles the last axis's loads, and not its stores.
     const double blended =
         stage.m * later * (1 + double(last.starts[last.m]) / (last.starts[last.m] + last.m));
     stage.blends = axis + 2 == call_.axes && most == 2 && !call_.shuffles.window && last.source_slab > 1 &&
-                   blended < before;
+                   (streams || blended < before);
     if (stage.blends) before = blended;
     const double after = summing(stage, stage.result_slab) + std::min(stage.n, taps) * later;
-    stage.ring = after < before ? ring_for(stage) : 0;
+    stage.ring = after < before && !streams ? ring_for(stage) : 0;
     later = stage.ring ? after : before;
     stage.scratch = scratch_;
     scratch_ +=

@@ -146,6 +146,18 @@ def test_a_repeated_call_is_as_the_first(layout):
         torch_impl.interpolate(image, [4.0, 9], mode="bicubic")
 
 
+@pytest.mark.parametrize("mode", ["linear", "spline2"])
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("shape", [(6, 5), (6, 5, 3), (2, 6, 5, 3), (2, 1, 5, 1)])
+def test_a_repeated_resize_is_as_the_first(shape, channels_last, mode):
+    results = []
+    for _ in range(4):
+        image = torch.tensor(noise(*shape), requires_grad=True)
+        result = torch_impl.resize(image, (4, 9), mode=mode, channels_last=channels_last).mul_(2)
+        results.append((result, *torch.autograd.grad(result, image, result.detach().cos())))
+        assert_close(results[-1], results[0], rtol=0, atol=0, check_stride=True)
+
+
 def test_a_graph_divides_long_lengths_exactly():
     tf, lengths = map(pytest.importorskip, ["tensorflow", "tf_impl.lengths"])
     rng = np.random.default_rng(0)
