@@ -33,7 +33,7 @@ endif()
 # A module of its own, so that it is found even where a checkout shadows the installed packages.
 nanobind_add_module(_gridtruth_cpu NB_STATIC NOMINSIZE ${keep_symbols}
   csrc/module.cpp csrc/schedule.cpp csrc/interleaving.cpp csrc/passes.cpp csrc/shortcut.cpp
-  csrc/sampler.cpp csrc/xla/frame.cpp csrc/xla/handlers.cpp
+  csrc/sampler.cpp csrc/xla/frame.cpp csrc/xla/handlers.cpp csrc/xla/resizing.cpp
   csrc/threads.cpp csrc/mesh/bindings.cpp csrc/mesh/schedule.cpp
   csrc/resize/bindings.cpp csrc/resize/plan.cpp)
 target_link_libraries(_gridtruth_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

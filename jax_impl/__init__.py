@@ -4,6 +4,7 @@ from jax_impl import draw, mesh
 from jax_impl._backends import BackendError, backends, instruction_sets, record_kernels, use_backend
 from jax_impl.dropins import grid_sample, map_coordinates
 from jax_impl.indexing import assign, crop, paste
+from jax_impl.resizing import interpolate, resize
 from jax_impl.sampling import sample, spatial_gradient, splat, spline_filter
 from jax_impl.warping import forward_warp, transform, warp
 from ref_jax import (
@@ -11,9 +12,7 @@ from ref_jax import (
     Taps,
     affine_grid,
     inside,
-    interpolate,
     pixel_grid,
-    resize,
     soft_rasterize,
     taps,
     to_normalized,

@@ -72,7 +72,7 @@ def resize(
         [0.0, 2.0, 4.0, 6.0, 8.0]
     """
     image = as_array("image", image, dtypes.IMAGES)
-    return _resize(
+    return resize_checked(
         image,
         check_resize(
             image.shape,
@@ -138,7 +138,7 @@ def interpolate(
         [[[0.0, 1.0, 3.0, 4.0]]]
     """
     input = as_array("input", input, dtypes.IMAGES)
-    return _resize(
+    return resize_checked(
         input,
         check_interpolate(
             input.shape,
@@ -150,17 +150,17 @@ def interpolate(
             recompute_scale_factor=recompute_scale_factor,
             antialias=antialias,
             channels_last=channels_last,
-            scaled=_scaled,
+            scaled=scaled_length,
         ),
     )
 
 
-def _scaled(length: int, factor: float) -> int:
+def scaled_length(length: int, factor: float) -> int:
     step, per = step_of(factor)
     return length * per // step
 
 
-def _resize(image: Array, request: Request) -> Array:
+def resize_checked(image: Array, request: Request) -> Array:
     layout, rule, _ = request
     margins = splines.margins(rule.mode, rule.padding, prefilter=True)
     bands = [band(rule, axis, layout.size, layout.points, margin) for axis, margin in enumerate(margins)]
@@ -194,11 +194,11 @@ def _apply(
     if not fixed_point and all(isinstance(n, int) for n in (*layout.size, *layout.points)):
         axes.sort(key=lambda axis: layout.points[axis] / layout.size[axis])  # Shrinking first saves memory.
     for axis in axes:
-        images = (_in_fixed_point if fixed_point else _along)(images, axis + 2, bands[axis])
+        images = (_in_fixed_point if fixed_point else along)(images, axis + 2, bands[axis])
     return from_batch(images.astype(dtype), layout)
 
 
-def _along(images: Array, axis: int, band: Band) -> Array:
+def along(images: Array, axis: int, band: Band) -> Array:
     taps = jnp.take(whole_along(images, axis), band.pixels, axis, mode="clip")
     weights = band.weights.astype(images.dtype)[(..., *[None] * (images.ndim - 1 - axis))]
     taps = jnp.where(weights != 0, taps, jnp.zeros((), images.dtype))
@@ -209,5 +209,5 @@ def _along(images: Array, axis: int, band: Band) -> Array:
 def _in_fixed_point(images: Array, axis: int, band: Band) -> Array:
     """The weights are whole multiples of `1 / one`, so integers hold the sums exactly."""
     one = 2**FIXED_POINT_PLACES
-    sums = _along(images.astype("int32"), axis, band._replace(weights=band.weights * one))
+    sums = along(images.astype("int32"), axis, band._replace(weights=band.weights * one))
     return jnp.clip((sums + one // 2) // one, 0, 255)

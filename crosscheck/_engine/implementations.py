@@ -29,6 +29,7 @@ from crosscheck._operations import OPERATIONS
 from crosscheck._operations.operation import Operation
 
 _MOST_INTERPRETED_ROWS = 150  # of a dense Jacobian
+_RESIZERS = ("resize", "interpolate")
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class JaxImpl(Implementation):
     # Its other functions are `ref_jax`'s own. They are named here so that scheduling need not import JAX.
     own: ClassVar[frozenset[str]] = frozenset(
         ("sample", "spatial_gradient", "splat", "spline_filter", "grid_sample", "map_coordinates")
-    ) | {"crop", "paste", "assign", "transform", "warp", "forward_warp"}
+    ) | {"crop", "paste", "assign", "transform", "warp", "forward_warp", *_RESIZERS}
 
     @property
     def label(self) -> str:
@@ -156,7 +157,8 @@ class JaxImpl(Implementation):
         with port.use_backend("cpu"), port.record_kernels() as ran:
             seen = observe_subject(adapter, function, call, request)
         needs_kernel = "importance" not in call.arrays  # There is no kernel for an importance.
-        return _with_kernels(call, seen, ran, port.BackendError, "cpu", needs_kernel=needs_kernel)
+        needs_kernel &= not _resized_integers(name, seen)
+        return _with_kernels(call, seen, ran, port.BackendError, ("cpu",), needs_kernel=needs_kernel)
 
 
 @dataclass(frozen=True)
@@ -220,18 +222,24 @@ class TorchImpl(Implementation):
             if self.backend == "cpu" and seen.outputs:
                 seen.findings += _repeat(adapter, function, call, seen)
         needs_kernel = OPERATIONS[name].run.has_kernels
-        return _with_kernels(
-            call,
-            seen,
-            ran,
-            port.BackendError,
-            self.label,
-            needs_kernel=needs_kernel,
-        )
+        borrows = _resized_integers(name, seen) or (name in _RESIZERS and self.backend == "triton")
+        asked = (self.label, "portable") if borrows else (self.label,)
+        return _with_kernels(call, seen, ran, port.BackendError, asked, needs_kernel=needs_kernel)
+
+
+def _resized_integers(name: str, seen: Observation) -> bool:
+    """The kernel that resizes computes in floats, so array operations may serve for other results."""
+    return name in _RESIZERS and any(part.dtype.kind in "iub" for part in seen.outputs)
 
 
 def _with_kernels(
-    call: Call, seen: Observation, ran: set[str], refusal: type[Exception], asked: str, *, needs_kernel: bool
+    call: Call,
+    seen: Observation,
+    ran: set[str],
+    refusal: type[Exception],
+    asked: tuple[str, ...],
+    *,
+    needs_kernel: bool,
 ) -> Observation:
     """Adds the kernels that ran to an observation, and a mismatch unless they were the ones `asked` for."""
     seen.kernels = tuple(sorted(ran))
@@ -239,9 +247,9 @@ def _with_kernels(
         declined = Findings(unsupported=[str(error).partition("; got")[0]])
         return Observation(findings=declined, kernels=seen.kernels)
     if not ran and needs_kernel and _took_arithmetic(call, seen):
-        seen.findings += mismatched("no kernel", f"asked for {asked}, but no kernel ran")
+        seen.findings += mismatched("no kernel", f"asked for {asked[0]}, but no kernel ran")
     if any(not kernel.startswith(asked) for kernel in ran):
-        seen.findings += mismatched("wrong kernel", f"asked for {asked}, but {sorted(ran)} ran")
+        seen.findings += mismatched("wrong kernel", f"asked for {asked[0]}, but {sorted(ran)} ran")
     return seen
 
 

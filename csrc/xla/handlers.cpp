@@ -13,6 +13,7 @@
 #include "../sampler.h"
 #include "../spans.h"
 #include "frame.h"
+#include "resizing.h"
 
 namespace gridtruth::xla {
 namespace {
@@ -176,6 +177,13 @@ void prefilter(Frame& frame) {
   ++calls[instruction_set];
 }
 
+void resize(Frame& frame) {
+  const int instruction_set = frame.integer("instruction_set");
+  require(size_t(instruction_set) < instruction_sets().size(), "this CPU lacks the instruction set");
+  resize_items(frame, instruction_set);
+  ++calls[instruction_set];
+}
+
 template <void (*body)(Frame&)>
 abi::Error* handler(abi::CallFrame* frame) {
   return handle(frame, body);
@@ -186,7 +194,8 @@ abi::Error* handler(abi::CallFrame* frame) {
 std::vector<Target> targets() {
   return {{"gridtruth_forward", handler<forward>},
           {"gridtruth_backward", handler<backward>},
-          {"gridtruth_prefilter", handler<prefilter>}};
+          {"gridtruth_prefilter", handler<prefilter>},
+          {"gridtruth_resize", handler<resize>}};
 }
 
 std::vector<int64_t> count_calls() { return {calls, calls + instruction_sets().size()}; }

@@ -1,4 +1,4 @@
-// The sampler's binding for XLA. jax_impl/_ops/native.py writes the calls.
+// The kernels' binding for XLA. jax_impl/_ops/native.py writes the calls.
 #pragma once
 
 #include <vector>

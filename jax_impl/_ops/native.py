@@ -1,9 +1,10 @@
 """The primitives as calls of the handlers in csrc/xla/.
 
-The primitives have their channels first. Where the caller's arrays have them last, they are moved back here.
-XLA cancels the two moves, and the kernel reads the caller's memory.
+The sampler's primitives have their channels first. Where the caller's arrays have them last, they are moved
+back here. XLA cancels the two moves, and the kernel reads the caller's memory.
 """
 
+import hashlib
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,7 +19,7 @@ from gridtruth._kernels.lowering import encode
 from gridtruth._kernels.weights import POLES
 from gridtruth.options import PADDINGS
 from jax_impl._ops import signatures
-from jax_impl._ops.plan import Plan
+from jax_impl._ops.plan import Plan, Resizing
 
 
 def _attributes(**numbers: Any) -> dict[str, np.ndarray]:
@@ -115,3 +116,32 @@ def prefilter(image: Array, *, axis: int, mode: str, padding: str, instruction_s
     )
     filtered = jax.ffi.ffi_call("gridtruth_prefilter", room, input_output_aliases={0: 0})(lines, **attributes)
     return [filtered.reshape(image.shape)]
+
+
+def _as_words(numbers: np.ndarray, dtype: type) -> np.ndarray:
+    """JAX may have its 64-bit types turned off."""
+    return np.ascontiguousarray(numbers, dtype)[..., None].view(np.uint32)
+
+
+def resize(image: Array, *, plan: Resizing) -> list[Array]:
+    tables = [
+        table
+        for pixels, weights in plan.bands()
+        for table in (_as_words(pixels, np.int64), _as_words(weights, np.float64))
+    ]
+    digest = hashlib.sha256(b"".join(hashlib.sha256(table.data).digest() for table in tables)).digest()
+    attributes = _attributes(
+        digest=np.frombuffer(digest, np.uint32),
+        transposed=plan.transposed,
+        instruction_set=plan.instruction_set,
+    )
+    shape, start, stop = plan.result_shape(image.shape), plan.axes.start, plan.axes.stop
+    outer, inner = math.prod(shape[:start]), math.prod(shape[stop:])
+    room = jax.ShapeDtypeStruct((outer, *shape[start:stop], inner), image.dtype)
+
+    # `custom_partitioning` refuses constants, unless they lie within a `jit`.
+    @jax.jit
+    def call(items: Array) -> Array:
+        return jax.ffi.ffi_call("gridtruth_resize", room)(items, *tables, **attributes)
+
+    return [call(image.reshape(outer, *image.shape[start:stop], inner)).reshape(shape)]

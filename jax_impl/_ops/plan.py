@@ -1,7 +1,8 @@
-"""What the sampler's primitives know besides their arrays.
+"""What the primitives know besides their arrays.
 
-An image is `(*B, C, *S)`, coords are `(*B, *P, D)`, values `(*B, C, *P)` and a fill `(*B, C)`. Each `vmap`
-adds one batch axis to `B`. An array that lacks it has length 1 there, and is shared, not repeated.
+The sampler's image is `(*B, C, *S)`, coords are `(*B, *P, D)`, values `(*B, C, *P)` and a fill `(*B, C)`.
+Each `vmap` adds one batch axis to `B`. An array that lacks it has length 1 there, and is shared, not
+repeated.
 """
 
 from collections.abc import Callable
@@ -13,9 +14,38 @@ import jax.numpy as jnp
 from jax import Array
 
 from gridtruth._kernels.spec import Spec
+from gridtruth.resizing import Rule
+from ref_jax import splines
+from ref_jax.bands import Band, band
 from ref_jax.grids import pixel_grid
 from ref_jax.lifting import over_points
 from ref_jax.matrices import map_point
+
+
+class Resizing(NamedTuple):
+    """From `lengths` to `size` on the axes from `first` on, or if it is `transposed`, the adjoint of that."""
+
+    rule: Rule
+    lengths: tuple[int, ...]  # without a spline's margins, which the array has
+    size: tuple[int, ...]
+    first: int
+    instruction_set: int
+    transposed: bool = False
+
+    @property
+    def axes(self) -> range:
+        return range(self.first, self.first + len(self.size))
+
+    @property
+    def margins(self) -> tuple[int, ...]:
+        return splines.margins(self.rule.mode, self.rule.padding, prefilter=True)
+
+    def bands(self) -> list[Band]:
+        return [band(self.rule, axis, self.lengths, self.size, n) for axis, n in enumerate(self.margins)]
+
+    def result_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        grown = [n + 2 * margin for n, margin in zip(self.lengths, self.margins, strict=True)]
+        return (*shape[: self.first], *(grown if self.transposed else self.size), *shape[self.axes.stop :])
 
 
 class Plan(NamedTuple):

@@ -9,11 +9,13 @@ from jax import Array
 
 from gridtruth import dtypes, options
 from jax_impl._ops import signatures
-from jax_impl._ops.plan import Plan, as_coords, is_defined
+from jax_impl._ops.plan import Plan, Resizing, as_coords, is_defined
 from ref_jax import lifting, splines
 from ref_jax.arguments import as_positions
 from ref_jax.conventions import scipy_position, torch_position
 from ref_jax.point import Sampler
+from ref_jax.resizing import along
+from ref_jax.sharding import whole_along
 
 # The mode of SciPy's that each fold of a position in pixels comes from.
 _SCIPY_MODES = {"cut": "constant", "scipy_wrap": "wrap", "reflect": "reflect", "scipy_mirror": "mirror"}
@@ -110,3 +112,20 @@ def push(values: Array, coords: Array, *, plan: Plan) -> list[Array]:
 
 def prefilter(image: Array, *, axis: int, mode: str, padding: str, instruction_set: int) -> list[Array]:
     return [jnp.apply_along_axis(splines.filter_line, axis, image, mode, padding)]
+
+
+def resize(image: Array, *, plan: Resizing) -> list[Array]:
+    def forward(image: Array) -> Array:
+        steps = zip(plan.axes, plan.bands(), strict=True)
+        # Shrinking first saves memory.
+        for axis, band in sorted(steps, key=lambda step: len(step[1].pixels) / image.shape[step[0]]):
+            image = along(image, axis, jax.tree.map(jnp.asarray, band))
+        return image
+
+    if not plan.transposed:
+        return [forward(image)]
+    for axis in plan.axes:
+        image = whole_along(image, axis)
+    # Only its type counts, which says how it is split too.
+    like = jnp.broadcast_to(image.sum(plan.axes, keepdims=True), plan.result_shape(image.shape))
+    return list(jax.vjp(forward, like)[1](image))

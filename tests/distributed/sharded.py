@@ -93,6 +93,8 @@ def programs(library):
             (3, 3, 5),
             COORDS,
         ),
+        "resize by batch": by_batch(partial(library.resize, size=(9, 3), antialias=True), IMAGE),
+        "spline resize by batch": by_batch(partial(library.resize, size=(9, 3), mode="spline3"), IMAGE),
         "vmap by batch": by_batch(jax.vmap(library.sample), IMAGE, COORDS),
     }
 

@@ -65,6 +65,12 @@ CALLS = {
     "crop": (lambda lib, *arrays: lib.crop(*arrays, (2, 3)), IMAGE, uniform(2, 3, 4)),
     "paste": (lambda lib, *arrays: lib.paste(*arrays), IMAGE, uniform(2, 3, 2, 2), uniform(2, 2, high=2)),
     "assign": (lambda lib, *arrays: lib.assign(*arrays), IMAGE, COORDS, uniform(2, 3, 3)),
+    "resize": (lambda lib, image: lib.resize(image, (2, 7), mode="cubic", antialias=True, **LAST), IMAGE),
+    "spline resize": (
+        lambda lib, image: lib.resize(image, (6, 1), mode="spline3", padding=("zeros", "wrap")),
+        IMAGE[0],
+    ),
+    "interpolate": (lambda lib, image: lib.interpolate(image, scale_factor=1.5), IMAGE),
 }
 
 

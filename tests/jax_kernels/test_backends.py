@@ -78,7 +78,7 @@ def test_a_program_for_another_device_holds_no_kernel(platform):
     assert "custom_call" not in traced.lower(lowering_platforms=(platform,)).as_text()
 
 
-QUICK = ("grid_sample", "splat", "spline_filter")
+QUICK = ("grid_sample", "splat", "spline_filter", "resize")
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,14 @@ def floats(*shape):
 LINEAR = Spec("linear", ("zeros", "zeros"), order=(0, 0))
 IMAGE, COORDS, VALUES = floats(2, 3, 4, 5), floats(2, 6, 2), floats(2, 3, 6)
 SHARED = {"spec": encode(LINEAR), "batch_axes": 1, "channels_last": 0, "components_first": 0, "has_fill": 0}
+
+
+def words(numbers):
+    return np.array(numbers)[..., None].view(np.uint32)
+
+
+# This band averages the first two of three pixels.
+BAND, RESIZED = [words([[0, 1]]), words([[0.5, 0.5]])], floats(2, 1, 6)
 GOOD = {
     "forward": {"arguments": [IMAGE, COORDS], "results": [VALUES], **SHARED},
     "backward": {
@@ -87,6 +95,7 @@ GOOD = {
         **SHARED,
     },
     "prefilter": {"arguments": [VALUES], "results": [VALUES], "poles": [-0.25], "padding": 3},
+    "resize": {"arguments": [VALUES, *BAND], "results": [RESIZED], "digest": [0], "transposed": 0},
 }
 
 
@@ -140,6 +149,19 @@ def test_the_calls_that_are_spoilt_below_are_good(target):
         ("prefilter", {"poles": [-0.25] * 3}, "at most two poles"),
         ("prefilter", {"poles": [1.0]}, "no spline has such a pole"),
         ("prefilter", {"padding": 0}, "must be periodic"),
+        ("resize", {"arguments": [VALUES]}, "a buffer is missing"),
+        ("resize", {"arguments": [VALUES, *BAND, *BAND]}, "too many buffers"),
+        ("resize", {"arguments": [floats()], "results": [floats()]}, "unlike the images"),
+        ("resize", {"results": [floats(2, 1, 5)]}, "unlike the images"),
+        ("resize", {"results": [floats(2, 2, 6)]}, "does not fit its axis"),
+        ("resize", {"arguments": [VALUES, BAND[0], words([[1.0]])]}, "does not fit its axis"),
+        ("resize", {"arguments": [RESIZED, *BAND]}, "lies outside its axis"),
+        (
+            "resize",
+            {"arguments": [VALUES.astype(np.int8), *BAND], "results": [RESIZED.astype(np.int8)]},
+            "takes float32 or float64",
+        ),
+        ("resize", {"instruction_set": 9}, "lacks the instruction set"),
     ],
 )
 def test_a_bad_call_is_an_error(target, changes, words):

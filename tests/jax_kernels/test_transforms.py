@@ -82,6 +82,8 @@ QUICK = {
     *(("linear", name) for name in ("jacrev", "jacfwd", "scan", "checkpoint", "transposed twice")),
     *((call, "reverse over reverse") for call in ("splat", "affine")),
     ("warp", "hessian"),
+    ("resize", "hessian"),
+    ("spline resize", "vjp"),
     ("spline_filter", "vjp"),
     ("map_coordinates", "jvp"),
     ("cubic", "third order"),

@@ -23,7 +23,7 @@ def with_gradient(image, size, weights, *backend, **options):
 
 def random_call(seed):
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    ndim, channels = int(rng.integers(1, 4)), int(rng.choice([1, 2, 3, 4, 7, 8, 9, 16, 35]))
+    ndim, channels = int(rng.integers(1, 4)), int(rng.choice([1, 2, 3, 4, 7, 8, 9, 16, 35, 64, 71]))
     choices = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 50, 129, 700][: (15, 14, 8)[ndim - 1]]
     lengths, size = rng.choice(choices, (2, ndim)).tolist()
     mode = str(rng.choice(["nearest", "linear", "cubic", "lanczos3", "area"]))
@@ -89,3 +89,14 @@ def test_zeros_keep_their_signs(instruction_set):
         image, (2, 20), torch.ones(2, 20), "cpu", instruction_set, mode="nearest"
     )
     assert result.signbit().all() and not gradient.signbit().any() and gradient.sum() == 40
+
+
+@pytest.mark.parametrize("backend", torch_impl.backends())
+def test_tensor_operations_are_recorded_as_portable(backend):
+    """Triton has no kernel that resizes, and the C++ has none for wide integers."""
+    device = "cuda" if backend == "triton" and torch.cuda.is_available() else "cpu"
+    for dtype in (torch.float32, torch.int64):
+        with torch_impl.use_backend(backend), torch_impl.record_kernels() as ran:
+            torch_impl.resize(torch.ones(3, dtype=dtype, device=device), (2,), mode="nearest")
+        has_kernel = backend == "cpu" and dtype.is_floating_point
+        assert [label.partition("/")[0] for label in ran] == ["cpu" if has_kernel else "portable"]

@@ -60,6 +60,10 @@ class Backend(ABC):
     def prefilter(self, lines: Tensor, poles: tuple[float, ...], padding: str) -> None:
         """Filters contiguous float32 or float64 `(A, n, B)` in place along `n`, under a periodic padding."""
 
+    def has_resize(self, dtype: torch.dtype) -> bool:
+        """Tells whether its `resize` is a kernel of its own for this type. If not, `portable` serves."""
+        return False
+
     def resize(
         self, result: Tensor, images: Tensor, rule: Rule, axes: Sequence[int], transposed: bool
     ) -> None:
@@ -67,7 +71,7 @@ class Backend(ABC):
         back.
 
         Both are float32 or float64, or under `nearest` wide signed integers. `result` is dense, with its
-        channels first or last in memory. Tensor operations serve a backend that has no kernel for this.
+        channels first or last in memory. This version is tensor operations.
         """
         gathered_resize.resize(result, images, rule, axes, transposed)
 

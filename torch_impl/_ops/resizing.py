@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from gridtruth.resizing import Rule
-from torch_impl._backends import choose, forced, forcing, run
+from torch_impl._backends import choose, forced, forcing, portable, run
 from torch_impl._backends.interface import Backend
 from torch_impl._ops import resize_node
 from torch_impl._ops.exporting import is_exporting
@@ -81,7 +81,8 @@ def _execute(images: Tensor, size: Sequence[int], rule: Rule, interleaved: bool,
 
     def along(source: Tensor, lengths: Sequence[int], axes: Sequence[int]) -> Tensor:
         result = _empty(source, lengths, interleaved)
-        run(backend, images.device, Backend.resize, result, source, rule, axes, transposed)
+        serving = backend if backend.has_resize(source.dtype) else portable.BACKEND
+        run(serving, images.device, Backend.resize, result, source, rule, axes, transposed)
         return result
 
     def along_one(source: Tensor, axis: int) -> Tensor:

@@ -146,13 +146,13 @@ class Cpu(Backend):
         threads = torch.get_num_threads()
         native.prefilter(self.instruction_set, threads, buffer(lines), poles, PADDINGS.index(padding))
 
+    def has_resize(self, dtype: torch.dtype) -> bool:
+        return dtype.is_floating_point
+
     def resize(
         self, result: Tensor, images: Tensor, rule: Rule, axes: Sequence[int], transposed: bool
     ) -> None:
-        if images.is_floating_point():
-            resizing.resize(self.instruction_set, result, images, rule, axes, transposed)
-        else:
-            super().resize(result, images, rule, axes, transposed)
+        resizing.resize(self.instruction_set, result, images, rule, axes, transposed)
 
     def bind_resize(self, result: Tensor, images: Tensor, rule: Rule, transposed: bool) -> BoundResize | None:
         return resizing.bind(self.instruction_set, result, images, rule, transposed)
