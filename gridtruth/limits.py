@@ -30,7 +30,11 @@ PICTURE_SIDE = 2**15
 TEXTURE_CHANNELS = 2**16
 
 WIDTHS = {
-    "nearest": 1, "area": 1, "linear": 2, "cubic": 4, "catmull_rom": 4,
+    "nearest": 1,
+    "area": 1,
+    "linear": 2,
+    "cubic": 4,
+    "catmull_rom": 4,
     **{f"spline{degree}": degree + 1 for degree in (2, 3, 4, 5)},
     **{f"lanczos{lobes}": 2 * lobes for lobes in (3, 4, 5)},
 }

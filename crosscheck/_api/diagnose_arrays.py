@@ -1,7 +1,7 @@
 """`diagnose_arrays`: which convention made this output, and why do these two differ?"""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from crosscheck._api.explain import explain
 from crosscheck._core.dtypes import dtype_name, is_float
 from crosscheck._core.errors import UsageError, summarize
 from crosscheck._core.text import one_line
+from crosscheck._engine.arguments import to_numpy
 from crosscheck._files.arrays import read_array
+from crosscheck._files.images import read_array_or_picture
 from crosscheck._report.diagnoses import Diagnoses
 
 
@@ -17,7 +19,8 @@ def diagnose_arrays(image: Any, coords: Any, *outputs: Any) -> Diagnoses:
     """Finds the convention that reproduces each saved output of a sampler, and says why two differ.
 
     Each argument is any framework's array, or a file as `"FILE"` or `"FILE:KEY"`: `.npy`, `.npz`, `.pt` or
-    safetensors. Layouts are found from the shapes and values, and may differ from one output to the next.
+    safetensors. The image and the outputs may also be PNG, TIFF or other picture files, which are not scaled.
+    Layouts are found from the shapes and values, and may differ from one output to the next.
 
     Args:
         image: what was sampled, in 2D or 3D, with or without a batch and channels.
@@ -44,44 +47,36 @@ def diagnose_arrays(image: Any, coords: Any, *outputs: Any) -> Diagnoses:
     """
     if not outputs:
         raise UsageError("give at least one output, after the image and the coords")
-    roles = [
-        "image",
-        "coords",
-        *(f"output {n + 1}" if len(outputs) > 1 else "the output" for n in range(len(outputs))),
-    ]
-    given = dict(zip(roles, (image, coords, *outputs), strict=True))
-    arrays = {role: _array(role, value) for role, value in given.items()}
-    if arrays["coords"].dtype.kind in "bc":
-        raise UsageError(f"coords must hold real numbers; got {arrays['coords'].dtype}")
+    names = [f"output {n + 1}" for n in range(len(outputs))] if len(outputs) > 1 else ["the output"]
+    inputs = {
+        role: _read(role, value)
+        for role, value in zip(["image", "coords", *names], (image, coords, *outputs), strict=True)
+    }
+    pixels, points, *results = (one.array for one in inputs.values())
+    if points.dtype.kind in "bc":
+        raise UsageError(f"coords must hold real numbers; got {points.dtype}")
 
     from crosscheck._triage.diagnosis.arrays.procedure import examine
 
-    found = examine(arrays["image"], arrays["coords"], {role: arrays[role] for role in roles[2:]}, explain)
-    for role, array in arrays.items():
-        source = f"{one_line(os.fspath(given[role]))}, " if _is_file(given[role]) else ""
-        found.inputs.append(f"{role.removeprefix('the ')}: {source}{dtype_name(array.dtype)} {array.shape}")
+    found = examine(pixels, points, dict(zip(names, results, strict=True)), explain)
+    found.inputs += [f"{role.removeprefix('the ')}: {one.reading}" for role, one in inputs.items()]
     return found
 
 
-def to_numpy(value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):
-        from crosscheck._frameworks.torch.adapter import _to_numpy
-
-        return _to_numpy(value, copy=False)
-    return np.asarray(value)
+class _Input(NamedTuple):
+    array: np.ndarray
+    reading: str  # where it came from, and how it was read
 
 
-def _is_file(value: Any) -> bool:
-    return isinstance(value, (str, os.PathLike))
-
-
-def _array(role: str, value: Any) -> np.ndarray:
-    if _is_file(value):
-        array = read_array(value)
+def _read(role: str, value: Any) -> _Input:
+    source, notes = "", tuple[str, ...]()
+    if isinstance(value, (str, os.PathLike)):
+        source = f"{os.fspath(value)}, "
+        array, notes = (read_array(value), ()) if role == "coords" else read_array_or_picture(value)
     else:
         try:
             array = to_numpy(value)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RuntimeError) as error:
             raise UsageError(f"{role} must be an array or a file's name: {summarize(error)}") from error
     if not is_float(array) and array.dtype.kind not in "biufc":
         raise UsageError(
@@ -89,4 +84,5 @@ def _array(role: str, value: Any) -> np.ndarray:
         )
     if not array.size:
         raise UsageError(f"{role} is empty: its shape is {array.shape}")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return _Input(array, one_line("; ".join([f"{source}{dtype_name(array.dtype)} {array.shape}", *notes])))

@@ -173,15 +173,23 @@ def _nesting(result: Any) -> Any:
     return None if result is None else ...
 
 
+def to_numpy(value: Any) -> np.ndarray:
+    """Any framework's array, on any device and with or without a gradient."""
+    return TORCH.adapter().read(value) if _framework_of(value) == "torch" else np.asarray(value)
+
+
+def _framework_of(value: Any) -> str:
+    packages = (base.__module__.partition(".")[0] for base in type(value).__mro__)
+    return next((_PACKAGES[package] for package in packages if package in _PACKAGES), "numpy")
+
+
 def _read(path: Path, value: Any) -> Leaf | None:
     """The value in NumPy, if it is an array that every framework can take."""
     is_number = isinstance(value, np.generic) and not isinstance(value, np.floating)
     if is_number or isinstance(value, type) or not hasattr(value, "__array__"):
         return None
-    packages = (base.__module__.partition(".")[0] for base in type(value).__mro__)
-    framework = next((_PACKAGES[package] for package in packages if package in _PACKAGES), "numpy")
     try:
-        array = TORCH.adapter().read(value) if framework == "torch" else np.asarray(value)
+        framework, array = _framework_of(value), to_numpy(value)
     except (TypeError, RuntimeError, ValueError):
         return None  # It is a random key, a sparse tensor or the like.
     if not (is_float(array) or array.dtype.kind in "biu"):

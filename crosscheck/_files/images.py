@@ -34,6 +34,17 @@ def read_picture(spec: str | os.PathLike[str], ndim: int | None = None) -> Pictu
         return _from_picture_file(path, ndim)
 
 
+def read_array_or_picture(spec: str | os.PathLike[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """An array as it is stored, or a picture with its channels last, and notes on how that was read."""
+    path, key = split_key(spec)
+    with reading(os.fspath(spec)), open_arrays(path) as arrays:
+        if arrays is not None:
+            return arrays[choose(arrays, key)].read(), ()
+    picture = read_picture(spec)
+    pixels = picture.pixels
+    return pixels[0] if len(pixels) == 1 else np.moveaxis(pixels, 0, -1), picture.notes
+
+
 def read_pictures(specs: Sequence[str], ndim: int | None, most_values: int) -> list[Picture]:
     """Every image in those files, each thinned to `most_values` before the next is read."""
     check_images(len(specs))

@@ -7,7 +7,7 @@ from crosscheck._core.errors import UsageError
 from crosscheck._core.files import write_atomically
 from crosscheck.cli import shared
 
-_FUNCTION, _ARRAYS = "For a function", "For saved arrays: .npy, .npz, .pt or safetensors"
+_FUNCTION, _ARRAYS = "For a function", "For saved arrays: .npy, .npz, .pt, safetensors, or pictures"
 
 
 def _option(flag: str, metavar: str, text: str, panel: str) -> Any:

@@ -145,6 +145,7 @@ def test_whole_coordinates_cannot_settle_the_kernel():
     assert found.matches and "cannot settle the kernel: nearest, cubic" in notes(found)
 
 
+@pytest.mark.slow
 def test_a_change_of_the_values_does_not_hide_the_convention():
     image, grid = scene()
     output = 2 * F.grid_sample(image, grid, "bilinear", "border", True).flip(1) - 1
@@ -166,6 +167,7 @@ def test_one_wrong_value_is_found():
     )
 
 
+@pytest.mark.slow
 def test_noise_matches_nothing():
     image, grid = scene()
     found = diagnose_arrays(image, grid, torch.rand(2, 3, 9, 11))
@@ -227,6 +229,7 @@ def test_float32_against_float64_is_rounding_in_any_layout():
         ([(1, 3, 8, 9), (1, 4, 5, 2)], "at least one output"),
         ([(1, 3, 8, 9), (1, 4, 5, 2), (1, 3, 5, 4)], r"has the shape \(1, 3, 5, 4\).*give \(1, 3, 4, 5\)"),
         ([(1, 4, 5, 2), (1, 6, 8, 9), (1, 6, 4, 5)], "no usual layout.*exchanged"),
+        ([(1, 4, 5, 2), (1, 3, 8, 9), (1, 3, 4, 5)], "does not go with.*exchanged"),
         ([(1, 3, 8, 9), (1, 0, 5, 2), (1, 3, 0, 5)], "coords is empty"),
     ],
 )
@@ -262,3 +265,145 @@ def test_the_command(command):
         finished = command(*inputs, *arguments)
         assert finished.code == 2 and words in finished.err
     assert "missing: --coords, --output" in command(*inputs[:3]).err
+
+
+def test_picture_files_are_read_unscaled(command):
+    image, coords = pixels()
+    image = (60000 * image).astype(np.uint16)
+    output = ndimage.map_coordinates(image, coords, order=1, mode="nearest")
+    Image.fromarray(image).save("image.png")
+    Image.fromarray(output).save("output.tif")
+    np.save("coords.npy", coords)
+    finished = command("diagnose", "--image", "image.png", "--coords", "coords.npy", "--output", "output.tif")
+    assert finished.code == 0 and 'mode="linear", padding="border"' in finished.out
+    assert finished.out.splitlines()[:3] == [
+        "image: image.png, uint16 (20, 30); PNG file",
+        "coords: coords.npy, float64 (2, 15, 16)",
+        "output: output.tif, uint16 (15, 16); TIFF file",
+    ]
+    with pytest.raises(crosscheck.UsageError, match=r"image\.png.*not a \.npy"):
+        diagnose_arrays("image.png", "image.png", "output.tif")
+
+
+@pytest.mark.parametrize(
+    "to_bytes", [torch.round, pytest.param(torch.floor, marks=pytest.mark.slow)], ids=["round", "floor"]
+)
+def test_floats_that_were_saved_as_a_picture_in_bgr(to_bytes, tmp_path):
+    image, grid = scene(batch=1)
+    output = to_bytes(255 * F.grid_sample(image, grid, "bilinear", "border", True))
+    Image.fromarray(output[0].flip(0).movedim(0, -1).byte().numpy()).save(tmp_path / "output.png")
+    (found,) = diagnose_arrays(image, grid, tmp_path / "output.png")
+    assert fields(found) == ("linear", "border", "xy", "normalized", True)
+    assert (found.image_layout, found.output_layout) == ("(N, C, H, W)", "(h, w, C)")
+    assert "order (2, 1, 0) and multiplies the values by 255." in notes(found)
+    assert not found.matches and "every point is reproduced" in notes(found)
+
+
+@pytest.mark.slow
+def test_a_sparse_mask_of_255_whose_output_holds_1():
+    image, coords = pixels()
+    mask = (image > 0.9).astype(np.uint8)
+    (found,) = diagnose_arrays(
+        255 * mask, coords, ndimage.map_coordinates(mask, coords, order=0, mode="nearest")
+    )
+    assert fields(found) == ("nearest", "border", "ij", "pixel", None) and "by 0.003922" in notes(found)
+
+
+@pytest.mark.parametrize("labels", [2, 4])
+def test_labels_that_were_blended_differ_by_more_than_rounding(labels):
+    image, coords = pixels()
+    image = (labels * image).astype(np.int64)
+    outputs = [ndimage.map_coordinates(image, coords, order=order, mode="mirror") for order in (1, 3)]
+    found = diagnose_arrays(image, coords, *outputs)
+    assert [(one.matches, one.mode) for one in found] == [(True, "linear"), (True, "spline3")]
+    assert not found.passed and found.differences[0].counts["rounding"] == 0
+
+
+def test_whole_numbers_against_floats_is_rounding():
+    image, coords = pixels()
+    image = (255 * image).astype(np.uint8)
+    outputs = [ndimage.map_coordinates(image, coords, t, order=1, mode="mirror") for t in (np.uint8, float)]
+    assert diagnose_arrays(image, coords, *outputs).passed
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, pytest.param(torch.bfloat16, marks=pytest.mark.slow)])
+def test_half_precision_that_hands_back_float32(dtype):
+    image, grid = scene((20, 700), batch=1)
+    halves = (array.to(dtype).float() for array in (image, grid))
+    output = F.grid_sample(*halves, align_corners=False).to(dtype).float()
+    found = diagnose_arrays(image, grid, F.grid_sample(image, grid, align_corners=False), output)
+    assert found[1].matches and fields(found[1]) == ("linear", "zeros", "xy", "normalized", False)
+    assert f"rounds the coordinates to {str(dtype).removeprefix('torch.')}" in notes(found[1])
+    # On 700 pixels, float16 moves a point by 0.09 at most, and bfloat16 by 0.7.
+    assert found.passed == (dtype == torch.float16)
+
+
+@pytest.mark.slow
+def test_scikit_image_clips_what_overshoots():
+    from skimage.transform import warp
+
+    image, coords = pixels()
+    (found,) = diagnose_arrays(image, coords, warp(image, coords, order=3, mode="reflect"))
+    assert not found.matches and fields(found) == ("spline3", "mirror", "ij", "pixel", None)
+    assert f"clips the values to [{image.min():g}, {image.max():g}]" in notes(found)
+
+
+@pytest.mark.slow
+def test_a_spline_on_a_large_image_with_scipys_own_edge():
+    image, coords = pixels((150, 160), reach=9)
+    (found,) = diagnose_arrays(image, coords, ndimage.map_coordinates(image, coords, cval=2.5))
+    assert found.equivalent == 'map_coordinates(image, coords, order=3, mode="constant", cval=2.5)'
+    assert "every point is reproduced" in notes(found)
+
+
+def test_no_fill_is_made_up_for_a_lone_point():
+    image, point = pixels()[0], np.array([[10.3], [20.6]])
+    (found,) = diagnose_arrays(image, point.T, ndimage.map_coordinates(image, point, order=1))
+    assert fields(found) == ("linear", "zeros", "ij", "pixel", None) and found.fill == 0
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_blank_output_is_no_convention(value):
+    image, grid = scene()
+    found = diagnose_arrays(image, grid, np.full((2, 3, 9, 11), value, np.float32))
+    assert not found.passed and found[0].notes[0] == f"Every value of the output is {value}."
+
+
+@pytest.mark.slow
+def test_an_unrelated_output_does_not_decide_where_points_lie():
+    image, grid = scene(reach=0.9)
+    noise = 1e305 * np.random.default_rng(0).normal(size=(2, 3, 9, 11))
+    found = diagnose_arrays(image, grid, noise, F.grid_sample(image, grid, align_corners=True))
+    assert "Nothing comes close" in notes(found[0]) and not found[0].mistakes
+    assert found.differences[0].counts["inside"] == 198 and not found.differences[0].conventions
+
+
+def test_a_flow_of_zeros_settles_no_sign():
+    image = scene()[0]
+    (found,) = diagnose_arrays(image, torch.zeros(2, 2, 13, 17), image)
+    others = found.notes[-1].partition("cannot settle the sign")[2].split("; ")
+    assert "a negated flow in pixels, xy" in others and len(set(others)) == len(others)
+
+
+def test_a_padding_that_the_data_leave_open_is_not_blamed():
+    image, grid = scene(reach=1)
+    outputs = [F.grid_sample(image, grid, "bilinear", "border", corners) for corners in (True, False)]
+    (line,) = diagnose_arrays(image, grid, *outputs).differences[0].conventions
+    assert line.startswith("units:")
+
+
+def test_nearest_in_the_outer_half_pixel_is_at_the_edges():
+    image, coords = pixels(reach=0)
+    coords[0, 0, :3] = -0.3
+    outputs = [ndimage.map_coordinates(image, coords, order=0, mode=m) for m in ("constant", "grid-constant")]
+    (differences,) = diagnose_arrays(image, coords, *outputs).differences
+    assert {name: tally.count for name, tally in differences.kinds.items()} == {"edges": 3}
+    assert "output 1 alone: Outside [0, n - 1] it cuts" in differences.conventions[0]
+
+
+def test_each_layout_has_as_many_axes_as_its_array():
+    image, grid = scene(batch=1)
+    output = F.grid_sample(image, grid, align_corners=True)
+    (found,) = diagnose_arrays(image[0].movedim(0, -1), grid, output)
+    assert (found.points_layout, found.output_layout) == ("(N, h, w, 2)", "(N, C, h, w)")
+    assert diagnose_arrays(image, grid, output.flatten(2))[0].output_layout == "(N, C, P)"

@@ -13,6 +13,8 @@ from gridtruth.options import (
     grid_sample_padding,
 )
 
+_UNEQUAL = (5, 7, 11)  # lengths, on which a flow's scale shows whether it is the same on every axis
+
 
 def equivalent(convention: Convention, arguments: Arguments, ties: str | None) -> str:
     image, points, units = arguments.image, arguments.points, convention.units
@@ -70,7 +72,12 @@ def _positions(convention: Convention, coords: str, lengths: str) -> tuple[str, 
     units, flow, indexing = convention.units, convention.flow, convention.indexing
     if units is PIXELS and indexing and not flow:
         return "sample", coords, indexing
-    if units is PIXELS and indexing and flow and flow.units is PIXELS and len(set(flow.signs)) == 1:
+    if (
+        units is PIXELS
+        and indexing
+        and flow
+        and len(set(flow.pixels_per_unit(_UNEQUAL[: len(flow.signs)]))) == 1
+    ):
         return "warp", _steps(flow, coords), indexing
     ordered = {"ij": coords, "xy": f"flip({coords}, -1)"}.get(
         indexing or "", f"{coords}[..., {list(convention.components)}]"

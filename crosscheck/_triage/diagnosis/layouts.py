@@ -49,8 +49,10 @@ class Arguments(NamedTuple):
         return self.image.name(channels, "DHW"[-self.ndim :])
 
     def points_name(self, *, like_image: bool = False) -> str:
-        return self.points.name(self.ndim, self.axes_name.upper() if like_image else self.axes_name)
+        axes = axes_name(self.point_axes)
+        return self.points.name(self.ndim, axes.upper() if like_image else axes)
 
-    @property
-    def axes_name(self) -> str:
-        return {0: "", 1: "P", 2: "hw", 3: "dhw"}.get(self.point_axes, "…")
+
+def axes_name(count: int) -> str:
+    """A letter for each axis along which points are laid out."""
+    return {0: "", 1: "P", 2: "hw", 3: "dhw"}.get(count, "…")

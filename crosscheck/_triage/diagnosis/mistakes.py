@@ -99,11 +99,14 @@ def describe_values(mixing: np.ndarray, bias: np.ndarray) -> str:
     if (np.abs(mixing) > noise).sum() > len(mixing):
         return "Beyond sampling, it mixes the channels."
     steps = {
-        f"returns the channels in the order {tuple(sources.tolist())}": (np.diff(sources) < 0).any(),
+        f"returns the channels in the order {tuple(sources.tolist())}": (
+            sources != range(len(sources))
+        ).any(),
         f"multiplies the values by {shown(gains)}": not np.allclose(gains, 1, atol=1e-4),
         f"adds {shown(bias)}": np.abs(bias).max() > noise,
     }
-    return f"Beyond sampling, it {' and '.join(step for step, taken in steps.items() if taken)}."
+    taken = [step for step, is_taken in steps.items() if is_taken] or ["changes the values slightly"]
+    return f"Beyond sampling, it {' and '.join(taken)}."
 
 
 def contrast(diagnosis: Diagnosis, wanted: Mapping[str, Any]) -> Diagnosis:

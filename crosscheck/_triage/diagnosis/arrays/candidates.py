@@ -7,6 +7,7 @@ from itertools import permutations, product
 from crosscheck._triage.diagnosis import units
 from crosscheck._triage.diagnosis.convention import EDGES, KERNELS, STEPS, Convention, Edge
 from crosscheck._triage.diagnosis.units import PIXELS, Flow
+from gridtruth.options import SPLINES
 
 PLAIN_EDGES = tuple(edge for edge in EDGES if not edge.note)
 
@@ -36,7 +37,8 @@ def positions(ndim: int, may_be_flow: bool) -> list[Convention]:
 
 def simplest(convention: Convention) -> Iterator[Convention]:
     """Enough kernels and edges to tell whether the positions are right."""
-    for mode, edge in product(("linear", "nearest"), PLAIN_EDGES):
+    tried = PLAIN_EDGES if is_usual(convention) else PLAIN_EDGES[:2]
+    for mode, edge in product(("linear", "nearest"), tried):
         yield replace(convention, mode=mode, edge=edge)
 
 
@@ -62,15 +64,21 @@ def edges_by_axis(convention: Convention) -> Iterator[Convention]:
 
 
 def steps(convention: Convention) -> Iterator[Convention]:
-    choices = STEPS[:1] if convention.mode == "nearest" else STEPS
+    choices = STEPS[:1] if convention.mode in ("nearest", *SPLINES) else STEPS
     return (replace(convention, steps=count, truncates=truncates) for count, truncates in choices)
+
+
+def is_usual(convention: Convention) -> bool:
+    """Whether its points or its flow are as some library takes them."""
+    flow = convention.flow
+    is_odd_flow = flow is not None and (flow.units.kind == "other" or len(set(flow.signs)) > 1)
+    return convention.units.kind != "other" and convention.indexing is not None and not is_odd_flow
 
 
 def oddities(convention: Convention) -> int:
     """In how many ways it is unlike what most libraries do."""
     odd = (
-        convention.units.note,
-        convention.indexing is None,
+        not is_usual(convention),
         convention.edge not in PLAIN_EDGES,
         convention.fill,
         convention.steps,

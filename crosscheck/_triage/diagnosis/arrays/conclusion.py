@@ -1,6 +1,6 @@
 """A fit to saved arrays as a `Diagnosis`, with what the data leave open."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,45 +14,56 @@ from crosscheck._triage.diagnosis.convention import TIE_RULES, Convention
 from crosscheck._triage.diagnosis.description import describe
 from crosscheck._triage.diagnosis.mistakes import describe_values
 
-_MOST_NAMED = 5  # other conventions that fit as well
+_MOST_NAMED = 4  # other positions that fit as well
 
 
 def conclude(fit: Fit, name: str) -> Diagnosis:
     recording, model = fit.recording, fit.model
-    reproduces = not fit.missed.any()
-    rules = (
-        ties.tie_rules(model, recording)
-        if model.convention.mode == "nearest" and reproduces
-        else list(TIE_RULES)
-    )
+    rules = list(TIE_RULES)
+    if model.convention.mode == "nearest" and fit.reproduces:
+        rules = ties.tie_rules(model, recording)
     diagnosis = describe(
         model.convention,
         recording.arguments,
         ties=None if len(rules) == len(TIE_RULES) else rules[0] if rules else "mixed",
-        loses_last_pixel=reproduces and ties.loses_last_pixel(model, recording),
-        reproduces=reproduces and model.change is None,
+        loses_last_pixel=fit.reproduces and ties.loses_last_pixel(model, recording),
+        reproduces=fit.reproduces and model.change is None and not model.precision.clips,
         gradients={},
     )
-    axes = "DHW"[-diagnosis.ndim :] if model.convention.flow else recording.arguments.axes_name
     error, inside, depth = _survey(fit)
-    notes = [
-        describe_values(model.change[0], model.change[1].ravel()) if model.change else "",
-        model.precision.note,
-        _left_out(fit),
-        f"Only {inside:.1%} of the points lie inside the image: are they in the units that it takes?"
-        * (inside < 0.1),
-    ]
-    if reproduces:
-        notes += [*_unsettled(fit, depth), _unsettled_ties(model, rules)]
-    else:
+    notes = [*diagnosis.notes, *notes_on_values(model), _left_out(fit), *_doubts(fit, inside)]
+    if not fit.reproduces:
         notes.append(f"It departs from that at {fit.missed.sum():,} of {counted(fit.missed.size, 'point')}.")
+    else:
+        if not diagnosis.matches:
+            notes.append("With that allowed for, every point is reproduced.")
+        notes += [*_unsettled(fit, depth), _unsettled_ties(model, rules)]
+    if not fit.is_close:
+        diagnosis, notes = replace(diagnosis, mistakes=[]), notes[len(diagnosis.notes) :]
+    layout = recording.output_layout
     return replace(
         diagnosis,
-        notes=[*diagnosis.notes, *filter(None, notes)],
+        notes=list(filter(None, notes)),
         error=error,
         output=name,
-        output_layout=recording.output.name("C", axes),
+        output_layout=layout.upper() if model.convention.flow else layout,
     )
+
+
+def notes_on_values(model: Model) -> list[str]:
+    changed = describe_values(model.change.mixing, model.change.bias.ravel()) if model.change else ""
+    return list(filter(None, [changed, model.precision.note]))
+
+
+def _doubts(fit: Fit, inside: float) -> Iterator[str]:
+    """Reasons to distrust the arrays."""
+    if fit.recording.is_constant:
+        yield f"Every value of the output is {float(fit.recording.values.flat[0]):g}."
+    if not fit.is_close:
+        yield "Nothing comes close, so the fields above mean little. Are the three arrays from one call?"
+    elif inside < 0.1:
+        share = f"Only {inside:.1%} of the points lie" if inside else "No point lies"
+        yield f"{share} inside the image: are they in the units that it takes?"
 
 
 def _survey(fit: Fit) -> tuple[float, float, float]:
@@ -60,8 +71,7 @@ def _survey(fit: Fit) -> tuple[float, float, float]:
     error, inside, least = 0.0, 0, np.inf
     for part in fit.recording.parts():
         predicted, depth = fit.model.predict(part).clip(*fit.model.precision.bounds), fit.model.depth(part)
-        with np.errstate(all="ignore"):
-            errors = np.abs(predicted - part.values) / np.where(part.typical > 0, part.typical, 1)
+        errors = np.abs(predicted - part.values) / np.where(part.typical > 0, part.typical, 1)
         # Where the other side of a jump was read, nothing is left unexplained.
         counts = fit.missed[part.item, part.columns] | fit.model.covers(part, predicted, predicted)
         error = max(error, float(errors[counts & np.isfinite(errors)].max(initial=0)))
@@ -84,41 +94,43 @@ def _left_out(fit: Fit) -> str:
 def _unsettled(fit: Fit, depth: float) -> Iterator[str]:
     """The other usual conventions that reproduce the output too."""
     convention, recording = fit.model.convention, fit.recording
-    paddings = _fitting(fit, (replace(convention, edge=edge) for edge in candidates.PLAIN_EDGES))
-    if paddings:
-        names = _either([str(one.edge.padding) for one in paddings])
-        reason = "No point lies outside the image, so the" if depth >= -0.5 and len(paddings) > 3 else "The"
-        yield f"{reason} data cannot settle the padding: {names} would do as well."
-    if modes := _fitting(fit, (one for one in candidates.kernels(convention) if one.prefilter)):
-        yield f"The data cannot settle the kernel: {_either([one.mode for one in modes])} would do as well."
-    usual = (
-        one for one in candidates.positions(len(recording.size), recording.may_be_flow) if not one.units.note
-    )
-    others = (replace(convention, order=one.order, units=one.units, flow=one.flow) for one in usual)
-    if positions := _fitting(fit, others):
-        names = "; or ".join(map(_positions, positions))
-        yield f"The data cannot settle the units and the axis order: {names} would do as well."
+    paddings = {
+        str(edge.padding): replace(convention, edge=edge)
+        for edge in candidates.PLAIN_EDGES
+        if edge != convention.edge
+    }
+    if names := _fitting(fit, paddings):
+        reason = "No point lies outside the image, so the" if depth >= -0.5 and len(names) > 3 else "The"
+        yield f"{reason} data cannot settle the padding: {_either(names)} would do as well."
+
+    if names := _fitting(fit, {one.mode: one for one in candidates.kernels(convention) if one.prefilter}):
+        yield f"The data cannot settle the kernel: {_either(names)} would do as well."
+
+    positions = {
+        _positions(one): replace(convention, order=one.order, units=one.units, flow=one.flow)
+        for one in candidates.positions(len(recording.size), recording.may_be_flow)
+        if candidates.is_usual(one)
+    }
+    if names := _fitting(fit, positions):
+        sign = "the sign, " if convention.flow else ""
+        if len(names) > _MOST_NAMED:
+            names[_MOST_NAMED:] = [f"and {len(names) - _MOST_NAMED} more"]
+        others = "; ".join(names)
+        yield f"The data cannot settle {sign}the units and the axis order. These would do as well: {others}."
 
 
-def _fitting(fit: Fit, conventions: Iterable[Convention]) -> list[Convention]:
-    found: list[Convention] = []
-    for one in conventions:
-        if one == fit.model.convention or not one.allows(one.edge) or len(found) == _MOST_NAMED:
-            continue
-        model = replace(fit.model, convention=one)
-        if not any(model.misfits(part).any() for part in fit.parts) and model.reproduces(fit.recording):
-            found.append(one)
-    return found
+def _fitting(fit: Fit, conventions: dict[str, Convention]) -> list[str]:
+    return [
+        name for name, one in conventions.items() if one != fit.model.convention and fit.also_follows(one)
+    ]
 
 
 def _positions(convention: Convention) -> str:
     flow = convention.flow
     units = flow.units if flow else convention.units
-    name = {"pixel": "pixels", "normalized": f"align_corners={units.align_corners}"}.get(
-        units.kind, units.formula
-    )
-    kind = "" if not flow else "a flow, " if min(flow.signs) > 0 else "a negated flow, "
-    return f"{kind}{name}, {convention.indexing or convention.components}"
+    name = "in pixels" if units.kind == "pixel" else f"normalized with align_corners={units.align_corners}"
+    kind = "points" if not flow else "a flow" if flow.signs[0] > 0 else "a negated flow"
+    return f"{kind} {name}, {convention.indexing}"
 
 
 def _unsettled_ties(model: Model, rules: Sequence[str]) -> str:

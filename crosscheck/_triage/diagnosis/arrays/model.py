@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 import torch_impl
+from crosscheck._core.dtypes import numpy_dtype
 from crosscheck._triage.diagnosis.arrays.precision import Precision
 from crosscheck._triage.diagnosis.arrays.recording import Part, Recording
+from crosscheck._triage.diagnosis.arrays.values import Change
 from crosscheck._triage.diagnosis.convention import Convention
 
 
@@ -17,21 +19,19 @@ from crosscheck._triage.diagnosis.convention import Convention
 class Model:
     convention: Convention
     precision: Precision
-    # What becomes of the sampled values, if anything: `mixing @ values + bias`.
-    change: tuple[np.ndarray, np.ndarray] | None = None
+    change: Change | None = None
 
     def varied(self, **fields: Any) -> "Model":
         return replace(self, convention=replace(self.convention, **fields))
 
     def pixels(self, part: Part, dtype: type = np.float64) -> np.ndarray:
         """`(P, D)`: where the points fall, computed in that type."""
-        points: np.ndarray = part.points.astype(dtype)
-        with np.errstate(all="ignore"):
-            if flow := self.convention.flow:
-                points = np.transpose(np.unravel_index(part.columns, part.size)) + flow.to_steps(
-                    points, part.size
-                )
-            return self.convention.to_pixels(points.astype(dtype), part.size).astype(np.float64)
+        points: np.ndarray = part.points.astype(numpy_dtype(self.precision.cast or "float64")).astype(dtype)
+        if flow := self.convention.flow:
+            points = np.transpose(np.unravel_index(part.columns, part.size)) + flow.to_steps(
+                points, part.size
+            )
+        return self.convention.to_pixels(points.astype(dtype), part.size).astype(np.float64)
 
     def depth(self, part: Part) -> np.ndarray:
         """`(P,)`: how far inside the centres of the outermost pixels each point lies."""
@@ -49,11 +49,8 @@ class Model:
             fill = torch.tensor(fill, dtype=image.dtype) if isinstance(fill, tuple) else fill
             return torch_impl.sample(image, points, fill=fill, **options).numpy().astype(np.float64)
 
-        with np.errstate(all="ignore"):
-            values = self.convention.predict(
-                sample, self.pixels(part) if pixels is None else pixels, part.size
-            )
-            return values if self.change is None else self.change[0] @ values + self.change[1]
+        values = self.convention.predict(sample, self.pixels(part) if pixels is None else pixels, part.size)
+        return values if self.change is None else self.change.apply(values)
 
     def nearby(self, part: Part) -> np.ndarray:
         """`(K, C, P)`: the values at each point, and at the places to which rounding could have moved it."""
@@ -79,9 +76,8 @@ class Model:
 
     def covers(self, part: Part, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         precision, mode, actual = self.precision, self.convention.mode, part.values
-        with np.errstate(all="ignore"):
-            low = np.clip(low, *precision.bounds) - precision.slack(low, part, mode) - precision.below
-            high = np.clip(high, *precision.bounds) + precision.slack(high, part, mode) + precision.above
+        low = np.clip(low, *precision.bounds) - precision.slack(low, part, mode) - precision.below
+        high = np.clip(high, *precision.bounds) + precision.slack(high, part, mode) + precision.above
         # Whether an infinite pixel gives infinity or NaN depends on how the sum is written.
         return np.where(np.isfinite(actual), (low <= actual) & (actual <= high), ~np.isfinite(low + high))
 

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from crosscheck._triage.diagnosis import layouts
-from crosscheck._triage.diagnosis.layouts import Arguments, Layout
+from crosscheck._triage.diagnosis.layouts import Arguments, Layout, axes_name
 
 Shape = tuple[int, ...]
 _LAYOUTS = (*layouts.IMAGES, Layout(True, None))
@@ -46,7 +46,7 @@ class Recording:
     values: np.ndarray  # (N, C, P)
     grid: Shape  # the shape of the `P` points
     arguments: Arguments
-    output: Layout
+    output_layout: str
 
     @property
     def size(self) -> Shape:
@@ -61,6 +61,12 @@ class Recording:
         """`(N, P)`: the points that every sampler has to agree on."""
         bound = np.float64(max(_FARTHEST, 4 * max(self.size)))
         return np.logical_and.reduce((self.points > -bound) & (self.points < bound), axis=1)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether several points all give the same value, which tells next to nothing."""
+        first = self.values.flat[0]
+        return self.usable.size > 1 and bool((self.values == first).all() or np.isnan(self.values).all())
 
     @cached_property
     def typical(self) -> np.ndarray:
@@ -119,7 +125,7 @@ def recordings(image: np.ndarray, coords: np.ndarray, output: np.ndarray) -> lis
                 values.reshape(*values.shape[:2], -1),
                 grid,
                 arguments,
-                result,
+                result.name("C", axes_name(output.ndim - result.extra_axes)),
             )
     return list(found.values())
 
@@ -139,7 +145,7 @@ def readings(image: np.ndarray, coords: np.ndarray) -> Iterator[Arguments]:
 
 def _disagreement(way: tuple[Arguments, Layout]) -> tuple[bool, ...]:
     (ndim, image, points, point_axes), output = way
-    return image.batched != points.batched, image != output, point_axes != ndim
+    return point_axes > ndim, image.batched != points.batched, image != output, point_axes != ndim
 
 
 def _squeezed(shape: Shape) -> Shape:
