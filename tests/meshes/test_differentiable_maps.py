@@ -57,12 +57,16 @@ def test_derivatives_match_finite_differences(port, arrays):
         assert gradcheck(maps, [*map(leaf, arrays)], atol=1e-7, rtol=1e-6, fast_mode=True)
 
 
-def test_so_do_forward_mode_and_the_second_and_third_order():
+def test_so_do_forward_mode_and_the_second_order():
+    assert gradcheck(maps, [leaf(FACES)], check_forward_ad=True, check_batched_grad=True, fast_mode=True)
+    assert gradgradcheck(maps, [leaf(FACES)], check_fwd_over_rev=True, fast_mode=True)
+
+
+@pytest.mark.slow
+def test_so_does_the_third_order():
     def slope(faces):
         return torch.autograd.grad(sum(part.square().sum() for part in maps(faces)), faces, create_graph=True)
 
-    assert gradcheck(maps, [leaf(FACES)], check_forward_ad=True, check_batched_grad=True, fast_mode=True)
-    assert gradgradcheck(maps, [leaf(FACES)], check_fwd_over_rev=True, fast_mode=True)
     assert gradgradcheck(slope, [leaf(FACES)], fast_mode=True)
 
 

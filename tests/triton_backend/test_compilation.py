@@ -41,7 +41,9 @@ def test_compiles(name, architecture):
     [pytest.param(ARCHITECTURES[0], marks=pytest.mark.slow), ARCHITECTURES[1]],
     ids="sm_{}".format,
 )
-@pytest.mark.parametrize("name", MESH_SPECIMENS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (s.channels != 3)) for n, s in MESH_SPECIMENS.items()]
+)
 def test_the_rasterizer_compiles(name, architecture):
     """It may divide and exponentiate approximately, but contraction would open cracks along shared edges."""
     forward, backward = launches(MESH_SPECIMENS[name])
