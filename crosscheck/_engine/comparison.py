@@ -17,8 +17,9 @@ from crosscheck._core.trees import Path, sorted_leaves, subscripts
 from crosscheck._engine.arguments import Arguments, Bound, Passing
 from crosscheck._engine.pipeline import Label, assess, conclude
 from crosscheck._frameworks.base import Adapter
-from crosscheck._judge.conditioning import Experiments, shaken_limits, unknown_accuracy, with_measured_limits
+from crosscheck._judge.conditioning import shaken_limits, unknown_accuracy, with_measured_limits
 from crosscheck._judge.expectation import Expectation
+from crosscheck._judge.experiments import Experiments
 from crosscheck._judge.findings import Findings, Mismatch, mismatched, raised
 from crosscheck._judge.judge import Judge
 from crosscheck._judge.limits import Tolerance

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 _DEPTH = 3  # of wrappers around a model
+_STATELESS = {"functional_call", "stateless_call"}
 
 
 def uncompared_parameters(function: Any, who: str) -> list[str]:
@@ -42,16 +43,17 @@ def _reachable(value: Any, depth: int) -> Iterator[Any]:
 
 def _used_by(value: Any) -> list[Any]:
     if inspect.ismethod(value):
-        return [value.__self__]
+        return [] if value.__name__ in _STATELESS else [value.__self__]
     if isinstance(value, partial):
-        return [value.func, *value.args, *value.keywords.values()]
+        is_stateless = getattr(value.func, "__name__", "") in _STATELESS
+        return [] if is_stateless else [value.func, *value.args, *value.keywords.values()]
     if isinstance(value, (tuple, list, Mapping)):
         return list(value.values() if isinstance(value, Mapping) else value)
     if inspect.isfunction(value):
-        # A function that calls its model statelessly has taken the advice already.
-        if {"functional_call", "stateless_call"} & {*value.__code__.co_names, *value.__code__.co_freevars}:
-            return []
         with suppress(ValueError):  # A closure's cell may be empty.
-            used = inspect.getclosurevars(value)
-            return [*used.nonlocals.values(), *used.globals.values(), *(value.__defaults__ or ())]
+            found = inspect.getclosurevars(value)
+            used = [*found.nonlocals.values(), *found.globals.values(), *(value.__defaults__ or ())]
+            names = {*value.__code__.co_names, *(one.__name__ for one in used if inspect.isfunction(one))}
+            # A function that calls its model statelessly has taken the advice already.
+            return [] if names & _STATELESS else used
     return []

@@ -1,7 +1,6 @@
 """Says which of a model's parameters are behind what `compare` found."""
 
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from crosscheck._core.dtypes import is_float
 from crosscheck._core.probe import Probe
 from crosscheck._engine.comparison import Compared, Comparison
 from crosscheck._engine.passing import without_gradient
+from crosscheck._frameworks.base import Arrays
 from crosscheck._judge.difference import difference_from
 from crosscheck._judge.expectation import Expectation
 from crosscheck._judge.findings import Mismatch
@@ -102,7 +102,9 @@ class _Search:
             if time.monotonic() > deadline:
                 return f". The search for its layer ran out of time at {name}"
             if name in self._leaves and self._share(self._zeros(name)) <= gone:
-                if self._share({name: np.full_like(array, np.abs(array).mean() / 2)}) <= gone:
+                level = {name: np.full_like(array, np.abs(array).mean() / 2)}
+                # A normalization after it takes one number throughout for 0, which would show nothing new.
+                if self._share(level) <= gone and self._share(level, self._zeros(name)) > 1:
                     return f". The results agree if {name} is one number throughout: look at its layout"
                 found.insert(0 if found and self._hides(found[0], name) else len(found), name)
         if not found:
@@ -121,14 +123,14 @@ class _Search:
             return np.array_equal(self._result(0, self._zeros(one)), self._result(0, self._zeros(one, other)))
         return False
 
-    def _result(self, side: int, changes: Mapping[str, np.ndarray]) -> np.ndarray:
+    def _result(self, side: int, changes: Arrays) -> np.ndarray:
         return self._comparison.outputs(side, self._call.with_arrays(changes))[self._probe.part]
 
-    def _share(self, changes: Mapping[str, np.ndarray]) -> float:
+    def _share(self, changes: Arrays, in_port: Arrays | None = None) -> float:
         """The worst error over its limit. It is infinite where the changes make a function fail."""
         expectation, probe = self._expectation, self._probe
         try:
-            right, tested = (self._result(side, changes) for side in (0, 1))
+            right, tested = self._result(0, changes), self._result(1, in_port or changes)
             answers, seen = (
                 replace(expectation.answers, values={probe: right}),
                 Observation(values={probe: tested}),

@@ -305,3 +305,24 @@ def test_a_kink_hides_no_fault_beside_it():
 def test_the_slope_exactly_on_a_kink_is_judged():
     x = np.float32([0.5, 1, 2])
     assert not compare(lambda x: (x - 1).relu(), lambda x: (x - 1).clamp(min=0), x, **TORCH).passed
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_gradient_that_is_all_rounding_is_judged_by_those_beside_it(dtype):
+    def reference(x, weight, bias):
+        return F.batch_norm(F.conv2d(x, weight, bias), None, None, training=True)
+
+    def port(x, weight, bias):
+        x = F.conv2d(x, weight, bias)
+        centred = x - x.mean((0, 2, 3), keepdim=True)
+        return centred / (centred.square().mean((0, 2, 3), keepdim=True) + 1e-5).sqrt()
+
+    args, options = (
+        (np.abs(normal(8, 3, 16, 16)), normal(4, 3, 3, 3) / 40, normal(4)),
+        {"dtypes": dtype, **TORCH},
+    )
+    compare(port, reference, *args, **options).raise_if_failed()
+    leaky = compare(
+        reference, lambda x, w, b: port(x, w, b) + (b - b.detach())[:, None, None] / 10, *args, **options
+    )
+    assert causes(leaky) == ["wrong gradient with respect to argument 2"]

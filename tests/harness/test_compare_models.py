@@ -3,6 +3,7 @@
 import json
 from collections import OrderedDict, defaultdict, namedtuple
 from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 
 import jax
@@ -187,6 +188,22 @@ FAULTS = {
 def test_a_fault_in_one_layer_is_named_by_its_path(fault, words):
     (failure,) = compare(network, lambda p, x: network(p, x, fault, 10), *layers(13), **TORCH).failures
     assert words in failure.message
+
+
+def test_a_level_kernel_before_a_normalization_says_nothing_of_its_layout():
+    def block(p, x, activation=torch.tanh):
+        return F.layer_norm(x + activation(x @ p[0] + p[1]) @ p[2], (5,))
+
+    (failure,) = compare(block, lambda p, x: block(p, x, F.gelu), (W, B, W.T), X, **TORCH).failures
+    assert "Look at the layer of argument 0[2], and at the step before" in failure.message
+
+
+def test_a_stateless_call_under_any_name_draws_no_advice():
+    model, call = nn.Linear(5, 3).double(), functional_call
+    report = compare(
+        partial(functional_call, model), lambda p, x: call(model, p, x), model.state_dict(), X, **TORCH
+    )
+    assert report.passed and not report.omissions
 
 
 def test_a_gradient_that_jax_stops_is_a_fault():

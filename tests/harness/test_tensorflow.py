@@ -77,6 +77,14 @@ def test_compare_says_how_to_compare_the_parameters_of_a_keras_model():
     report = crosscheck.compare(lambda x, w, b: x @ w + b, stateless, x, *layer.get_weights(), **options)
     assert report.passed and report.totals["gradients"] == 3 and not report.omissions
 
+    def nested(x, variables):
+        return layer.stateless_call(variables, [], x)[0]
+
+    report = crosscheck.compare(
+        lambda x, v: x @ v[0] + v[1], nested, tf.constant(x), layer.weights, **options
+    )
+    assert report.passed and report.totals["gradients"] == 3 and not report.omissions
+
 
 def test_check():
     check(grid_sample, dtypes=[tf.float32], isolate=False).raise_if_failed()
