@@ -67,8 +67,9 @@ class Arguments:
             if (leaf is None or leaf.array.dtype.kind == "c") and _holds_floats(value):
                 self.opaque.append(name)
         floating = [name for name, leaf in self.leaves.items() if is_float(leaf.array)]
-        selectors = [wrt] if isinstance(wrt, (int, np.integer, str)) else wrt
-        chosen = {name for selector in selectors or () for name in self._select(selector, floating)}
+        is_list = isinstance(wrt, Iterable) and not isinstance(wrt, str)
+        selectors: Any = wrt if is_list else [] if wrt is None else [wrt]
+        chosen = {name for selector in selectors for name in self._select(selector, floating)}
         self.wrt = [name for name in floating if wrt is None or name in chosen]
         self.asked_for = frozenset(self.leaves[name].position for name in chosen)
 

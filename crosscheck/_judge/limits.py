@@ -40,7 +40,8 @@ class Tolerance:
     def limits(self, probe: Probe, call: Call, expected: Observation, stored: str) -> Limits:
         """For a probe that is returned in the type `stored`."""
         sizes, accuracy = finite_magnitudes(expected.values[probe]), call.accuracy
-        along = [(name,) for name in call.wrt] if probe.kind in ("forward", "second") else [()]
+        has_gains = probe.kind in ("forward", "second") and accuracy.gains
+        along = [(name,) for name in call.wrt] if has_gains else [()]
         sums = accuracy.spread.of(sizes) if accuracy.spread and not probe.argument else sizes
         scale = sums + max(accuracy.term_size(sizes, (probe.argument, *other)) for other in along)
         if probe in expected.magnitudes:

@@ -183,6 +183,7 @@ def test_a_jacobian_too_large_is_announced():
     [
         ([np.ones(2, complex)], {}, TypeError),
         ([X], {"wrt": [1]}, ValueError),
+        ([X], {"wrt": 0.5}, ValueError),
         ([X], {"dtypes": ["int32"]}, ValueError),
         ([X], {"frameworks": "torch"}, ValueError),
         ([X], {"frameworks": ("jax", "numpy"), "device": "cuda"}, ValueError),
