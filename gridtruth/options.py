@@ -30,6 +30,10 @@ MAP_COORDINATES_MODES = (
     "grid-wrap",
 )
 
+# Under `extrapolate`, a point this many cells away has the value `a + t * (b - a)`. The usual sum,
+# `(1 - t) * a + t * b`, would lose its digits, and then overflow long before the value does.
+FAR_CELLS = 256
+
 # Pixels added on each side before prefiltering an axis whose padding is not periodic, as in SciPy.
 SPLINE_MARGIN = 12
 

@@ -3,13 +3,14 @@
 None of it changes a value or a derivative on ordinary input, beyond rounding. `tests/oracle/` shows that.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gridtruth.options import FAR_CELLS
 from ref_jax.derivatives import with_derivative_of
 from ref_jax.division import exact_quotient
 from ref_jax.padding import Axis
@@ -45,6 +46,15 @@ def times(weight: Array, pixel: Array) -> Array:
     """
     product = weight * pixel
     return with_derivative_of(jnp.where(weight == 0, -0.0, product), product)
+
+
+def extrapolated(taps: Array, fractions: Sequence[Array]) -> Array:
+    """Blends taps `(2, ..., 2)` linearly, one axis after another, so that a huge weight need not overflow."""
+    for t in fractions:
+        first, second = taps
+        steps = (abs(t) > FAR_CELLS) & jnp.isfinite(second - first)
+        taps = jnp.where(steps, first + t * (second - first), times(1 - t, first) + times(t, second))
+    return taps
 
 
 def share(weight: Array, value: Array) -> Array:

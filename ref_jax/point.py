@@ -17,6 +17,7 @@ from jax.typing import DTypeLike
 
 from ref_jax import non_finite
 from ref_jax.complex_images import in_parts
+from ref_jax.derivatives import with_derivative_of
 from ref_jax.kernels import KERNELS, Kernel
 from ref_jax.padding import Axis, as_number, fold, is_fill
 from ref_jax.position import Position
@@ -83,7 +84,12 @@ def locate(coordinate: Array, axis: Axis, kernel: Kernel, dtype: DTypeLike) -> L
 
 
 def blend(
-    kernel: Kernel, extended: Extended, mask: Extended | None, point: Sequence[Location], fill: Array
+    kernel: Kernel,
+    extended: Extended,
+    mask: Extended | None,
+    point: Sequence[Location],
+    fill: Array,
+    extrapolates: bool = False,
 ) -> Array:
     """The one rule, with the mask's `sum(w * m * v) / sum(w * m)` and the contract for non-finite values."""
     offsets = [location.offset for location in point]
@@ -93,6 +99,9 @@ def blend(
         value = extended(tap) if mask is None else jnp.where(mask(tap) != 0, extended(tap), fill)
     elif mask is None:
         value = interpolate(kernel, extended, offsets, non_finite.times)
+        if extrapolates:
+            taps = at_each_tap(lambda k, _: extended(k), axis_taps(kernel, offsets)).reshape([2] * len(point))
+            value = with_derivative_of(non_finite.extrapolated(taps, [p.value for p in offsets]), value)
     else:
         weighted = interpolate(
             kernel, lambda tap: non_finite.masked(mask(tap), extended(tap)), offsets, non_finite.times
@@ -129,7 +138,8 @@ def sample_point(image: Array, point: Array, fill: Array, mask: Array | None, sa
     axes, locations = sampler.locate(point, image.shape)
     cell = [location.cell for location in locations]
     shares = None if mask is None else extend(mask, 0, axes, cell)
-    return blend(KERNELS[sampler.mode], extend(image, fill, axes, cell), shares, locations, fill)
+    extended, extrapolates = extend(image, fill, axes, cell), "extrapolate" in sampler.padding
+    return blend(KERNELS[sampler.mode], extended, shares, locations, fill, extrapolates)
 
 
 def point_taps(size: tuple[int, ...], point: Array, sampler: Sampler) -> tuple[Array, Array]:

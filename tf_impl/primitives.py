@@ -13,6 +13,7 @@ from functools import reduce
 import tensorflow as tf
 from tensorflow import Tensor
 
+from gridtruth.options import FAR_CELLS
 from tf_impl.elementwise import keep, select, weigh
 from tf_impl.lengths import Length, as_number, require_below, reshape, shape_of, values_of
 from tf_impl.stencil import Stencil
@@ -43,6 +44,20 @@ def blend(pixels: Sequence[Tensor], weights: Sequence[Tensor], stencil: Stencil)
     return reduce(tf.subtract, others, -first)
 
 
+def extrapolate(pixels: Sequence[Tensor], stencil: Stencil) -> Tensor:
+    """Blends linearly, one axis after another, so that a huge weight need not overflow."""
+
+    def along(t: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        step = second - first
+        steps = (tf.abs(t) > FAR_CELLS) & tf.math.is_finite(step)
+        return select(steps, first + t * keep(steps, step), blend([first, second], [1 - t, t], stencil))
+
+    for axis in stencil.axes:
+        half = len(pixels) // 2
+        pixels = [along(axis.t, *pair) for pair in zip(pixels[:half], pixels[half:], strict=True)]
+    return pixels[0]
+
+
 def or_fill(values: Tensor, live: Tensor, stencil: Stencil, fill: Tensor | None) -> Tensor:
     """`values` where they are `live`. Elsewhere the fill, or NaN if the point is undefined."""
     other = tf.zeros((), values.dtype) if fill is None else fill
@@ -59,6 +74,10 @@ def pull(image: Tensor, stencil: Stencil, fill: Tensor | None, dtype: str) -> Te
     pixels = read(image, stencil, dtype)
     if stencil.mode == "nearest":
         (values,) = pixels
+    elif stencil.extrapolates:
+        values = extrapolate(
+            _with_fill(pixels, stencil, tf.zeros((), dtype) if fill is None else fill), stencil
+        )
     elif not stencil.has_fill:
         values = blend(pixels, stencil.weights(), stencil)
     elif fill is None:

@@ -38,6 +38,7 @@ class Stencil(NamedTuple):
     stacked: bool
     defined: Tensor  # false where the value is NaN
     outside: Tensor | None  # true where the value is the fill itself
+    extrapolates: bool
 
     @property
     def has_fill(self) -> bool:
@@ -175,4 +176,5 @@ def stencil(
         stacked=stacked or KERNELS[mode].width > 2,
         defined=defined,
         outside=reduce(tf.logical_or, beyond) if beyond else None,
+        extrapolates="extrapolate" in paddings,
     )

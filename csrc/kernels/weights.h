@@ -26,9 +26,12 @@ INLINE Reals dot(const Reals* weights, const Reals* values) {
   return total;
 }
 
+// The lanes that `extrapolate` puts further out than gridtruth/options.py::FAR_CELLS.
+INLINE Ints is_far(Reals t) { return magnitude(t) > 256; }
+
 // Sums `count` taps, in place, along one axis after another. With `skips_zeros` a tap of weight 0 is not
 // read, so that a whole coordinate returns its pixel's bits whatever lies beside it: -0.0 is the sum of
-// nothing.
+// nothing. A far point then also steps from its first tap, since its two products could overflow.
 INLINE Reals contract(const Reals* const* weights, int width, Reals* taps, int count, bool skips_zeros) {
   for (; count > 1; ++weights) {
     count /= width;
@@ -37,6 +40,10 @@ INLINE Reals contract(const Reals* const* weights, int width, Reals* taps, int c
       for (int tap = 0; tap < width; ++tap) {
         const Reals weight = (*weights)[tap], next = multiply_add(weight, taps[tap * count + line], total);
         total = skips_zeros ? select(weight == 0, total, next) : next;
+      }
+      if (width == 2 && skips_zeros && bits(is_far((*weights)[1]))) {
+        const Reals t = (*weights)[1], step = taps[count + line] - taps[line];
+        total = select(is_far(t) & is_finite(step), multiply_add(t, step, taps[line]), total);
       }
       taps[line] = total;
     }

@@ -19,7 +19,7 @@ NOINLINE Placing fold_window(const Call& call, int axis, Reals x, Reals* weights
   const AxisSpec& rule = call.spec->axes[axis];
   const Int length = Int(call.size[axis]), last_start = greater<Int>(length - K, 0);
   const Cell cell = locate(call, axis, x);
-  Placing placing{cell.first, cell.flat, {}, cell.undefined};
+  Placing placing{cell.first, cell.flat, K == 2 ? is_far(cell.t) : Ints{}, cell.undefined};
   if (K > 1) {
     evaluate(rule.weights, K, cell.t, weights);
     for (int order = 0; order < rule.order; ++order) {

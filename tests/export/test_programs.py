@@ -219,3 +219,10 @@ def test_a_scripted_drop_in_takes_every_option(lengths):
 def test_a_script_refuses_bad_arguments(words, call):
     with pytest.raises(torch.jit.Error, match=words):
         call(Scripts())
+
+
+def test_standard_operators_extrapolate_as_far_as_a_float_goes():
+    image, points = torch.tensor([[2.0, 3], [2, 3]]), torch.tensor([[0.5, 3e38], [3e38, 0.5]])
+    with torch_impl.exporting():
+        values = torch_impl.sample(image, points, padding="extrapolate")
+    assert torch.equal(values, torch.tensor([3e38, 2.5]))

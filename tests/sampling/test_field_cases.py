@@ -143,6 +143,23 @@ def test_far_reflection(lib):
     assert along_a(lib, [-3.5], padding_mode="reflection") == 10
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_extrapolating_as_far_as_a_float_goes(lib, dtype):
+    """The image is `2 + col`, whose two products overflow or cancel where the value does neither."""
+    image, far = dtype([[2, 3], [2, 3]]), dtype(3e38 if dtype is np.float32 else 1.5e308)
+    points = dtype([[0.5, far], [0.5, -far], [far, 0.5], [1e9, 1], [far, far], [1, 1000]])
+    expected = dtype([far, -far, 2.5, 3, far, 1002])
+    assert_array_equal(lib.sample(image, points, padding="extrapolate"), expected)
+    assert_array_equal(lib.sample(image.T, points, padding="extrapolate", indexing="xy"), expected)
+
+
+def test_extrapolating_beyond_a_float_and_beside_a_nan(lib):
+    image = np.float32([[2, 4], [2, 4], [np.nan, 0]])
+    points = np.float32([[0.5, 3e38], [0.5, -3e38], [1, 1e6], [-0.5, 1e6], [-1, 3e38]])
+    values = lib.sample(image, points, padding=("zeros", "extrapolate"))
+    assert_array_equal(values, [np.inf, -np.inf, 2e6 + 2, 1e6 + 1, 0])
+
+
 def test_fill_and_wrap(lib):
     assert lib.sample(A, at(3.5), fill=100) == 56.5
     assert lib.sample(A, at(3.5), padding="wrap") == 7.5

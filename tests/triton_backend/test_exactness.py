@@ -28,6 +28,13 @@ def test_one_pixel_outside_is_positive_zero(device):
     assert_same_bits(torch_impl.sample(-torch.ones(2, 2, device=device), coords), torch.zeros(3))
 
 
+def test_extrapolating_as_far_as_a_float_goes(device):
+    image = torch.tensor([[2.0, 3], [2, 3]], device=device)
+    points = torch.tensor([[0.5, 3e38], [0.5, -3e38], [3e38, 0.5], [3e38, 3e38]], device=device)
+    values = torch_impl.sample(image, points, padding="extrapolate")
+    assert_same_bits(values, torch.tensor([3e38, -3e38, 2.5, 3e38]))
+
+
 def test_a_point_that_wraps_to_just_before_the_last_pixel_has_that_cells_slope(device):
     image, at = torch.tensor([2.0, 3, 7, 13], device=device), torch.tensor([[-1e-9]], device=device)
     torch_impl.map_coordinates(image, at.requires_grad_(), 1, "wrap").sum().backward()

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from torch_impl._standard import tables
-from torch_impl._standard.taps import Rule, Taps, as_tensor, find_taps, fold_index, is_finite
+from torch_impl._standard.taps import Rule, Taps, as_tensor, find_taps, fold_index
+from torch_impl._tensors.extrapolation import times, with_far_points
 
 
 def _widest(first: Tensor, second: Tensor) -> torch.dtype:
@@ -24,11 +25,6 @@ def _columns(taps: Taps, shape: list[int]) -> Tensor:
     for length in shape[2:]:
         starts = starts * as_tensor(length, starts)
     return starts[:, None, None] + taps.index
-
-
-def _times(weights: Tensor, pixels: Tensor) -> Tensor:
-    """Multiplies, so that a weight of 0 hides a pixel that is not finite and keeps the slope of any other."""
-    return weights * torch.where((weights != 0) | is_finite(pixels), pixels, weights.new_zeros([1]))
 
 
 def own_sampler(image: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
@@ -66,12 +62,14 @@ def pull(
         values = torch.where(taps.on_fill, outside, pixels)
     else:
         if fill is None:
-            values = _times(torch.where(taps.on_fill, zero, taps.weight), pixels)
+            values = times(torch.where(taps.on_fill, zero, taps.weight), pixels)
         else:
-            values = _times(taps.weight, torch.where(taps.on_fill, outside, pixels))
-        values = torch.where(
-            taps.flat, outside if max(rule.order) == 0 else zero, values.sum(2, keepdim=True)
-        )
+            values = times(taps.weight, torch.where(taps.on_fill, outside, pixels))
+        values, is_value = values.sum(2, keepdim=True), max(rule.order) == 0
+        if is_value and "extrapolate" in rule.padding:
+            fractions = list(taps.fractions.unsqueeze(2).unbind(1))
+            values = with_far_points(values, torch.where(taps.on_fill, outside, pixels), fractions, 2)
+        values = torch.where(taps.flat, outside if is_value else zero, values)
         values = torch.where(taps.defined, values, zero + undefined)
     shape = [columns.shape[0], image.shape[1]] + list(coords.shape[1:-1])  # noqa: RUF005
     return cast(values.transpose(0, 1).reshape(shape), dtype)
@@ -82,7 +80,7 @@ def push(values: Tensor, coords: Tensor, shape: list[int], rule: Rule) -> Tensor
     compute = _widest(values, coords)
     taps = find_taps(shape[2:], cast(coords, compute), rule)
     weights = torch.where(taps.on_fill, taps.weight.new_zeros([1]), taps.weight)
-    shares = _times(weights, cast(values, compute).transpose(0, 1).unsqueeze(2).flatten(2).unsqueeze(2))
+    shares = times(weights, cast(values, compute).transpose(0, 1).unsqueeze(2).flatten(2).unsqueeze(2))
     columns = _columns(taps, shape).expand_as(shares)
     table = shares.new_zeros([shape[1], shape[0], *shape[2:]])
     sums = table.flatten(1).scatter_add(1, columns.flatten(1), shares.flatten(1))

@@ -29,6 +29,7 @@ class Taps(NamedTuple):
     on_fill: Tensor
     flat: Tensor  # true where the value is the fill itself
     defined: Tensor
+    fractions: Tensor  # the positions within the cell, with the `D` axes in place of the taps
 
 
 def as_tensor(length: int, like: Tensor) -> Tensor:
@@ -136,7 +137,7 @@ def _axis_taps(x: Tensor, n: Tensor, rule: Rule, axis: int) -> Taps:
     on_fill = flat | (folded != index if padding == "zeros" else folded < 0)
     if padding == "zeros":
         flat = flat | (cell + (first + width) <= 0) | (cell + first >= n)
-    return Taps(folded, _weights(t, table, rule.order[axis]), on_fill, flat, defined)
+    return Taps(folded, _weights(t, table, rule.order[axis]), on_fill, flat, defined, t)
 
 
 def find_taps(size: list[int], coords: Tensor, rule: Rule) -> Taps:
@@ -153,5 +154,6 @@ def find_taps(size: list[int], coords: Tensor, rule: Rule) -> Taps:
             (taps.on_fill.unsqueeze(2) | along.on_fill.unsqueeze(1)).flatten(1, 2),
             taps.flat | along.flat,
             taps.defined & along.defined,
+            torch.cat([taps.fractions, along.fractions], 1),
         )
     return taps

@@ -21,6 +21,7 @@ class Stencil(NamedTuple):
     on_fill: Tensor
     defined: Tensor  # (*P): false where the value is NaN
     flat: Tensor  # (*P): true where the value is the fill itself, or the derivative asked for is 0
+    fractions: list[Tensor]  # (*P) per axis: the position within the cell
 
 
 def is_defined(coords: Tensor, spec: Spec) -> Tensor:
@@ -119,7 +120,7 @@ def stencil(size: tuple[int, ...], coords: Tensor, spec: Spec) -> Stencil:
     points, ndim = coords.shape[:-1], len(size)
     flat = torch.zeros_like(defined)
     on_fill = flat.reshape((*points, *[1] * ndim))
-    indices, weights = [], torch.ones_like(on_fill, dtype=coords.dtype)
+    indices, fractions, weights = [], [], torch.ones_like(on_fill, dtype=coords.dtype)
     for axis, length in enumerate(size):
         p, scale = to_pixel_units(coords[..., spec.component(axis)], length, spec, axis)
         p, sign = fold_position(p, length, spec.fold)
@@ -129,6 +130,7 @@ def stencil(size: tuple[int, ...], coords: Tensor, spec: Spec) -> Stencil:
             p, flat = torch.where(cut, 0, p), flat | cut
             on_fill = on_fill | cut.reshape((*points, *[1] * ndim))
         first, t, far = locate(p, length, spec, axis)
+        fractions.append(t)
         index = first[..., None] + torch.arange(spec.width, device=coords.device)
         weight = tap_weights(t, spec.mode, spec.order[axis])
         if spec.order[axis]:
@@ -139,4 +141,4 @@ def stencil(size: tuple[int, ...], coords: Tensor, spec: Spec) -> Stencil:
             on_fill, flat = on_fill | outside.reshape(along_axis), flat | outside.all(-1)
         indices.append(fold_index(index, length, spec.padding[axis]).reshape(along_axis))
         weights = weights * weight.reshape(along_axis)
-    return Stencil(tuple(indices), weights, on_fill, defined, flat)
+    return Stencil(tuple(indices), weights, on_fill, defined, flat, fractions)

@@ -11,6 +11,7 @@ from torch_impl._backends.interface import Backend
 from torch_impl._backends.mesh_settings import Settings
 from torch_impl._backends.portable import mesh
 from torch_impl._tensors.dtypes import as_signed, compute_dtype
+from torch_impl._tensors.extrapolation import with_far_points
 from torch_impl._tensors.stencil import Stencil, fold_index, stencil
 
 # Points are taken in chunks of about this many taps, which bounds the temporaries.
@@ -74,6 +75,10 @@ class Portable(Backend):
                 for axis in tap_axes:
                     first, *others = total.unbind(axis)
                     total = sum(others, first)
+                if "extrapolate" in spec.padding:
+                    fractions = [t[..., None, None] for t in taps.fractions]
+                    total = with_far_points(total.unsqueeze(-2), read.flatten(-ndim - 1, -2), fractions, -2)
+                    total = total.squeeze(-2)
                 total = torch.where(flat, fills, total)
                 part.copy_(torch.where(defined, total, 0.0 if spec.tangent else math.nan))
 

@@ -7,12 +7,15 @@ import triton
 import triton.language as tl
 
 from gridtruth._kernels.spec import Spec
+from gridtruth.options import FAR_CELLS
 from torch_impl._backends.triton.floats import narrow, negative_zero, widen
 from torch_impl._backends.triton.launch import Buffer, Launch, device_function
 from torch_impl._backends.triton.stencil import Stencil, row_inside, row_offset, row_weight, stencil
 from torch_impl._backends.triton.tiles import choose_tile, needs_wide_offsets, point_offset, tile_points
 from torch_impl._backends.triton.tuning import Tuning
 from torch_impl._backends.triton.variant import SamplerVariant
+
+_FAR_CELLS = tl.constexpr(FAR_CELLS)
 
 
 @device_function
@@ -76,6 +79,21 @@ def weigh(weights: tl.tuple, pixels: tl.tuple) -> tl.tensor:
 
 
 @device_function
+def _extrapolate(pixels: tl.tuple, taps: Stencil, VARIANT: tl.constexpr) -> tl.tensor:
+    """Blends all the taps, one axis after another, so that a huge weight need not overflow."""
+    for axis in tl.static_range(VARIANT.ndim):
+        weights = taps.weights[axis]
+        lines: tl.tuple = ()
+        for line in tl.static_range(len(pixels) // 2):
+            first, second = pixels[line], pixels[len(pixels) // 2 + line]
+            steps = (tl.abs(weights[1]) > _FAR_CELLS) & (tl.abs(second - first) < float("inf"))
+            stepped = tl.fma(weights[1], second - first, first)
+            lines += (tl.where(steps, stepped, weigh(weights, (first, second))),)
+        pixels = lines
+    return pixels[0]
+
+
+@device_function
 def _interpolate(
     image: tl.tensor,
     plane: tl.tensor,
@@ -89,6 +107,11 @@ def _interpolate(
     live = wanted & taps.defined & ~taps.flat
     if VARIANT.width == 1:
         total = read_row(image, plane, steps, outside, taps, 0, live, VARIANT, skip_zeros=False)[0]
+    elif VARIANT.extrapolates and VARIANT.is_value:
+        every: tl.tuple = ()
+        for each in tl.static_range(VARIANT.rows):
+            every += read_row(image, plane, steps, outside, taps, each, live, VARIANT, skip_zeros=True)
+        total = _extrapolate(every, taps, VARIANT)
     else:
         total = negative_zero(outside)
         for row in tl.range(VARIANT.rows, loop_unroll_factor=VARIANT.unrolled_rows):

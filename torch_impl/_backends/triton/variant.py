@@ -60,5 +60,9 @@ class SamplerVariant:
         return self.taps * (1 + self.double) <= _FEW_WORDS
 
     @property
+    def extrapolates(self) -> bool:
+        return any(axis.padding == "extrapolate" for axis in self.axes)
+
+    @property
     def is_value(self) -> bool:
         return not any(axis.order for axis in self.axes)
