@@ -285,9 +285,8 @@ def test_picture_files_are_read_unscaled(command):
         diagnose_arrays("image.png", "image.png", "output.tif")
 
 
-@pytest.mark.parametrize(
-    "to_bytes", [torch.round, pytest.param(torch.floor, marks=pytest.mark.slow)], ids=["round", "floor"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("to_bytes", [torch.round, torch.floor], ids=["round", "floor"])
 def test_floats_that_were_saved_as_a_picture_in_bgr(to_bytes, tmp_path):
     image, grid = scene(batch=1)
     output = to_bytes(255 * F.grid_sample(image, grid, "bilinear", "border", True))
@@ -399,6 +398,29 @@ def test_nearest_in_the_outer_half_pixel_is_at_the_edges():
     (differences,) = diagnose_arrays(image, coords, *outputs).differences
     assert {name: tally.count for name, tally in differences.kinds.items()} == {"edges": 3}
     assert "output 1 alone: Outside [0, n - 1] it cuts" in differences.conventions[0]
+
+
+def test_a_blend_on_the_very_edge_is_not_taken_for_a_cut():
+    image, grid = scene(batch=1, reach=0.9)
+    image, grid[..., 0] = (255 * image).round(), -1
+    output = F.grid_sample(image, grid, "bicubic", "zeros", False).round()
+    (found,) = diagnose_arrays(image, grid, output)
+    assert found.matches and fields(found) == ("cubic", "zeros", "xy", "normalized", False)
+
+
+def test_an_identity_under_nearest_does_not_settle_the_alignment():
+    image = scene(batch=1)[0]
+    grid = F.affine_grid(torch.eye(2, 3)[None], image.shape, align_corners=False)
+    (found,) = diagnose_arrays(image, grid, F.grid_sample(image, grid, "nearest", "zeros", True))
+    assert found.align_corners or "align_corners=True, xy, under nearest" in notes(found)
+
+
+def test_the_rows_of_a_grid_are_no_batch():
+    image, coords = pixels()
+    coords[0, 0] = -9  # The first row alone would fit at once.
+    output = ndimage.map_coordinates(image, coords, order=3, mode="grid-constant")
+    (found,) = diagnose_arrays(image, np.moveaxis(coords, 0, -1), output)
+    assert found.matches and (found.points_layout, found.output_layout) == ("(h, w, 2)", "(h, w)")
 
 
 def test_each_layout_has_as_many_axes_as_its_array():

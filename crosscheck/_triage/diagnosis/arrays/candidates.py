@@ -37,8 +37,7 @@ def positions(ndim: int, may_be_flow: bool) -> list[Convention]:
 
 def simplest(convention: Convention) -> Iterator[Convention]:
     """Enough kernels and edges to tell whether the positions are right."""
-    tried = PLAIN_EDGES if is_usual(convention) else PLAIN_EDGES[:2]
-    for mode, edge in product(("linear", "nearest"), tried):
+    for mode, edge in product(("linear", "nearest"), PLAIN_EDGES):
         yield replace(convention, mode=mode, edge=edge)
 
 

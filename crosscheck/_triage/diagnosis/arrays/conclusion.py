@@ -93,7 +93,7 @@ def _left_out(fit: Fit) -> str:
 
 def _unsettled(fit: Fit, depth: float) -> Iterator[str]:
     """The other usual conventions that reproduce the output too."""
-    convention, recording = fit.model.convention, fit.recording
+    convention = fit.model.convention
     paddings = {
         str(edge.padding): replace(convention, edge=edge)
         for edge in candidates.PLAIN_EDGES
@@ -106,17 +106,25 @@ def _unsettled(fit: Fit, depth: float) -> Iterator[str]:
     if names := _fitting(fit, {one.mode: one for one in candidates.kernels(convention) if one.prefilter}):
         yield f"The data cannot settle the kernel: {_either(names)} would do as well."
 
-    positions = {
-        _positions(one): replace(convention, order=one.order, units=one.units, flow=one.flow)
-        for one in candidates.positions(len(recording.size), recording.may_be_flow)
-        if candidates.is_usual(one)
-    }
-    if names := _fitting(fit, positions):
+    if names := list(_other_positions(fit)):
         sign = "the sign, " if convention.flow else ""
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED:] = [f"and {len(names) - _MOST_NAMED} more"]
         others = "; ".join(names)
         yield f"The data cannot settle {sign}the units and the axis order. These would do as well: {others}."
+
+
+def _other_positions(fit: Fit) -> Iterator[str]:
+    """Under `nearest`, other units often read the same pixels, so that kernel is tried with each too."""
+    found, recording = fit.model.convention, fit.recording
+    for one in candidates.positions(len(recording.size), recording.may_be_flow):
+        moved = replace(found, order=one.order, units=one.units, flow=one.flow)
+        if moved == found or not candidates.is_usual(one):
+            continue
+        if fit.also_follows(moved):
+            yield _positions(one)
+        elif fit.also_follows(replace(moved, mode="nearest", prefilter=True)):
+            yield f"{_positions(one)}, under nearest"
 
 
 def _fitting(fit: Fit, conventions: dict[str, Convention]) -> list[str]:

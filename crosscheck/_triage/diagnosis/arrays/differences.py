@@ -69,7 +69,8 @@ def _classify(fits: Sequence[Fit], models: Sequence[Model]) -> tuple[np.ndarray,
         if len(fits) == 2:
             other = fits[1].recording.values[part.item][:, part.columns].astype(np.float64)
         else:
-            other = np.where(fits[0].missed[part.item, part.columns], models[0].predict(part), part.values)
+            predicted = models[0].predict(part).clip(*models[0].precision.bounds)
+            other = np.where(fits[0].missed[part.item, part.columns], predicted, part.values)
         (chosen,) = np.nonzero(_gaps(part.values, other).any(axis=0))
         if not len(chosen):
             continue
@@ -136,8 +137,7 @@ def _rounding(model: Model, part: Part) -> np.ndarray:
     allowed = precision.slack(part.values, part, mode)
     if mode == "nearest":
         return allowed
-    # Beside the edge at which a convention cuts to the fill, the range would be the whole jump.
-    model = model.varied(edge=model.convention.edge._replace(cuts=None))
+    model = model.uncut()
     nearby = model.nearby(part)
     centre = nearby[0]
     if precision.cast:

@@ -24,6 +24,10 @@ class Model:
     def varied(self, **fields: Any) -> "Model":
         return replace(self, convention=replace(self.convention, **fields))
 
+    def uncut(self) -> "Model":
+        """Without the jump at which some conventions cut to the fill."""
+        return self.varied(edge=self.convention.edge._replace(cuts=None))
+
     def pixels(self, part: Part, dtype: type = np.float64) -> np.ndarray:
         """`(P, D)`: where the points fall, computed in that type."""
         points: np.ndarray = part.points.astype(numpy_dtype(self.precision.cast or "float64")).astype(dtype)
@@ -54,11 +58,14 @@ class Model:
 
     def nearby(self, part: Part) -> np.ndarray:
         """`(K, C, P)`: the values at each point, and at the places to which rounding could have moved it."""
+        moved = self._moved(part)
+        values = self.predict(part, moved.reshape(-1, len(part.size)))
+        return values.reshape(len(values), len(moved), -1).swapaxes(0, 1)
+
+    def _moved(self, part: Part) -> np.ndarray:
         pixels = self.pixels(part)
         signs = np.array([(0,) * len(part.size), *product((-1, 1), repeat=len(part.size))])
-        moved = pixels + signs[:, None] * self.precision.shift(pixels, part.size)
-        values = self.predict(part, moved.reshape(-1, len(part.size)))
-        return values.reshape(len(values), len(signs), -1).swapaxes(0, 1)
+        return pixels + signs[:, None] * self.precision.shift(pixels, part.size)
 
     def misfits(self, part: Part, predicted: np.ndarray | None = None) -> np.ndarray:
         """`(C, P)`: the values that rounding does not account for."""
@@ -70,9 +77,19 @@ class Model:
             nearby = self.nearby(few)
             fits = self.covers(few, nearby, nearby).any(axis=0)
             if self.convention.mode != "nearest":
-                fits |= self.covers(few, np.fmin.reduce(nearby), np.fmax.reduce(nearby))
+                fits |= self._covers_between(few, nearby)
             wrong[:, doubtful] = ~fits
         return wrong
+
+    def _covers_between(self, part: Part, nearby: np.ndarray) -> np.ndarray:
+        """Any value between those nearby is possible, but none between the image's and a cut's fill."""
+        if self.convention.edge.cuts is None:
+            return self.covers(part, np.fmin.reduce(nearby), np.fmax.reduce(nearby))
+        uncut = self.uncut().nearby(part)
+        is_read = [
+            ~self.convention.is_cut(self.convention.stepped(one), part.size) for one in self._moved(part)
+        ]
+        return np.any(is_read, axis=0) & self.covers(part, np.fmin.reduce(uncut), np.fmax.reduce(uncut))
 
     def covers(self, part: Part, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         precision, mode, actual = self.precision, self.convention.mode, part.values

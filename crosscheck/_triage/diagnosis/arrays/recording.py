@@ -112,6 +112,8 @@ def recordings(image: np.ndarray, coords: np.ndarray, output: np.ndarray) -> lis
         pixels, points = arguments.image.planes(image), arguments.points.planes(coords)
         if output.ndim < result.extra_axes:
             continue
+        if len(pixels) == 1 < len(points) and _splits_one_grid(arguments, result):
+            continue
         values, grid = result.planes(output), points.shape[2:]
         count, shapes = max(len(pixels), len(points)), [_squeezed(grid), _squeezed(values.shape[2:])]
         if values.shape[:2] != (count, pixels.shape[1]) or prod(shapes[0]) != prod(shapes[1]):
@@ -141,6 +143,12 @@ def readings(image: np.ndarray, coords: np.ndarray) -> Iterator[Arguments]:
             images, (grids, components, *grid) = len(pixels.planes(image)), points.planes(coords).shape
             if components == ndim and (images == grids or 1 in (images, grids)):
                 yield Arguments(ndim, pixels, points, len(grid))
+
+
+def _splits_one_grid(arguments: Arguments, output: Layout) -> bool:
+    """Whether a batch for one image is only the rows of a grid, or the points of a list, taken one by one."""
+    has_rows = arguments.point_axes < arguments.ndim and arguments.points.channels == -1
+    return arguments.point_axes == 0 or (has_rows and output.channels != 0)
 
 
 def _disagreement(way: tuple[Arguments, Layout]) -> tuple[bool, ...]:

@@ -84,8 +84,10 @@ class Trials:
     def _explore(self, positions: list[Convention]) -> None:
         """Tries the simplest kernels at each of these, and all else at those that come closest."""
         starts = sorted((self._closest(candidates.simplest(one)) for one in positions), key=_by_cost)
+        # Whole numbers are seldom exact, so it would be a waste to try everything else on them first.
+        self._found = self._found or self._at_coarser([one for one in self._precisions if one.below == 0.5])
         for trial in starts[:_STARTS]:
-            if trial.cost <= _MOST_BEHIND * starts[0].cost:
+            if not self._found and trial.cost <= _MOST_BEHIND * starts[0].cost:
                 self._descend(trial.model.convention)
 
     def _reaches_image(self, convention: Convention) -> bool:
