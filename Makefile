@@ -49,7 +49,7 @@ sanitize: $(VENV)/.dev
 	PYTHONPATH="build/sanitize/site:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py \
 		tests/sampling/test_schedules.py tests/sampling/test_shortcuts.py tests/meshes/test_pictures.py \
-		tests/jax_kernels/test_binding.py tests/jax_kernels/test_batching.py $(ARGS)
+		tests/meshes/test_shapes.py tests/jax_kernels/test_binding.py tests/jax_kernels/test_batching.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build out
@@ -72,6 +72,7 @@ $(VENV)/.installed: $(VENV)/.created pyproject.toml constraints.txt $(NATIVE)
 # PyTorch's CUDA builds bring the Triton that they need; beside its CPU builds, take the oldest we support.
 $(VENV)/.dev: $(VENV)/.installed
 	$(EDITABLE) ".[dev]"
+	$(INSTALL) --no-deps flax
 	[ "$$(uname)" != Linux ] || $(BIN)/python -c "import triton" 2>/dev/null || $(INSTALL) triton==3.6.0
 	@touch $@
 

@@ -43,3 +43,9 @@ def refused(command) -> Callable[..., str]:
 def no_investigation(monkeypatch):
     """Shrinking and diagnosing have their own tests, and take most of a failing check's time."""
     monkeypatch.setattr("crosscheck._api.check.investigate", lambda user, failures, *args: failures)
+
+
+@pytest.fixture
+def unhurried(monkeypatch):
+    """Shrinking has a deadline, which a busy machine must not reach before it is done."""
+    monkeypatch.setattr("crosscheck._api.check.LEAST_SECONDS", 120.0)

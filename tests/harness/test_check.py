@@ -69,7 +69,7 @@ def test_a_snippet_keeps_the_functions_name_and_the_users_limit():
     exec(failure.snippet, {"port": torch_impl.grid_sample})
 
 
-def test_a_failure_is_shrunk_to_one_pixel_and_one_point():
+def test_a_failure_is_shrunk_to_one_pixel_and_one_point(unhurried):
     report = check(FAULTS["half a pixel"].function)
     namespace = {"partial": F.grid_sample}
     exec(report.failures[0].snippet, namespace)
@@ -78,7 +78,7 @@ def test_a_failure_is_shrunk_to_one_pixel_and_one_point():
         report.raise_if_failed()
 
 
-def test_shrinking_keeps_what_the_fault_needs():
+def test_shrinking_keeps_what_the_fault_needs(unhurried):
     namespace = {"faulty": F.grid_sample}
     exec(check(FAULTS["first image for the whole batch"].function).failures[0].snippet, namespace)
     assert namespace["input"].shape == (2, 1, 1, 1)

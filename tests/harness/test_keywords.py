@@ -225,7 +225,7 @@ def test_a_search_follows_from_its_seed():
     assert shapes[0] == shapes[1] != shapes[2] and len(set(shapes[0])) > 15
 
 
-def test_a_search_finds_what_no_fixed_case_has_and_shrinks_it():
+def test_a_search_finds_what_no_fixed_case_has_and_shrinks_it(unhurried):
     def odd(input, grid, **options):
         return F.grid_sample(input, grid, **options) + (input.shape[1] == 7)
 
@@ -269,7 +269,7 @@ def test_precision_is_the_users_and_the_report_says_so():
         matmul.fp32_precision = before
 
 
-def test_shrinking_does_not_trade_a_wrong_sign_for_a_division_by_zero():
+def test_shrinking_does_not_trade_a_wrong_sign_for_a_division_by_zero(unhurried):
     def backwards(image, flow, **options):
         size = torch.tensor(image.shape[2:])
         grid = 2 * (torch_impl.pixel_grid(image.shape[2:], dtype=flow.dtype) - flow) / (size - 1) - 1

@@ -46,7 +46,7 @@ def test_no_choice_of_side_excuses_the_decomposition():
 
 
 @pytest.mark.slow
-def test_the_tie_and_the_fault_of_onnx_reference_stay_apart():
+def test_the_tie_and_the_fault_of_onnx_reference_stay_apart(unhurried):
     pytest.importorskip("onnx")
     report = peers.check(peers.REFERENCE, shape=["regular"])
     tie, fault = sorted(report.failures, key=lambda failure: failure.mismatch.cause)

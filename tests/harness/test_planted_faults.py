@@ -23,7 +23,7 @@ def test_a_planted_fault_is_caught(name, no_investigation):
     # A fault in the values shows without the backward passes of the Jacobians.
     order = int("gradient" in cause or "slope" in name)
     for case in CORE_2D:
-        report = crosscheck.check(function, **OPTIONS, cases=[case], order=order)
+        report = crosscheck.check(function, **OPTIONS, cases=[case], order=order, isolate=False)
         causes = {failure.mismatch.cause for failure in report.failures}
         assert cause == "wrong output" or "wrong output" not in causes
         if cause in causes:

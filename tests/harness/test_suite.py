@@ -75,7 +75,7 @@ import crosscheck
 test_mine = crosscheck.suite(lambda *args, **kwargs: None, like="pixel_grid", framework="numpy")
 """
     assert "NumPy runs on device 'cpu' alone; got 'cuda:99'" in outside(
-        source, "--crosscheck-device", "cuda:99"
+        source, "--crosscheck-device", "cuda:99", "--exitfirst"
     )
 
 
