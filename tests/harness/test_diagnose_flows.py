@@ -106,6 +106,7 @@ def test_axes_that_meshgrid_exchanged():
     assert not found.matches and "(row, depth, col)" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_check_names_a_flow_with_the_wrong_sign():
     def backwards(image, flow, **options):
         return torch_impl.warp(image, -flow, **options)

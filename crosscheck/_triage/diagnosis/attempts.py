@@ -20,7 +20,8 @@ class WrongResult(UsageError):
 
 def first_working(ways: Iterable[Way], attempt: Callable[[Way], object], failure: str) -> Way:
     """The first of the `ways`, which `str` describes, on which `attempt` raises nothing."""
-    complaints: dict[str, tuple[tuple, str]] = {}
+    # The first complaint at each stage. Any result, however wrong, is a later stage than any exception.
+    complaints: dict[tuple[int, ...], tuple[Way, str]] = {}
     for way in ways:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -28,21 +29,21 @@ def first_working(ways: Iterable[Way], attempt: Callable[[Way], object], failure
         except (CrashError, HangError) as error:
             raise UsageError(summarize(error)) from error
         except WrongResult as error:
-            complaints.setdefault(f"result {error.nearer}", ((1, error.nearer), f"Given {way}, {error}."))
+            complaints.setdefault((1, error.nearer), (way, str(error)))
         except Exception as error:
-            progress = _progress(error)
-            complaints.setdefault(str(progress), (progress, f"Given {way}, it raises {summarize(error)}."))
+            complaints.setdefault((0, *_progress(error)), (way, f"it raises {summarize(error)}"))
         else:
             return way
-    ranked = sorted(complaints.values(), key=lambda complaint: complaint[0], reverse=True)
-    distinct = {words.partition(", it ")[2]: None for _, words in ranked}
-    shown = [next(words for _, words in ranked if words.endswith(end)) for end in distinct]
-    raise UsageError(" ".join([failure, *shown[:_MOST_SHOWN]]))
+    sentences: dict[str, str] = {}
+    for stage in sorted(complaints, reverse=True):
+        way, words = complaints[stage]
+        sentences.setdefault(words, f"Given {way}, {words}.")
+    raise UsageError(" ".join([failure, *list(sentences.values())[:_MOST_SHOWN]]))
 
 
 def _progress(error: Exception) -> tuple[int, ...]:
     """How far each frame had come. Most layouts fail at the first line, and the nearest one gets further."""
-    offsets, frame = [0], error.__traceback__
+    offsets, frame = [], error.__traceback__
     while frame is not None:
         offsets.append(frame.tb_lasti)
         frame = frame.tb_next

@@ -13,8 +13,6 @@ from gridtruth.options import (
     grid_sample_padding,
 )
 
-_UNEQUAL = (5, 7, 11)  # lengths, on which a flow's scale shows whether it is the same on every axis
-
 
 def equivalent(convention: Convention, arguments: Arguments, ties: str | None) -> str:
     image, points, units = arguments.image, arguments.points, convention.units
@@ -72,12 +70,7 @@ def _positions(convention: Convention, coords: str, lengths: str) -> tuple[str, 
     units, flow, indexing = convention.units, convention.flow, convention.indexing
     if units is PIXELS and indexing and not flow:
         return "sample", coords, indexing
-    if (
-        units is PIXELS
-        and indexing
-        and flow
-        and len(set(flow.pixels_per_unit(_UNEQUAL[: len(flow.signs)]))) == 1
-    ):
+    if units is PIXELS and indexing and flow and _is_alike_on_all_axes(flow):
         return "warp", _steps(flow, coords), indexing
     ordered = {"ij": coords, "xy": f"flip({coords}, -1)"}.get(
         indexing or "", f"{coords}[..., {list(convention.components)}]"
@@ -90,6 +83,12 @@ def _positions(convention: Convention, coords: str, lengths: str) -> tuple[str, 
         grid = coords if indexing == "xy" else f"flip({ordered}, -1)"
         return "sample", f"to_pixels({grid}, ({lengths}), {units.align_corners})", "ij"
     return "sample", units.formula.replace("c", ordered), "ij"
+
+
+def _is_alike_on_all_axes(flow: Flow) -> bool:
+    """If so, its components can be scaled in the order in which they come."""
+    unequal_lengths = (5, 7, 11)[: len(flow.signs)]
+    return len(set(flow.pixels_per_unit(unequal_lengths))) == 1
 
 
 def _steps(flow: Flow, source: str) -> str:

@@ -65,7 +65,7 @@ def _why_not(is_warp: bool, as_warp: bool) -> str:
     if is_warp and as_warp:
         return (
             "What it reads from a ramp is not linear in each pixel's own flow. "
-            "It may push pixels along the flow, as forward_warp does."
+            "It may ignore a component, or push pixels along the flow, as forward_warp does."
         )
     if is_warp:
         return 'Equal coordinates read different values, as in a flow warp: try kind="flow".'
