@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from gridtruth.kernel_widths import WIDTHS
+
 # The elements of an array whose shape an argument gives: a tebibyte of float32.
 ELEMENTS = 2**38
 # The points that one cell of `crop` averages, along one axis and over all of them.
@@ -19,7 +21,7 @@ TAPS = 2**28
 # The axes that a spline's prefilter pads. Six would make even one pixel into 25**6 coefficients.
 PADDED_AXES = 5
 # The axes of `linear` where each of its 2**D taps is a term of the program.
-LINEAR_AXES = {"JAX": 10, "TensorFlow": 16}
+LINEAR_AXES = {"JAX": 11, "TensorFlow": 16}
 # A scale of a resize, and its reciprocal.
 SCALE = 2**24
 # The weights that a resize with a widened kernel has, along one axis, for what lies past the image's end.
@@ -28,16 +30,6 @@ OVERHANG = 2**28
 PICTURE_SIDE = 2**15
 # The channels of a mesh's textures. Each has a constant of its own, for the background.
 TEXTURE_CHANNELS = 2**16
-
-WIDTHS = {
-    "nearest": 1,
-    "area": 1,
-    "linear": 2,
-    "cubic": 4,
-    "catmull_rom": 4,
-    **{f"spline{degree}": degree + 1 for degree in (2, 3, 4, 5)},
-    **{f"lanczos{lobes}": 2 * lobes for lobes in (3, 4, 5)},
-}
 
 
 def refusal(name: str, most: int, what: str, got: Any, advice: str = "") -> ValueError:

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from gridtruth import dtypes, limits, options, shapes
+from gridtruth.kernel_widths import WIDTHS
 from gridtruth.options import SPLINES, check_choice, check_flag
 from gridtruth.shapes import Layout, Shape
 
@@ -124,7 +125,7 @@ def check_resize(
     layout = _layout("image", shape, size, channels_last)
     limits.check_elements("size", size, layout.result_shape)
     if rule.scale and (rule.antialias or mode == "area"):
-        _check_overhang(layout, rule.scale, limits.WIDTHS[rule.mode])
+        _check_overhang(layout, rule.scale, WIDTHS[rule.mode])
     return Request(layout, rule, dtypes.result_dtype(dtype, "float32", exact=mode == "nearest"))
 
 

@@ -12,10 +12,11 @@ from crosscheck._operations import pixels as ranges
 from crosscheck._operations import points as places
 from crosscheck._operations import scene as scenes
 from crosscheck._operations import sizes
-from crosscheck._operations.estimates import HUGE, WIDTHS
+from crosscheck._operations.estimates import HUGE
 from crosscheck._operations.options import Choice, Option
 from crosscheck._operations.scene import Scene, SceneRequest
 from gridtruth.dtypes import FLOATS
+from gridtruth.kernel_widths import WIDTHS
 from gridtruth.options import SPLINES
 
 FLOAT_DTYPE = Option("dtype", ("float64", "float32", "float16", "bfloat16"), core=2, primary=True, free=True)

@@ -10,10 +10,10 @@ import numpy as np
 from crosscheck._core.accuracy import Accuracy, Spread
 from crosscheck._core.dtypes import finite_magnitudes, is_float, largest
 from crosscheck._core.positions import Positions
+from gridtruth.kernel_widths import WIDTHS
 from gridtruth.options import SPLINE_MARGIN, SPLINES
 from gridtruth.shapes import Layout
 
-WIDTHS = {"nearest": 1, "linear": 2, "cubic": 4, "catmull_rom": 4, **{m: int(m[-1]) + 1 for m in SPLINES}}
 HUGE = 2**30  # A coordinate from here on stands for one that no integer type holds.
 # The most that a prefilter amplifies, along one axis: what it does to pixels of alternating sign.
 _PREFILTER_GAINS = {"spline2": 2.0, "spline3": 3.0, "spline4": 4.8, "spline5": 7.5}

@@ -17,6 +17,7 @@ from crosscheck._operations.operation import Arguments, Operation, RunPolicy
 from crosscheck._operations.options import Choice, Option
 from crosscheck._operations.scene import Scene, SceneRequest
 from gridtruth import resizing
+from gridtruth.kernel_widths import WIDTHS
 from gridtruth.options import SPLINES
 from gridtruth.resizing import LINEAR_NAMES, Request
 
@@ -32,7 +33,7 @@ _SHAPES = {
     "hundredfold": [((1201,), (12,)), ((3, 403), (301, 4)), ((2, 203, 3), (3, 2, 299))],
 }
 _STRESS = (*sizes.PROPORTIONS, *sizes.TILES, *sizes.PLANES, *sizes.BIG)
-_WIDTHS = {**estimates.WIDTHS, "lanczos3": 6, "lanczos4": 8, "lanczos5": 10, "area": 2, "mean": 2}
+_WIDTHS = {**WIDTHS, "area": 2, "mean": 2}
 _SHAPE = Option(
     "shape",
     tuple(name for name in _SHAPES if name != "hundredfold"),

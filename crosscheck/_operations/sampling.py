@@ -28,6 +28,7 @@ from crosscheck._operations.options import Choice, Option
 from crosscheck._operations.scene import Scene, in_eighths
 from gridtruth import shapes
 from gridtruth.dtypes import FLOATS
+from gridtruth.kernel_widths import WIDTHS
 from gridtruth.options import MODES, PADDINGS, PERIODIC, SPLINES
 
 MODE = Option("mode", ("linear", *[mode for mode in MODES if mode != "linear"]), primary=True)
@@ -188,7 +189,7 @@ def _describe_taps(call: Call) -> Call:
     layout, compute = shapes.sample_layout(size, coords.shape, False), estimates.compute_type(coords)
     positions = _positions(call, size, estimates.point_owners(layout, len(coords))[..., None])
     interpolant = _interpolant(call)._replace(prefilter=False)
-    weights = prod(layout.points) * estimates.WIDTHS[interpolant.mode] ** len(size)
+    weights = prod(layout.points) * WIDTHS[interpolant.mode] ** len(size)
     return replace(
         call,
         # Under `extrapolate` the order of the taps is not specified, so their derivatives cannot be paired.

@@ -87,7 +87,7 @@ def test_too_many_axes_for_jax(library):
         lambda: library.splat(np.float32(1), point, image.shape),
         lambda: library.map_coordinates(image, point, order=1),
     ):
-        with pytest.raises(ValueError, match=r"coord\w+ must ask for at most 10 spatial axes.*got 12"):
+        with pytest.raises(ValueError, match=r"coord\w+ must ask for at most 11 spatial axes.*got 12"):
             call()
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from crosscheck._operations.estimates import WIDTHS
 from crosscheck._report.diagnosis import Diagnosis
 from crosscheck._report.differences import KINDS, Differences, Point, Tally
 from crosscheck._triage.diagnosis.arrays import maps, ties
@@ -17,6 +16,7 @@ from crosscheck._triage.diagnosis.arrays.recording import Part, Recording
 from crosscheck._triage.diagnosis.arrays.search import Fit
 from crosscheck._triage.diagnosis.arrays.worked import work_out
 from crosscheck._triage.diagnosis.convention import Convention
+from gridtruth.kernel_widths import WIDTHS
 from gridtruth.options import SPLINE_MARGIN, SPLINES
 
 # The fields of a `Convention` behind each of the facts that are compared.
