@@ -114,10 +114,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.jax_sampler", description=__doc__)
     parser.add_argument("--seconds", type=float, default=0.5, help="the least time spent on each comparison")
     parser.add_argument("--cores", type=int, default=1)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument(
+        "--peers", nargs="+", choices=PEERS, help="default: all, but torch_impl only on one core"
+    )
     parser.add_argument("--only", default="", metavar="TEXT", help="only workloads with this in their name")
     parser.add_argument("--section", choices=("workloads", "models"), help="only this one")
     options = parser.parse_args()
+    # PyTorch's threads spin after their work, and so keep XLA's from the other cores.
+    peers = options.peers or [peer for peer in PEERS if options.cores == 1 or peer != "torch_impl"]
     _pin(options.cores)
     jax.config.update("jax_platforms", "cpu")
     print(f"{cpu_name()}, JAX {jax.__version__}, float32, {options.cores} core(s). Ratios are over our time.")
@@ -127,7 +131,7 @@ def main() -> None:
         for workload in workloads if options.section in (None, section) else ():
             if options.only not in workload.name:
                 continue
-            for name, figures in measure(workload, options.peers, options.seconds):
+            for name, figures in measure(workload, peers, options.seconds):
                 cells = "; ".join(f"{key} {value:.2f}" for key, value in figures.items())
                 print(f"{workload.name}, {name}: {cells}", flush=True)
                 if "torch_impl" in figures and math.prod(workload.shape) // workload.shape[1] >= MEGAPIXEL:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,6 +17,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+import jax_impl
+import ref_jax
 import torch_impl
 from benchmarks.timing import cpu_name, race
 
@@ -36,6 +39,7 @@ class Workload(NamedTuple):
         return f"{shape} to {size}, {', '.join(filter(None, words))}"
 
 
+ORACLE = "ref_jax over jax_impl"
 # The mean is over these: linear and cubic, enlarging, and shrinking with antialias.
 MAIN = [
     Workload((1, 3, 256, 256), (512, 512), "bilinear"),
@@ -56,6 +60,8 @@ OTHERS = [
     Workload((4, 64, 32, 32), (64, 64), "nearest", channels_last=True),
     Workload((4, 64, 32, 32), (64, 64), "bilinear", channels_last=True),
     Workload((4, 64, 64, 64), (16, 16), "bilinear", channels_last=True),
+    Workload((8, 48, 128, 128), (256, 256), "nearest", channels_last=True),
+    Workload((2, 256, 128, 128), (256, 256), "bilinear", channels_last=True),
     Workload((1, 3, 256, 256), (512, 512), "bilinear", channels_last=True),
     Workload((1, 3, 1080, 1920), (224, 398), "bilinear", antialias=True, channels_last=True),
     Workload((1, 16, 24, 24, 24), (48, 48, 48), "trilinear", channels_last=True),
@@ -72,12 +78,20 @@ OTHERS = [
 ]
 
 
+def _in_jax(library: ModuleType, work: Workload, image: Tensor) -> Callable[[], object]:
+    array = jax.numpy.asarray((image.movedim(1, -1) if work.channels_last else image).numpy())
+    options = {"mode": work.mode, "antialias": work.antialias, "channels_last": work.channels_last}
+    compiled = jax.jit(partial(library.interpolate, size=work.size, **options))
+    return lambda: compiled(array).block_until_ready()
+
+
 def _peers(work: Workload, image: Tensor) -> dict[str, Callable[[], object]]:
     """Each gets the layout that suits it. OpenCV's one antialiasing kernel is `INTER_AREA`."""
     method = "cubic" if work.mode == "bicubic" else "linear"
     array, shape = jax.numpy.asarray(image.numpy()), (*work.shape[:2], *work.size)
     compiled = jax.jit(lambda array: jax.image.resize(array, shape, method, work.antialias))
     peers: dict[str, Callable[[], object]] = {"JAX": lambda: compiled(array).block_until_ready()}
+    peers["jax_impl"] = _in_jax(jax_impl, work, image)
     if len(work.size) == 2:
         planes, size = list(image.flatten(0, 1).numpy()), (work.size[1], work.size[0])
         flag = cv2.INTER_AREA if work.antialias else getattr(cv2, f"INTER_{method.upper()}")
@@ -109,6 +123,8 @@ def measure(work: Workload, seconds: float, with_peers: bool) -> dict[str, float
         times = race({"ours": contenders["ours"], **_peers(work, image)}, seconds)
         found |= {name: time / times["ours"] for name, time in times.items() if name != "ours"}
     if image.is_floating_point():
+        times = race({each.__name__: _in_jax(each, work, image) for each in (jax_impl, ref_jax)}, seconds)
+        found[ORACLE] = times["ref_jax"] / times["jax_impl"]
         leaf = image.detach().requires_grad_()
 
         def step(function: Callable[[Tensor], Tensor]) -> object:
@@ -131,7 +147,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each comparison")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--no-peers", action="store_true", help="compare with PyTorch alone")
+    parser.add_argument("--no-peers", action="store_true", help="leave out OpenCV, Pillow and JAX's own")
     arguments = parser.parse_args()
     _keep_freed_memory()
     if hasattr(os, "sched_setaffinity"):  # XLA has no setting for its threads.
@@ -142,7 +158,12 @@ def main() -> None:
     print(f"{cpu_name()}, {arguments.threads} thread(s), torch {torch.__version__}")
     for workloads in (MAIN, OTHERS):
         with_peers = workloads is MAIN and not arguments.no_peers
-        columns = ["Forward", "With backward", *(["OpenCV", "Pillow", "JAX"] if with_peers else [])]
+        columns = [
+            "Forward",
+            "With backward",
+            *(["OpenCV", "Pillow", "JAX", "jax_impl"] if with_peers else []),
+            ORACLE,
+        ]
         print(f"\n| | Ours, ms | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 2)}")
         rows = []
         for work in workloads:

@@ -32,6 +32,41 @@ int ring_for(const Stage& stage) {
   return ring < span ? 0 : ring;
 }
 
+// Two bands of one tap, as one band over both their axes.
+class Joined {
+ public:
+  // Short lines leave vectors part empty, and cost more to start than to copy.
+  static bool repays(const Band& rows, const Band& columns, int64_t inner, int lanes) {
+    constexpr int64_t kMostElements = 1 << 10;  // so that the program of shuffles stays in the first cache
+    auto fits = [&](int64_t height, int64_t width) {
+      return double(height) * width * inner <= kMostElements;
+    };
+    return rows.taps == 1 && columns.taps == 1 && 2 * inner <= lanes && fits(rows.n, columns.n) &&
+           fits(rows.m, columns.m);
+  }
+
+  Band join(const Band& rows, const Band& columns) {
+    for (int64_t row = 0; row < rows.m; ++row) {
+      for (int64_t column = 0; column < columns.m; ++column) {
+        pixels_.push_back(rows.pixels[row] * columns.n + columns.pixels[column]);
+        weights_.push_back(rows.weights[row] * columns.weights[column]);
+      }
+    }
+    return {rows.n * columns.n, rows.m * columns.m, 1, pixels_.data(), weights_.data()};
+  }
+
+ private:
+  std::vector<int64_t> pixels_;
+  std::vector<double> weights_;
+};
+
+void check_band(const Band& band) {
+  check(band.n >= 1 && band.m >= 1 && band.taps >= 1 && std::max(band.n, band.m) <= kLongest,
+        "an axis is empty or too long");
+  for (int64_t at = 0; at < band.m * band.taps; ++at)
+    check(band.pixels[at] >= 0 && band.pixels[at] < band.n, "a tap lies outside its axis");
+}
+
 }  // namespace
 
 const Kernels& kernels_for(int instruction_set, Dtype dtype) {
@@ -45,14 +80,11 @@ const Kernels& kernels_for(int instruction_set, Dtype dtype) {
 
 // Sorts the taps by row and pixel, joins those that meet, and drops those of weight 0.
 Plan::Matrix Plan::compress(const Band& band, bool transposed) {
-  check(band.n >= 1 && band.m >= 1 && band.taps >= 1 && std::max(band.n, band.m) <= kLongest,
-        "an axis is empty or too long");
   const int64_t rows = transposed ? band.n : band.m;
   auto for_each_tap = [&](auto visit) {
     for (int64_t index = 0, at = 0; index < band.m; ++index) {
       for (int64_t tap = 0; tap < band.taps; ++tap, ++at) {
         const int64_t pixel = band.pixels[at];
-        check(pixel >= 0 && pixel < band.n, "a tap lies outside its axis");
         if (band.weights[at] != 0)
           visit(transposed ? pixel : index, transposed ? index : pixel, band.weights[at]);
       }
@@ -80,9 +112,15 @@ Plan::Matrix Plan::compress(const Band& band, bool transposed) {
   return matrix;
 }
 
-Plan::Plan(const Kernels& kernels, const std::vector<Band>& bands, bool transposed, int64_t inner)
+Plan::Plan(const Kernels& kernels, std::vector<Band> bands, bool transposed, int64_t inner)
     : kernels_(kernels) {
   check(!bands.empty() && bands.size() <= kMaxAxes && inner >= 1, "no such kernel");
+  for (const Band& band : bands) check_band(band);
+  Joined joined;
+  if (bands.size() > 1 && Joined::repays(bands.end()[-2], bands.back(), inner, kernels.lanes)) {
+    bands.end()[-2] = joined.join(bands.end()[-2], bands.back());
+    bands.pop_back();
+  }
   call_.axes = int(bands.size());
   int64_t source_slab = inner, result_slab = inner;
   for (int axis = call_.axes - 1; axis >= 0; --axis) {

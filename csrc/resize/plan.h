@@ -21,7 +21,7 @@ const Kernels& kernels_for(int instruction_set, Dtype dtype);
 class Plan {
  public:
   // It copies what it needs, and throws std::invalid_argument for a band that reaches outside its axis.
-  Plan(const Kernels& kernels, const std::vector<Band>& bands, bool transposed, int64_t inner);
+  Plan(const Kernels& kernels, std::vector<Band> bands, bool transposed, int64_t inner);
   Plan(const Plan&) = delete;
 
   // Of one item, in bytes.
