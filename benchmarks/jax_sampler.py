@@ -6,6 +6,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -61,6 +62,19 @@ def _in_torch(*arrays: Array, channels_last: bool) -> Callable[[], Any]:
     return step
 
 
+def _gain_from_cores(call: Callable[[], Any], seconds: float) -> float:
+    """Confines all threads to one core, and to all of the process's, in turns."""
+    cores = sorted(os.sched_getaffinity(0))
+
+    def time_on(some: list[int]) -> float:
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), some)
+        return race({"ours": call}, seconds / 10)["ours"]
+
+    return statistics.median(time_on(cores[:1]) / time_on(cores) for _ in range(5))
+
+
 def measure(
     workload: Workload, peers: Sequence[str], seconds: float
 ) -> Iterator[tuple[str, dict[str, float]]]:
@@ -94,8 +108,11 @@ def measure(
         ratios: dict[str, float] = {}
         for group in ([peer for peer in peers if peer != "torch_impl"], {"torch_impl"} & set(peers)):
             if group:
-                times = race({key: contenders[key] for key in ("ours", *group)}, seconds, rounds=3)
+                # The heap grows for some rounds, and the first contender pays for its fresh pages.
+                times = race({key: contenders[key] for key in ("ours", *group)}, seconds, rounds=9)
                 ratios |= {peer: times[peer] / times["ours"] for peer in group}
+        if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) > 1:
+            ratios["ourselves on one core"] = _gain_from_cores(contenders["ours"], seconds)
         if "ref_jax" in peers:
             ratios["ref_jax, to compile"] = compiling["ref_jax"] / compiling["ours"]
         yield name, {"our ms": 1000 * times["ours"], "our ms to compile": 1000 * compiling["ours"], **ratios}
