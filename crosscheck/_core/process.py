@@ -1,8 +1,10 @@
 """Settings of the process. In the user's own process, each is put back afterwards."""
 
 import atexit
+import ctypes
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -42,6 +44,18 @@ def environment_defaults(defaults: Mapping[str, str]) -> Iterator[None]:
     finally:
         for name in added:
             os.environ.pop(name, None)
+
+
+program_caches: list[Callable[[], object]] = []  # Each empties one cache of compiled programs.
+
+
+def release_programs() -> None:
+    """A whole run's programs, and the gaps that compiling them leaves in the heap, would take a gigabyte."""
+    for empty in program_caches:
+        empty()
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 heartbeat_listeners: list[Callable[[], object]] = []

@@ -6,11 +6,12 @@ import os
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from itertools import chain
 
 from crosscheck._cases.case import Case
 from crosscheck._core.errors import CrashError
 from crosscheck._core.pictures import Picture
-from crosscheck._core.process import tune_process
+from crosscheck._core.process import release_programs, tune_process
 from crosscheck._engine.implementations import TfImpl
 from crosscheck._engine.oracle import pointwise
 from crosscheck._engine.schedule import Task
@@ -20,8 +21,22 @@ from crosscheck._report.outcome import Outcome
 _CASES_PER_PROCESS = 20  # that repay its start
 _MOST_PROCESSES = 8
 _MOST_TENSORFLOW_CASES = 150  # in one process
+_CASES_PER_RELEASE = 50  # after which a process lets go of its compiled programs
 
-_worker_pictures: list[Picture] = []
+
+class _Performer:
+    def __init__(self, pictures: Sequence[Picture], order: int) -> None:
+        self._pictures, self._order, self._since_release = pictures, order, 0
+
+    def __call__(self, batch: dict[int, Task]) -> Iterator[tuple[int, list[Outcome]]]:
+        if self._since_release >= _CASES_PER_RELEASE:
+            release_programs()
+            self._since_release = 0
+        self._since_release += len(batch)
+        return ((index, perform(task, self._pictures, self._order)) for index, task in batch.items())
+
+
+_worker: _Performer
 
 
 def execute(
@@ -32,12 +47,12 @@ def execute(
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         jobs = min(cores, _MOST_PROCESSES, len(tasks) // _CASES_PER_PROCESS)
     if jobs <= 1:
-        yield from ((index, perform(task, pictures, order)) for index, task in enumerate(tasks))
+        yield from chain.from_iterable(map(_Performer(pictures, order), _batches(tasks)))
         return
     context = multiprocessing.get_context("spawn")  # Neither JAX nor CUDA survives a fork.
-    pool = ProcessPoolExecutor(jobs, context, _start_worker, (pictures,))
+    pool = ProcessPoolExecutor(jobs, context, _start_worker, (pictures, order))
     try:
-        for future in as_completed([pool.submit(_perform_batch, batch, order) for batch in _batches(tasks)]):
+        for future in as_completed([pool.submit(_perform_batch, batch) for batch in _batches(tasks)]):
             yield from future.result()
     except BrokenProcessPool as error:
         raise CrashError(
@@ -67,11 +82,12 @@ def _program(case: Case) -> Hashable:
     return case.name, case.picture, *(options[option.name] for option in operation.options if not option.free)
 
 
-def _start_worker(pictures: Sequence[Picture]) -> None:
-    _worker_pictures.extend(pictures)
+def _start_worker(pictures: Sequence[Picture], order: int) -> None:
+    global _worker
+    _worker = _Performer(pictures, order)
     tune_process()
     faulthandler.enable()
 
 
-def _perform_batch(batch: dict[int, Task], order: int) -> list[tuple[int, list[Outcome]]]:
-    return [(index, perform(task, _worker_pictures, order)) for index, task in batch.items()]
+def _perform_batch(batch: dict[int, Task]) -> list[tuple[int, list[Outcome]]]:
+    return list(_worker(batch))

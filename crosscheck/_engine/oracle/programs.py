@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from crosscheck._core.process import program_caches
 from crosscheck._frameworks.jax.adapter import compile_quickly
 from ref_jax import conventions, splines
 from ref_jax.kernels import KERNELS
@@ -23,6 +24,7 @@ from ref_jax.position import Position
 # Per chunk. A call costs as much as about this many numbers do, and a small case fills one chunk.
 _NUMBERS, _MOST_ROWS = 2**15, 2**12
 _programs: dict[tuple, Callable] = {}
+program_caches.append(_programs.clear)
 
 
 def _in_chunks(function: Callable, options: tuple, *arrays: Any) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from heapq import nlargest
 from typing import Any
+from weakref import WeakSet
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ import numpy as np
 
 from crosscheck._core.call import Call
 from crosscheck._core.errors import UsageError
-from crosscheck._core.process import heartbeat
+from crosscheck._core.process import heartbeat, program_caches
 from crosscheck._frameworks.base import (
     Adapter,
     Arrays,
@@ -42,6 +43,18 @@ class _Slot:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+_adapters: "WeakSet[JaxAdapter]" = WeakSet()
+
+
+def _forget_programs() -> None:
+    for adapter in _adapters:
+        adapter._slot.cache_clear()
+    jax.clear_caches()
+
+
+program_caches.append(_forget_programs)
+
+
 class JaxAdapter(Adapter):
     compiles = can_start = True
 
@@ -55,6 +68,7 @@ class JaxAdapter(Adapter):
             raise UsageError(f"JAX has no device {device!r}; it has {found}") from error
         self._slot = lru_cache(maxsize=512)(lambda key: _Slot())
         self._slots_lock = threading.Lock()
+        _adapters.add(self)
 
     @property
     def precision(self) -> str:
