@@ -49,7 +49,8 @@ sanitize: $(VENV)/.dev
 	PYTHONPATH="build/sanitize/site:$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
 		$(BIN)/python -S -m pytest --capture=sys tests/sampling/test_properties.py \
 		tests/sampling/test_schedules.py tests/sampling/test_shortcuts.py tests/meshes/test_pictures.py \
-		tests/meshes/test_shapes.py tests/jax_kernels/test_binding.py tests/jax_kernels/test_batching.py $(ARGS)
+		tests/meshes/test_shapes.py tests/jax_kernels/test_binding.py tests/jax_kernels/test_batching.py \
+		tests/resizing/test_kernel.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build out
