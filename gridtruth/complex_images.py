@@ -40,7 +40,8 @@ class ComplexArrays(NamedTuple):
 
     def in_parts(self, function: Function) -> Function:
         """Lets the first argument be complex, and with it those named in `PIXEL_ARGUMENTS`."""
-        names = list(inspect.signature(function).parameters)
+        signature = inspect.signature(function)
+        names = list(signature.parameters)
         first, is_complex = names[0], self.is_complex
         holds_pixels = {name: name == first or name in PIXEL_ARGUMENTS for name in names}
         by_position = [holds_pixels[name] for name in names]
@@ -64,6 +65,7 @@ class ComplexArrays(NamedTuple):
 
         # `torch.compile` keeps a few programs per code object, which the functions must not have to share.
         wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
+        wrapper.__signature__ = signature  # type: ignore[attr-defined]
         return cast(Function, wraps(function)(wrapper))
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from crosscheck._core.errors import SignatureError, UsageError, summarize
@@ -86,6 +86,12 @@ def signature_of(function: Callable) -> inspect.Signature | None:
     """None where it is not known, as for some compiled functions."""
     if not callable(function):
         raise SignatureError(f"fn must be a function; got {type(function).__name__}")
+    stated = getattr(getattr(function, "__wrapped__", None), "__signature__", None)
+    if isinstance(function, FunctionType) and stated and vars(function).get("__signature__") is stated:
+        # `functools.wraps` copies that attribute, which then says nothing about the wrapper.
+        bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+        bare.__kwdefaults__ = function.__kwdefaults__
+        function = bare
     try:
         return inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):

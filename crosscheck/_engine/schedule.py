@@ -88,7 +88,7 @@ def schedule(
             tasks.append(Task(case, chosen))
         if operation.run.takes_complex:
             is_first = len(selected) == 1 or bool(operation.run.identities)
-            tasks += _complex_tasks(facing, _COMPLEX_IN_FULL if full else 1, everything or is_first)
+            tasks += _complex_tasks(facing, _COMPLEX_IN_FULL if full else 1, everything, is_first)
         further = search_cases(operation, whole, operation.allows, search, seed)
         if full or operation.run.stressed or len(selected) == 1:
             further += stress_cases(
@@ -111,7 +111,7 @@ def schedule(
 
 
 def _complex_tasks(
-    facing: Mapping[Implementation, Mapping[str, Case]], count: int, by_all: bool
+    facing: Mapping[Implementation, Mapping[str, Case]], count: int, everything: bool, by_all: bool
 ) -> list[Task]:
     """Each implementation takes `count` of its cases per type again, as complex ones.
 
@@ -119,13 +119,13 @@ def _complex_tasks(
     """
     tasks: dict[str, Task] = {}
     for implementation, own in facing.items():
-        if not by_all and (implementation.framework.compiles or implementation.interpreted):
+        if not (everything or by_all) and (implementation.framework.compiles or implementation.interpreted):
             continue
         cases = sorted((case for case in own.values() if case.can_be_complex), key=_interest, reverse=True)
         for dtype in dict.fromkeys(case.options["dtype"] for case in cases):
             for case in [case for case in cases if case.options["dtype"] == dtype][:count]:
                 twin = replace(case, is_complex=True)
-                spared = replace(implementation, dense=not implementation.traces_jacobians)
+                spared = replace(implementation, dense=everything or not implementation.traces_jacobians)
                 tasks.setdefault(twin.id, Task(twin, [])).implementations.append(spared)
     return list(tasks.values())
 

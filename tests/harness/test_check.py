@@ -3,7 +3,7 @@ import os
 import shlex
 import signal
 import sys
-from functools import partial
+from functools import partial, wraps
 from operator import attrgetter
 from pathlib import Path
 
@@ -244,6 +244,9 @@ def test_channels_last():
 
     assert check(channels_last, channels_last=True).passed
     assert check(torch_impl.grid_sample, channels_last=True).passed
+    assert check(partial(torch_impl.grid_sample), channels_last=True).passed
+    # This one has our function's attributes, but not its keyword.
+    assert check(wraps(torch_impl.grid_sample)(channels_last), channels_last=True).passed
 
 
 def test_second_order_and_forward_mode():
