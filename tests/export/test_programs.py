@@ -65,13 +65,11 @@ def test_traced_and_exported_programs_load_without_gridtruth(names, tmp_path):
         assert_as_the_oracle(names, results, arrays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names",
-    [
-        ["grid_sample-last"],
-        pytest.param(["affine_grid", "transform", "crop", "splat", "sample-spline3"], marks=pytest.mark.slow),
-    ],
-    ids=["quick", "more"],
+    [["grid_sample-last"], ["affine_grid", "transform", "crop", "splat", "sample-spline3"]],
+    ids=["one", "more"],
 )
 def test_an_inductor_package_loads_without_gridtruth(names, tmp_path):
     with torch_impl.exporting():

@@ -26,6 +26,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "kept answers"
 
 
+@pytest.mark.slow
 def test_a_new_process_needs_no_jax_until_the_source_changes(folder, tmp_path):
     script = """
 import json, os, sys, crosscheck

@@ -167,6 +167,7 @@ print(report.failures[0].cases, report.totals["passed"], report.totals["gradient
 """
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_result_where_pytorch_refuses_a_backward_pass_after_a_fork():
     assert python("-c", WITH_A_DEVICE).stdout.splitlines() == ["refused", f"{[SQUARE]} 2 4"]
 

@@ -75,7 +75,8 @@ def test_vmap_equals_a_loop(port):
         assert_close(torch.vmap(loss)(stack), torch.stack([loss(item) for item in stack]))
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_compiles_whole_and_once_for_any_mesh(backend):
     def view(vertices, faces, colors, sigma=3e-3):
         seen = torch_impl.mesh.perspective(torch_impl.mesh.look_at(vertices, (0.5, 1, 3)), 50)
