@@ -85,7 +85,8 @@ def splat_batch(values: Array, coords: Array, size: tuple[int, ...], sampler: Sa
             return image
         no_fill = jnp.zeros((), sampler.dtype)
         prefilter = partial(splines.coefficients, fill=no_fill, mode=sampler.mode, paddings=sampler.padding)
-        return jax.vjp(prefilter, jnp.zeros(size, sampler.dtype))[1](image)[0]
+        # Under `shard_map`, these zeros vary over the same devices as the image, as the transpose needs.
+        return jax.vjp(prefilter, jnp.zeros_like(image, shape=size))[1](image)[0]
 
     return over_batch(jax.vmap(in_channel, in_axes=(0, None)), values.astype(sampler.dtype), coords)
 

@@ -35,13 +35,22 @@ def by_points(function):
     return Program(function, ((2, *IMAGE), (2, 3, POINTS, 2)), (WHOLE, THIRD), FOURTH)
 
 
-def splat(library, values, coords):
-    return library.splat(values, coords, (len(values), *IMAGE))
+def splat(library, values, coords, **options):
+    return library.splat(values, coords, (len(values), *IMAGE), **options)
 
 
-def splat_by_points(library, values, coords):
-    image = splat(library, values, coords)
-    return jax.lax.psum(image, "x") if jax.sharding.get_abstract_mesh().manual_axes else image
+def splat_by_points(library, **options):
+    def summed(values, coords):
+        image = splat(library, values, coords, **options)
+        return jax.lax.psum(image, "x") if jax.sharding.get_abstract_mesh().manual_axes else image
+
+    return Program(summed, ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE)
+
+
+def softmax_warp(library, image, flow, importance):
+    """A mean's slope is a difference of terms that grow as 1 / weight, so no weight is left near 0."""
+    off_the_pixels = (jax.numpy.floor(flow) + flow) / 2 + 0.25
+    return library.forward_warp(image, off_the_pixels, indexing="xy", reduce="softmax", importance=importance)
 
 
 def render(vertices, colors):
@@ -71,28 +80,18 @@ def programs(library):
             library.map_coordinates, ((6, 7), (2, 3, POINTS)), (WHOLE, THIRD), SECOND
         ),
         "splat by batch": by_batch(partial(splat, library), (3, 3, 5), COORDS),
-        "splat by points": Program(
-            partial(splat_by_points, library), ((2, 3, POINTS), (2, POINTS, 2)), (THIRD, SECOND), WHOLE
-        ),
+        "splat by points": splat_by_points(library),
+        "spline splat by points": splat_by_points(library, mode="spline3"),
         "crop by batch": by_batch(partial(library.crop, size=(2, 3), samples=2), IMAGE, (2, 4)),
         "paste by batch": by_batch(library.paste, IMAGE, (3, 2, 2), (2,)),
         "assign by batch": by_batch(partial(library.assign, values=1.0), IMAGE, COORDS),
         "warp by batch": by_batch(partial(library.warp, indexing="xy"), IMAGE, FLOW),
-        "forward_warp by batch": by_batch(
-            lambda image, flow, importance: library.forward_warp(
-                image, flow, indexing="xy", reduce="softmax", importance=importance
-            ),
-            *(IMAGE, FLOW, (6, 7)),
-        ),
+        "forward_warp by batch": by_batch(partial(softmax_warp, library), IMAGE, FLOW, (6, 7)),
         "summed forward_warp by batch": by_batch(
             partial(library.forward_warp, indexing="xy", reduce="sum"), IMAGE, FLOW
         ),
         "transform by batch": by_batch(library.transform, IMAGE, (2, 3)),
-        "spline splat by batch": by_batch(
-            lambda values, coords: library.splat(values, coords, (len(values), *IMAGE), mode="spline3"),
-            (3, 3, 5),
-            COORDS,
-        ),
+        "spline splat by batch": by_batch(partial(splat, library, mode="spline3"), (3, 3, 5), COORDS),
         "resize by batch": by_batch(partial(library.resize, size=(9, 3), antialias=True), IMAGE),
         "spline resize by batch": by_batch(partial(library.resize, size=(9, 3), mode="spline3"), IMAGE),
         "vmap by batch": by_batch(jax.vmap(library.sample), IMAGE, COORDS),
