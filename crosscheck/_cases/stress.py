@@ -15,6 +15,7 @@ _AT_EVERY_COMBINATION = {"shape": "portrait", "points": "edge", "pixels": "negat
 # Where shortcuts and fast paths wait for two things at once.
 _MIXED: tuple[Choice, ...] = (
     {"shape": "same_size", "points": "lattice"},
+    {"shape": "same_size", "points": "lattice", "calls": "varied"},
     {"shape": "same_size", "points": "near_lattice"},
     {"shape": "tile", "points": "inside"},
     {"shape": "past_tile", "points": "repeated"},
@@ -23,7 +24,11 @@ _MIXED: tuple[Choice, ...] = (
     {"shape": "channels16", "strides": "channels_last_memory"},
     {"shape": "past_tile", "strides": "cropped"},
     {"shape": "single", "calls": "varied"},
-    *({"shape": "portrait", "layout": layout} for layout in ("shared_points", "shared_grid", "shared_image")),
+    *(
+        {"shape": shape, "layout": layout}
+        for shape in ("portrait", "batch1027")
+        for layout in ("shared_points", "shared_grid", "shared_image")
+    ),
     {"cval": "scalar", "calls": "varied"},
     {"fill": "scalar", "calls": "varied"},
     {"prefilter": False, "calls": "varied"},

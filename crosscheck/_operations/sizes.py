@@ -34,6 +34,7 @@ PROPORTIONS = {
     "square": _by_axes(2, 4, ((4,), (33,)), ((6, 6), (7, 7)), ((4, 4, 4), (5, 5, 5))),
     # In a volume, two lengths alone can be equal.
     "square_slices": _by_axes(2, 3, ((3, 5, 5), (2, 4, 4))),
+    "many_square_slices": _by_axes(2, 3, ((7, 4, 4), (5, 3, 3))),
     "square_rows": _by_axes(2, 3, ((5, 3, 5), (4, 2, 4))),
     "square_columns": _by_axes(2, 3, ((5, 5, 3), (4, 4, 2))),
     "magnified": _by_axes(2, 2, ((3,), (29,)), ((3, 4), (13, 17)), ((2, 3, 2), (9, 13, 8))),

@@ -32,6 +32,7 @@ LIKELY = {
 STRICT = {
     "coordinate_scratch_shared_by_threads": {"calls": ["concurrent"]},
     "shared_coords_gradient_summed_in_pairs": {"layout": ["batch", "shared_grid"]},
+    "shared_coords_summed_over_one_quad": {"layout": ["batch", "shared_grid"]},
 }
 MISSED = {
     "first_backward_consumes_the_saved_slopes": "`check` promises to need one backward pass of each graph",
