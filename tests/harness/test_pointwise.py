@@ -22,6 +22,7 @@ SOME = [
     "spline_filter-spline4-per_axis-2d-float64-channels_last",
     "grid_sample-bilinear-reflection-align_corners-2d-float64-shared_image-nan_pixels",
     "map_coordinates-order1-constant-2d-float64-cval_scalar-wild_points",
+    "map_coordinates-order1-constant-2d-float64-thin-cval_scalar-transposed-nan_pixels",
 ]
 PAIRS = [
     pytest.param(case.id, marks=pytest.mark.slow)

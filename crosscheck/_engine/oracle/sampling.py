@@ -152,15 +152,18 @@ class Sampling:
                 places * grown + taps.pixel.reshape(along),
                 outside | taps.is_fill.reshape(along),
             )
-            axes.append((found.fraction, found.slope * moved.slope, found.defined, found.beyond | moved.cut))
-        fractions, slopes, defined, beyond = (np.stack(parts, axis=-1) for parts in zip(*axes, strict=True))
+            axes.append((found.fraction, found.slope * moved.slope, found.defined, found.beyond, moved.cut))
+        fractions, slopes, defined, beyond, cut = (
+            np.stack(each, axis=-1) for each in zip(*axes, strict=True)
+        )
         return _Points(
             places,
             outside,
             fractions,
-            slopes,
+            # A point that is cut has no slope along its other axes either, whatever pixels lie there.
+            np.where(cut.any(axis=1, keepdims=True), 0, slopes),
             np.asarray(defined.all(axis=1)),
-            np.asarray(beyond.any(axis=1)),
+            np.asarray((beyond | cut).any(axis=1)),
         )
 
     @cached_property
