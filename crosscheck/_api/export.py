@@ -99,7 +99,7 @@ def _export_onnx(
     if not cases:
         raise UsageError(
             "ONNX defines none of these cases: it has channels first, equal batches and finite inputs, "
-            "and rounds blended integers"
+            "rounds blended integers, and cannot align the corners of an affine grid one pixel long"
         )
     for done, case in enumerate(cases, 1):
         files = onnx_tests.node_test(case)

@@ -48,6 +48,8 @@ def is_defined(case: Case) -> bool:
     options, defaults = case.options, case.operation.defaults
     if any(options.get(name) != defaults.get(name) for name in _PLAIN_OPTIONS):
         return False
+    if case.name == "affine_grid" and options["align_corners"] and 1 in case.call().args["size"][2:]:
+        return False  # One pixel cannot lie at both -1 and 1. PyTorch puts it at 0, and ONNX Runtime at -1.
     # ONNX gives blended integers their own type, where ours are floating.
     return "float" in options["dtype"] or options.get("mode") == "nearest"
 

@@ -37,6 +37,7 @@ def agrees(test, **attributes):
     [
         ["--like", "grid_sample", "--only", "ndim=2", "--dtype", "float32"],
         ["--only", "shape=regular", "--only", "mode=bilinear", "--only", "ndim=3", "--dtype", "float64"],
+        ["--like", "affine_grid", "--only", "shape=column", "--dtype", "float32"],
         *(pytest.param(["--seed", seed], marks=pytest.mark.slow) for seed in range(3)),
     ],
     ids=lambda options: " ".join(map(str, options)),
@@ -45,7 +46,7 @@ def test_onnx_runtime_passes_the_node_tests(command, tmp_path, options):
     finished = command("export", "tests", "--onnx", *options)
     tests = node_tests(tmp_path / "tests")
     assert finished.code == 0 and f"Wrote {len(tests)} ONNX node tests to tests" in finished.out
-    operations = {"grid_sample"} | (set() if "--like" in options else {"affine_grid"})
+    operations = {options[1]} if "--like" in options else {"grid_sample", "affine_grid"}
     assert {test.name[5:16] for test in tests} == operations
     assert [test.name for test in tests if not agrees(test)] == []
 
