@@ -51,6 +51,10 @@ class Caller:
         errors = (self._raised(kind, error, call) for kind, error in seen.errors.items())
         return replace(seen, errors={}, findings=sum(errors, seen.findings))
 
+    def observe_as_usual(self, call: Call, request: Request) -> Observation:
+        with self.adapter.compiling_as_usual():
+            return self.observe(call, request)
+
     def attempt(self, call: Call) -> Findings:
         """What the cheapest call of the function raises."""
         adapter = self.adapter

@@ -38,6 +38,7 @@ class Checking:
     def __init__(self, user: UserFunction) -> None:
         self._user = user
         self._accepted: dict[str, bool] = {}
+        self._confirmed: set[str] = set()  # causes of wrong numbers
         self._lost: Counter[str] = Counter()  # cases, by cause
         self._seconds = dict.fromkeys(_PATIENCE, 0.0)
 
@@ -86,8 +87,9 @@ class Checking:
             answers = oracle.answer_all(
                 [q for q, seen in zip(questions, observations, strict=True) if seen.outputs]
             )
-            for case, seen in zip(batch, observations, strict=True):
+            for case, question, seen in zip(batch, questions, observations, strict=True):
                 examined = _judged(user, case, next(answers) if seen.outputs else None, seen)
+                examined = self._confirm(case, question, examined)
                 yield _with_regard_to_kinks(user, case, None, user.order, examined).outcome
 
     @property
@@ -101,6 +103,22 @@ class Checking:
         seen = self._user.observe(question.call, question.request)
         self._count_losses(seen.findings, started)
         return seen
+
+    def _confirm(self, case: Case, question: Question, examined: Examined) -> Examined:
+        """Compiling quickly can spoil a right function. That takes time to rule out, so once per cause."""
+        user, causes = self._user, examined.outcome.causes_of_wrong_numbers
+        if not user.framework.compiles or causes <= self._confirmed:
+            return examined
+
+        def again(*, as_usual: bool) -> Examined:
+            seen = user.observe(question.call, question.request, as_usual=as_usual)
+            return _judged(user, case, examined.expectation if seen.outputs else None, seen)
+
+        usual = again(as_usual=True)
+        if examined.outcome.is_excused_by(usual.outcome, lambda: again(as_usual=False).outcome):
+            examined = usual
+        self._confirmed |= examined.outcome.causes_of_wrong_numbers
+        return examined
 
     def _count_losses(self, findings: Findings, started: float) -> None:
         for cause in _PATIENCE.keys() & {mismatch.cause for mismatch in findings.mismatches}:

@@ -109,6 +109,16 @@ class Comparison:
             outcome = self._second_look(outcome, experiments, expectation, seen)
         return Compared(self._without_nans(outcome, expectation), (answers, seen), expectation)
 
+    def confirm(self, compared: Compared) -> Compared:
+        """Compiling quickly can spoil a right function, so wrong numbers must show without that too."""
+        reference, port = (side.adapter for side in self.sides)
+        if not (compared.outcome.causes_of_wrong_numbers and (reference.compiles or port.compiles)):
+            return compared
+        with reference.compiling_as_usual(), port.compiling_as_usual():
+            usual = self.run()
+        is_excused = compared.outcome.is_excused_by(usual.outcome, lambda: self.run().outcome)
+        return usual if is_excused else compared
+
     @property
     def _label(self) -> Label:
         compute = self.call.accuracy.compute

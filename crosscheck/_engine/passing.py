@@ -25,7 +25,7 @@ def settled(comparison: Comparison) -> tuple[Comparison, Compared]:
         compared = comparison.run()
         changes = (_remedy(comparison, compared, side) for side in range(len(compared.observations)))
         if (passing := next(filter(None, changes), None)) is None:
-            return comparison, compared
+            return comparison, comparison.confirm(compared)
         comparison = replace(comparison, passing=passing)
 
 

@@ -163,14 +163,13 @@ class UserFunction:
             call, kwargs={name: value for name, value in call.kwargs.items() if name not in dropped}
         )
 
-    def observe(self, call: Call, request: Request) -> Observation:
-        call = self.as_passed(call)
+    def observe(self, call: Call, request: Request, *, as_usual: bool = False) -> Observation:
+        """With `as_usual`, the function is compiled as the user's own program would compile it."""
+        call, step = self.as_passed(call), Caller.observe_as_usual if as_usual else Caller.observe
         if (reason := _unbound(self.signature, call)) is not None:
             return Observation(findings=Findings(unsupported=[f"its signature {reason}"]))
         try:
-            return self.isolation.run(
-                Caller.observe, call, request, errors=lambda seen: errors_in(seen.findings)
-            )
+            return self.isolation.run(step, call, request, errors=lambda seen: errors_in(seen.findings))
         except (CrashError, HangError) as error:
             return Observation(findings=raised("output", error))
 

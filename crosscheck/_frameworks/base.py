@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
@@ -61,6 +62,10 @@ class Adapter(ABC):
 
     @classmethod  # noqa: B027
     def apply_settings(cls, settings: Mapping[str, Any]) -> None: ...
+
+    def compiling_as_usual(self) -> AbstractContextManager[None]:
+        """Within it, programs are compiled as the user's own would be, and not for the shortest wait."""
+        return nullcontext()
 
     def start(self, function: Callable, call: Call, arguments: dict[str, Any] | None = None) -> Started:
         """Calls the function on `arguments`, or else on new ones, and records what `call` differentiates."""

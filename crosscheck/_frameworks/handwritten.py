@@ -1,6 +1,7 @@
 """A backward pass that the user wrote, in place of a framework's automatic differentiation."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -32,6 +33,9 @@ class Handwritten(Adapter):
     @property
     def precision(self) -> str:
         return self._inner.precision
+
+    def compiling_as_usual(self) -> AbstractContextManager[None]:
+        return self._inner.compiling_as_usual()
 
     def run(self, function: Callable, call: Call) -> list[np.ndarray]:
         return self._inner.run(function, call)

@@ -1,6 +1,6 @@
 """What one implementation did on one case."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +30,16 @@ class Outcome:
     def compared(self) -> bool:
         outputs = [measurement for measurement in self.measurements if measurement.kind == "output"]
         return any(measurement.elements for measurement in outputs or self.measurements)
+
+    @property
+    def causes_of_wrong_numbers(self) -> set[str]:
+        return {mismatch.cause for mismatch in self.mismatches if mismatch.wrong}
+
+    def is_excused_by(self, other: "Outcome", repeat: Callable[[], "Outcome"]) -> bool:
+        """Whether wrong numbers are gone in `other`. Those that do not repeat, as in a race, still count."""
+        if self.causes_of_wrong_numbers <= other.causes_of_wrong_numbers:
+            return False
+        return [m.message for m in repeat().mismatches] == [m.message for m in self.mismatches]
 
     @property
     def status(self) -> str:

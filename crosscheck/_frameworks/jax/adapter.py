@@ -26,11 +26,13 @@ from crosscheck._frameworks.base import (
     split_device,
 )
 
-# Small cases spend their time compiling, not running. These options make that four times quicker.
+_WITHOUT_YNN = {"xla_cpu_experimental_ynn_fusion_type": ""}  # In JAX 0.10 these fusions can crash a process.
+# Small cases spend their time compiling, not running. These options make that four times quicker. With them
+# XLA may round two copies of one position differently, so a user's failure is confirmed without them.
 _QUICK_COMPILE = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_experimental_ynn_fusion_type": "",  # in JAX 0.10 these fusions can also crash the process
+    **_WITHOUT_YNN,
 }
 _UNOPTIMIZED = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 _WORTH_OPTIMIZING = 1_000_000  # elements
@@ -68,6 +70,7 @@ class JaxAdapter(Adapter):
             raise UsageError(f"JAX has no device {device!r}; it has {found}") from error
         self._slot = lru_cache(maxsize=512)(lambda key: _Slot())
         self._slots_lock = threading.Lock()
+        self._is_quick = True
         _adapters.add(self)
 
     @property
@@ -86,6 +89,14 @@ class JaxAdapter(Adapter):
         for name, value in jax.config.values.items():
             if settings.get(name, value) != value:
                 jax.config.update(name, settings[name])
+
+    @contextmanager
+    def compiling_as_usual(self) -> Iterator[None]:
+        before, self._is_quick = self._is_quick, False
+        try:
+            yield
+        finally:
+            self._is_quick = before
 
     def start(self, function: Callable, call: Call, arguments: dict[str, Any] | None = None) -> Started:
         with self._context(call):
@@ -139,8 +150,9 @@ class JaxAdapter(Adapter):
             leaves, structure = jax.tree.flatten(inputs)
             constants = repr(call.with_arrays(dict.fromkeys(call.arrays)).arguments)
             form = (constants, call.differentiable, structure, tuple((a.shape, a.dtype) for a in leaves))
+            settings = (jax.enable_x64.value, self.precision, self._is_quick)
             with self._slots_lock:
-                slot = self._slot((probe, _identity(function), jax.enable_x64.value, self.precision, form))
+                slot = self._slot((probe, _identity(function), settings, form))
             with slot.lock:
                 if slot.program is None:
                     # A model's many small arrays make a long program, but no long loop.
@@ -156,6 +168,8 @@ class JaxAdapter(Adapter):
         try:
             if self._device.platform != "cpu":
                 return jax.jit(bound).lower(*inputs).compile()
+            if not self._is_quick:
+                return _compile_with(_WITHOUT_YNN, bound, inputs)
             return compile_quickly(bound, *inputs, optimize=elements >= _WORTH_OPTIMIZING)
         except NotImplementedError:
             raise
@@ -166,7 +180,10 @@ class JaxAdapter(Adapter):
 
 def compile_quickly(function: Callable, *inputs: Any, optimize: bool = False) -> Callable:
     """The function as a program for the CPU, for inputs of these shapes and types."""
-    options: dict[str, Any] = {**_QUICK_COMPILE, **({} if optimize else _UNOPTIMIZED)}
+    return _compile_with({**_QUICK_COMPILE, **({} if optimize else _UNOPTIMIZED)}, function, inputs)
+
+
+def _compile_with(options: dict[str, Any], function: Callable, inputs: tuple) -> Callable:
     lowered = jax.jit(function).lower(*inputs)
     try:
         return lowered.compile(options)
