@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import tempfile
 
 import pytest
 
+from crosscheck._core.process import release_programs
 from crosscheck._frameworks.tensorflow import load_triton_first
 
 # The tests' JAX programs are tiny, so compiling them is most of the suite's time. These flags cut it to a
@@ -14,6 +16,7 @@ QUICK_XLA = (
     "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
 )
+_slow_tests = itertools.count(1)
 
 
 def pytest_configure(config):
@@ -46,3 +49,9 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
+
+
+def pytest_runtest_teardown(item):
+    """The programs that the slow tests compile would add up to many gigabytes in each worker."""
+    if item.get_closest_marker("slow") and next(_slow_tests) % 25 == 0:
+        release_programs()
